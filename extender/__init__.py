@@ -1,0 +1,1 @@
+"""All of numafit's input and output. The decisions are in `policies`."""

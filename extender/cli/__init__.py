@@ -1,0 +1,1 @@
+"""The `numafit` command: one module for each subcommand."""

@@ -1,0 +1,45 @@
+"""The configuration, as values. `docs/configuration.md` describes each key."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from policies.admission.settings import DeclaredSettings
+from policies.resources import Amounts
+from policies.scoring import Scoring
+
+
+class Mode(StrEnum):
+    ENFORCE = "enforce"
+    OBSERVE = "observe"
+
+
+@dataclass(frozen=True)
+class NodePool:
+    name: str
+    selector: Mapping[str, str] = field(default_factory=dict)
+    kubelet: DeclaredSettings = field(default_factory=DeclaredSettings)
+    mode: Mode | None = None
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(labels.get(key) == value for key, value in self.selector.items())
+
+
+@dataclass(frozen=True)
+class ImageLocality:
+    weight: int = 0  # percent of the score; 0 turns it off
+    ignored_handlers: frozenset[str] = frozenset()  # those that pull inside their own sandbox
+
+
+@dataclass(frozen=True)
+class Config:
+    node_pools: tuple[NodePool, ...] = ()
+    mode: Mode = Mode.ENFORCE
+    scoring: Scoring = field(default_factory=Scoring)
+    image_locality: ImageLocality = field(default_factory=ImageLocality)
+    shortlist: int = 0  # the most nodes that filter returns; 0 for all that fit
+    probe_overhead: Amounts = ()  # the cost of one exec probe a second
+    exporter_period: float = 60  # seconds between an exporter's writes
+
+    def pool_for(self, labels: Mapping[str, str]) -> NodePool | None:
+        return next((pool for pool in self.node_pools if pool.matches(labels)), None)

@@ -1,0 +1,1 @@
+"""Turns Kubernetes objects, once and at the edge, into compact immutable values."""

@@ -1,0 +1,134 @@
+"""Typed access to decoded JSON or YAML, with errors that name the field."""
+
+import reprlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from enum import StrEnum
+from fractions import Fraction
+from typing import Any, TypeVar
+
+from extender.errors import FieldError, FieldPath
+from policies.quantity import QuantityError, parse_quantity, to_amount
+
+Json = dict[str, Any]
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+class Fields:
+    """A mapping, and the path to it. A missing field and a null one are the same."""
+
+    __slots__ = ("path", "raw")
+
+    def __init__(self, raw: object, path: FieldPath = ()) -> None:
+        if raw is None:
+            raw = {}
+        elif not isinstance(raw, dict):
+            raise FieldError(path, f"expected an object, got {reprlib.repr(raw)}")
+        self.raw: Json = raw
+        self.path = path
+
+    def __contains__(self, key: str) -> bool:
+        return self.raw.get(key) is not None
+
+    def error(self, key: str, problem: str) -> FieldError:
+        return FieldError((*self.path, key), problem)
+
+    def child(self, key: str) -> "Fields":
+        return Fields(self.raw.get(key), (*self.path, key))
+
+    def items(self, key: str, limit: int | None = None) -> list[Any]:
+        value = self.raw.get(key)
+        if value is None:
+            return []
+        if not isinstance(value, list):
+            raise self._wrong_type(key, "a list")
+        if limit is not None and len(value) > limit:
+            raise self.error(key, f"has {len(value)} entries; the limit is {limit}")
+        return value
+
+    def children(self, key: str, limit: int | None = None) -> Iterator["Fields"]:
+        for index, item in enumerate(self.items(key, limit)):
+            yield Fields(item, (*self.path, key, index))
+
+    def text(self, key: str, default: str = "") -> str:
+        value = self.raw.get(key)
+        if isinstance(value, str):
+            return value
+        if value is None:
+            return default
+        raise self._wrong_type(key, "a string")
+
+    def required_text(self, key: str) -> str:
+        if value := self.text(key):
+            return value
+        raise self.error(key, "is missing")
+
+    def scalar(self, key: str, default: str = "") -> str:
+        """Text that people often leave unquoted, such as a label's value."""
+        value = self.raw.get(key)
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        return str(value) if isinstance(value, int | float) else self.text(key, default)
+
+    def scalars(self, key: str) -> dict[str, str]:
+        child = self.child(key)
+        return {str(name): child.scalar(name) for name in child.raw}
+
+    def choice(self, key: str, choices: type[Choice]) -> Choice | None:
+        text = self.scalar(key)
+        try:
+            return choices(text) if text else None
+        except ValueError:
+            raise self._wrong_type(key, f"one of {', '.join(choices)}") from None
+
+    def integer(self, key: str, default: int = 0) -> int:
+        value = self.raw.get(key)
+        if value is None:
+            return default
+        if isinstance(value, bool) or not isinstance(value, int):
+            raise self._wrong_type(key, "a whole number")
+        return value
+
+    def flag(self, key: str, *, default: bool = False) -> bool:
+        value = self.raw.get(key)
+        if value is None:
+            return default
+        if not isinstance(value, bool):
+            raise self._wrong_type(key, "true or false")
+        return value
+
+    def timestamp(self, key: str) -> float | None:
+        """Seconds since the epoch, from RFC 3339."""
+        text = self.text(key)
+        if not text:
+            return None
+        try:
+            moment = datetime.fromisoformat(text)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except (ValueError, OverflowError):
+            raise self._wrong_type(key, "a time such as 2031-01-01T12:00:00Z") from None
+
+    def quantity(self, key: str) -> Fraction:
+        value = self.raw.get(key)
+        if value is None:
+            return Fraction(0)
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            raise self._wrong_type(key, "a quantity")
+        try:
+            quantity = parse_quantity(str(value))
+        except QuantityError as error:
+            raise self.error(key, str(error)) from error
+        if quantity.numerator < 0:
+            raise self.error(key, f"{value!r} is negative; a quantity must be 0 or more")
+        return quantity
+
+    def quantities(self, key: str) -> dict[str, Fraction]:
+        child = self.child(key)
+        return {str(name): child.quantity(name) for name in child.raw}
+
+    def amounts(self, key: str) -> dict[str, int]:
+        """A resource list, in millicores and base units."""
+        return {name: to_amount(name, value) for name, value in self.quantities(key).items()}
+
+    def _wrong_type(self, key: str, expected: str) -> FieldError:
+        return self.error(key, f"expected {expected}, got {reprlib.repr(self.raw[key])}")

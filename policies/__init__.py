@@ -1,0 +1,1 @@
+"""Every decision that numafit makes, as pure functions over small immutable values."""

@@ -1,0 +1,1 @@
+"""The kubelet's admission: hints, merge, policy, scope and allocation."""

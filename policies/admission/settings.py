@@ -1,0 +1,46 @@
+"""Works out a kubelet's settings from its NRT and from what the operator declares."""
+
+from typing import NamedTuple
+
+from policies.resources import CPU, MEMORY
+from policies.topology import KubeletSettings, Layout, Policy, Scope
+
+
+class DeclaredSettings(NamedTuple):
+    """A node pool's settings. None leaves the answer to the NRT."""
+
+    policy: Policy | None = None
+    scope: Scope | None = None
+    static_cpu: bool | None = None
+    static_memory: bool | None = None
+    prefer_closest: bool = False
+    max_allowable_zones: int | None = None
+    full_pcpus_only: bool = False
+    distribute_cpus_across_numa: bool = False
+    align_by_socket: bool = False
+    threads_per_core: int = 1
+    zones_per_socket: int = 1
+    reserved_cpus: frozenset[int] = frozenset()
+
+    @property
+    def aligns(self) -> bool:
+        """Whether such a kubelet refuses pods that it cannot align."""
+        return self.policy in (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)
+
+
+def resolve_settings(
+    declared: DeclaredSettings, layout: Layout, policy: Policy | None, scope: Scope | None
+) -> KubeletSettings:
+    """The NRT's `policy` and `scope` win. A manager is on if the zones show its resource."""
+
+    def managed(resource: str, said: bool | None) -> bool:
+        shown = resource in layout.row and any(layout.allocatable[layout.row[resource]])
+        return shown and said is not False
+
+    decided = {
+        "policy": policy or declared.policy or Policy.NONE,
+        "scope": scope or declared.scope or Scope.CONTAINER,
+        "static_cpu": managed(CPU, declared.static_cpu),
+        "static_memory": managed(MEMORY, declared.static_memory),
+    }
+    return KubeletSettings(**(declared._asdict() | decided))

@@ -1,0 +1,80 @@
+"""A pod's demand: all that admission needs to know of it, computed once."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from policies.pods.defaults import with_defaults
+from policies.pods.spec import ContainerSpec, PodSpec, Qos, Quantities, Role
+from policies.pods.sums import effective_requests
+from policies.quantity import to_amount
+from policies.resources import CPU, Amounts, freeze, is_device, is_memory
+
+
+class ContainerDemand(NamedTuple):
+    name: str
+    role: Role
+    # What the kubelet's managers pin, where they are on: whole CPUs, memory, hugepages, devices.
+    # A device limit of 0 is kept, because it still gives hints.
+    pinned: Amounts
+
+
+class Demand(NamedTuple):
+    """Hashable, and equal for the replicas of a workload."""
+
+    qos: Qos
+    requests: Amounts  # what the scheduler charges the node, without zeros
+    containers: tuple[ContainerDemand, ...]  # all of them, in the kubelet's order
+
+    @property
+    def pins_anything(self) -> bool:
+        return any(container.pinned for container in self.containers)
+
+
+class NotAligned(StrEnum):
+    """Why the kubelet leaves a container's resource out of NUMA alignment."""
+
+    NOT_GUARANTEED = "the pod is not Guaranteed"
+    POD_LEVEL = "the pod sets pod-level resources"
+    FRACTIONAL_CPU = "fractional CPU runs in the shared pool"
+    UNMANAGED = "no kubelet manager pins this resource"
+
+
+def pod_demand(pod: PodSpec) -> Demand:
+    pod = with_defaults(pod)
+    totals = {name: to_amount(name, each.total) for name, each in effective_requests(pod).items()}
+    return Demand(
+        pod.qos or Qos.BEST_EFFORT,
+        freeze({name: amount for name, amount in totals.items() if amount}),
+        tuple(ContainerDemand(each.name, each.role, _pinned(pod, each)) for each in pod.containers),
+    )
+
+
+def why_not_aligned(pod: PodSpec, container: ContainerSpec, resource: str) -> NotAligned | None:
+    """None if a kubelet with all its managers on aligns this resource. `pod` is defaulted."""
+    if is_device(resource):
+        return None
+    if resource != CPU and not is_memory(resource):
+        return NotAligned.UNMANAGED
+    if pod.pod_level and any(pod.pod_level):
+        return NotAligned.POD_LEVEL
+    if pod.qos is not Qos.GUARANTEED:
+        return NotAligned.NOT_GUARANTEED
+    if resource == CPU and _admitted_requests(container)[CPU].denominator != 1:
+        return NotAligned.FRACTIONAL_CPU
+    return None
+
+
+def _admitted_requests(container: ContainerSpec) -> Quantities:
+    """A resize that the kubelet never granted moves nothing in the zones."""
+    granted = container.granted
+    return {**container.requests, **granted.applied, **granted.allocated} if granted else container.requests
+
+
+def _pinned(pod: PodSpec, container: ContainerSpec) -> Amounts:
+    return freeze(
+        {
+            resource: to_amount(resource, value)
+            for resource, value in _admitted_requests(container).items()
+            if (value or is_device(resource)) and not why_not_aligned(pod, container, resource)
+        }
+    )

@@ -1,0 +1,82 @@
+"""A node's NUMA zones, and the kubelet settings that decide how pods are put in them."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from policies.resources import is_memory
+
+# One amount for each zone, in the order of `Layout.ids`.
+PerZone = tuple[int, ...]
+# A set of zones. Bit i stands for position i of `Layout.ids`.
+Mask = int
+
+
+class Policy(StrEnum):
+    NONE = "none"
+    BEST_EFFORT = "best-effort"
+    RESTRICTED = "restricted"
+    SINGLE_NUMA_NODE = "single-numa-node"
+
+
+class Scope(StrEnum):
+    CONTAINER = "container"
+    POD = "pod"
+
+
+class KubeletSettings(NamedTuple):
+    policy: Policy = Policy.NONE
+    scope: Scope = Scope.CONTAINER
+    prefer_closest: bool = False
+    max_allowable_zones: int | None = None
+    static_cpu: bool = False
+    static_memory: bool = False
+    full_pcpus_only: bool = False
+    distribute_cpus_across_numa: bool = False
+    align_by_socket: bool = False
+    threads_per_core: int = 1
+    zones_per_socket: int = 1
+    reserved_cpus: frozenset[int] = frozenset()  # CPU ids; empty when unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What does not change as pods come and go. Alike machines share one."""
+
+    ids: tuple[int, ...]  # ascending
+    names: tuple[str, ...]
+    resources: tuple[str, ...]  # sorted
+    capacity: tuple[PerZone, ...]  # a row for each resource
+    allocatable: tuple[PerZone, ...]
+    costs: tuple[PerZone, ...]  # from zone to zone; empty when not published
+    row: dict[str, int] = field(init=False, compare=False, repr=False)
+    _hash: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        rows = {resource: row for row, resource in enumerate(self.resources)}
+        object.__setattr__(self, "row", rows)
+        object.__setattr__(self, "_hash", hash((self.ids, self.resources, self.allocatable)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+class Zones(NamedTuple):
+    """One state of a node's zones."""
+
+    layout: Layout
+    free: tuple[PerZone, ...]  # a row for each of `layout.resources`
+    memory_groups: tuple[Mask, ...]  # the mask that each zone's memory is pinned with; 0 if unused
+
+
+def at_face_value(layout: Layout, free: tuple[PerZone, ...]) -> Zones:
+    """The state that an NRT shows: a zone with memory in use is taken to be in use alone."""
+    groups = [0] * len(layout.ids)
+    for resource, allocatable, available in zip(
+        layout.resources, layout.allocatable, free, strict=True
+    ):
+        if is_memory(resource):
+            for zone, amount in enumerate(available):
+                if amount < allocatable[zone]:
+                    groups[zone] = 1 << zone
+    return Zones(layout, free, tuple(groups))
