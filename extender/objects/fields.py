@@ -13,6 +13,33 @@ from policies.quantity import QuantityError, parse_quantity, to_amount
 Json = dict[str, Any]
 Choice = TypeVar("Choice", bound=StrEnum)
 
+# YAML 1.1's booleans.
+SWITCH_WORDS = {
+    spelling: state
+    for state, words in ((True, ("true", "yes", "y", "on")), (False, ("false", "no", "n", "off")))
+    for word in words
+    for spelling in (word, word.title(), word.upper())
+}
+
+
+class Switch(str):
+    """An unquoted `yes`, `off` or the like: a boolean where one is wanted, and else a word."""
+
+
+class Numeral(int):
+    """An unquoted `010` or `1_000`: a number where one is wanted, and else its spelling."""
+
+    spelling: str
+
+    @classmethod
+    def spelled(cls, value: int, spelling: str) -> "Numeral":
+        numeral = cls(value)
+        numeral.spelling = spelling
+        return numeral
+
+    def __str__(self) -> str:
+        return self.spelling
+
 
 class Fields:
     """A mapping, and the path to it. A missing field and a null one are the same."""
@@ -87,12 +114,14 @@ class Fields:
             return default
         if isinstance(value, bool) or not isinstance(value, int):
             raise self._wrong_type(key, "a whole number")
-        return value
+        return int(value)
 
     def flag(self, key: str, *, default: bool = False) -> bool:
         value = self.raw.get(key)
         if value is None:
             return default
+        if isinstance(value, Switch):
+            return SWITCH_WORDS[value]
         if not isinstance(value, bool):
             raise self._wrong_type(key, "true or false")
         return value
@@ -115,7 +144,7 @@ class Fields:
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise self._wrong_type(key, "a quantity")
         try:
-            quantity = parse_quantity(str(value))
+            quantity = parse_quantity(value if isinstance(value, str) else repr(value))
         except QuantityError as error:
             raise self.error(key, str(error)) from error
         if quantity.numerator < 0:

@@ -1,9 +1,13 @@
 """Reads the resources of a pod, or of a pod template."""
 
+from fractions import Fraction
+
 from extender.objects.fields import Fields
+from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, Granted, PodSpec, Qos, Requirements, Role
 
 MAX_CONTAINERS = 256  # in each of `containers` and `initContainers`
+_DEFAULT_PROBE_PERIOD = 10
 
 
 def parse_pod_spec(pod: Fields) -> PodSpec:
@@ -27,6 +31,30 @@ def parse_pod_spec(pod: Fields) -> PodSpec:
             for each in status.children("conditions")
         ),
     )
+
+
+def demand_of(pod: Fields) -> Demand:
+    return pod_demand(parse_pod_spec(pod))
+
+
+def exec_probe_rate(pod: Fields) -> Fraction:
+    """Exec probes a second, once the pod has started.
+
+    Startup probes are left out: they stop at their first success, and hold the others back
+    until then.
+    """
+    spec = pod.child("spec")
+    inits = spec.children("initContainers", MAX_CONTAINERS)
+    sidecars = [each for each in inits if _init_role(each) is Role.SIDECAR]
+    rate = Fraction(0)
+    for container in (*sidecars, *spec.children("containers", MAX_CONTAINERS)):
+        for key in ("livenessProbe", "readinessProbe"):
+            if key in container and "exec" in (probe := container.child(key)):
+                period = probe.integer("periodSeconds") or _DEFAULT_PROBE_PERIOD
+                if period < 0:
+                    raise probe.error("periodSeconds", f"{period} is negative; write 1 or more")
+                rate += Fraction(1, period)
+    return rate
 
 
 def _init_role(container: Fields) -> Role:

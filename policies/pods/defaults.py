@@ -10,7 +10,9 @@ from policies.resources import CPU, MEMORY, is_hugepages
 
 def with_defaults(pod: PodSpec) -> PodSpec:
     containers = tuple(
-        each._replace(requests=_rounded({**each.limits, **each.requests}), limits=_rounded(each.limits))
+        each._replace(
+            requests=_rounded({**each.limits, **each.requests}), limits=_rounded(each.limits)
+        )
         for each in pod.containers
     )
     pod_level = None if pod.pod_level is None else _pod_level(pod.pod_level, containers)

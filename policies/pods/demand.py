@@ -67,7 +67,11 @@ def why_not_aligned(pod: PodSpec, container: ContainerSpec, resource: str) -> No
 def _admitted_requests(container: ContainerSpec) -> Quantities:
     """A resize that the kubelet never granted moves nothing in the zones."""
     granted = container.granted
-    return {**container.requests, **granted.applied, **granted.allocated} if granted else container.requests
+    return (
+        {**container.requests, **granted.applied, **granted.allocated}
+        if granted
+        else container.requests
+    )
 
 
 def _pinned(pod: PodSpec, container: ContainerSpec) -> Amounts:

@@ -49,7 +49,9 @@ def charged_requests(container: ContainerSpec, *, resize_infeasible: bool) -> Qu
     """During a resize a container counts for the most that it has or may still get."""
     if container.granted is None:
         return container.requests
-    sources = [*container.granted] if resize_infeasible else [container.requests, *container.granted]
+    sources = (
+        [*container.granted] if resize_infeasible else [container.requests, *container.granted]
+    )
     names = {name for source in sources for name in source}
     return {name: max(source.get(name, _ZERO) for source in sources) for name in names}
 

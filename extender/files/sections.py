@@ -1,0 +1,117 @@
+"""Cuts a file into documents and decodes each alone, so that one mistake costs one document."""
+
+import gc
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import orjson
+
+from extender.errors import FieldPath, InputError
+from extender.files.syntax import TextError, diagnose
+from extender.files.yaml_values import key_lines, load_yaml
+
+# In characters. Longer documents are a program's output, and reading them twice would be slow.
+MAX_LOCATED = 8 * 2**20
+MAX_HAND_WRITTEN_JSON = 2**20
+
+_SEPARATOR = re.compile(r"\n(?:%[A-Z].*\n){0,8}---(?=\s|\Z)")
+_OPENS_AS_JSON = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_NOT_SPACE = re.compile(r"\S")
+
+
+@dataclass(frozen=True)
+class Section:
+    """The text of one document."""
+
+    file: str
+    first_line: int
+    text: str
+
+    def place(self, path: FieldPath) -> str:
+        """`file:line` of the field, or of the nearest thing around it that was written out."""
+        while path and path not in self._lines:
+            path = path[:-1]
+        if path not in self._lines:
+            return self.file
+        return f"{self.file}:{self.first_line + self._lines[path]}"
+
+    @cached_property
+    def _lines(self) -> dict[FieldPath, int]:
+        return key_lines(self.text.replace("\t", " ")) if len(self.text) <= MAX_LOCATED else {}
+
+    def decode(self) -> list[tuple["Section", object]]:
+        """Its values, each with its own text: several if JSON objects follow one another."""
+        collecting = gc.isenabled()
+        gc.disable()  # all that is allocated here stays alive, so collections only cost time
+        try:
+            return [each for each in self._decode() if each[1] is not None]
+        except TextError as error:
+            line = self.first_line + error.line
+            raise InputError(f"{self.file}:{line}: {error.problem}") from error
+        finally:
+            if collecting:
+                gc.enable()
+
+    def _decode(self) -> list[tuple["Section", object]]:
+        if not _OPENS_AS_JSON.match(self.text):
+            return self._yaml()
+        hand_written = len(self.text) <= MAX_HAND_WRITTEN_JSON
+        try:
+            if hand_written:
+                return list(self._json_stream())
+            try:
+                return [(self, orjson.loads(self.text))]
+            except orjson.JSONDecodeError:
+                return list(self._json_stream())
+        except json.JSONDecodeError as error:
+            problem = f"not valid JSON: {error.msg} (column {error.colno})"
+            if not self.text[error.pos :].strip():
+                problem = "the JSON ends too early; the file may have been cut short"
+            mistake = diagnose(self.text, [error.lineno - 1], problem)
+        except (RecursionError, ValueError):
+            mistake = TextError(0, "the JSON is nested too deeply, or has a huge number")
+        if not hand_written:
+            raise mistake
+        try:
+            return self._yaml()  # flow style, or JSON with a trailing comma or a # comment
+        except TextError as error:
+            raise mistake if error.__cause__ else error from None
+
+    def _yaml(self) -> list[tuple["Section", object]]:
+        return [(self, value) for value in load_yaml(self.text)]
+
+    def _json_stream(self) -> Iterator[tuple["Section", object]]:
+        repeated = False
+
+        def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:
+            nonlocal repeated
+            result = dict(pairs)
+            repeated |= len(result) < len(pairs)
+            return result
+
+        decoder = json.JSONDecoder(object_pairs_hook=mapping)
+        end, line = 0, 0
+        while found := _NOT_SPACE.search(self.text, end):
+            line += self.text.count("\n", end, found.start())
+            value, end = decoder.raw_decode(self.text, found.start())
+            section = Section(self.file, self.first_line + line, self.text[found.start() : end])
+            if repeated:
+                try:
+                    section._yaml()  # which knows the key's line
+                except TextError as error:
+                    raise TextError(line + error.line, error.problem) from None
+            yield section, value
+            line += section.text.count("\n")
+
+
+def split_sections(file: str, text: str) -> Iterator[Section]:
+    """Cuts at lines of `---` before any parsing, as kubectl does."""
+    text, start, line = "\n" + text, 0, 0
+    for separator in _SEPARATOR.finditer(text):
+        yield Section(file, line, text[start : separator.start() + 1])
+        line += text.count("\n", start, separator.end())
+        start = separator.end()
+    yield Section(file, line, text[start:])

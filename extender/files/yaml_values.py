@@ -1,0 +1,176 @@
+"""Builds values from libyaml's events.
+
+PyYAML's own loaders are several times slower, overflow the C stack on deep nesting, expand
+aliases without bound, and let a repeated key win silently.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from extender.errors import FieldPath
+from extender.files.scalars import plain_scalar
+from extender.files.syntax import TextError, diagnose, duplicate_key
+
+MAX_DEPTH = 200
+# Aliases may stand for this many values in a document, plus so many for each one written out.
+MAX_ALIASED = 100_000
+MAX_ALIASED_PER_VALUE = 100
+
+_Loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+_TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
+_MERGE = "<<"
+Event = Any  # the stubs leave events untyped
+
+
+def load_yaml(text: str) -> list[object]:
+    """The documents in `text`. Raises TextError."""
+    try:
+        return list(_Builder(text).documents())
+    except yaml.MarkedYAMLError as error:
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+        problem = f"not valid YAML: {error.problem}; check the indentation, quotes and brackets"
+        raise diagnose(text, [*marks, marks[0] - 1], problem) from error
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, max(text.find(chr(error.character)), 0))
+        problem = f"has the control character U+{error.character:04X}; remove it"
+        raise TextError(line, problem) from error
+
+
+class _Builder:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._next: Any = _Loader(text).get_event
+        self._anchors: dict[str, tuple[object, int, int]] = {}  # value, size and height
+        self._written = 0
+        self._aliased = 0
+        self._deepest = 0
+
+    def documents(self) -> Iterator[object]:
+        while event := self._next():
+            if type(event) is yaml.DocumentStartEvent:
+                yield self._value(self._next(), 0)
+
+    def _value(self, event: Event, depth: int) -> object:
+        self._written += 1
+        if event.anchor is None:
+            return self._node(event, depth)
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event, depth)
+        before, deepest = self._written + self._aliased, self._deepest
+        self._deepest = depth
+        value = self._node(event, depth)
+        size = self._written + self._aliased - before + 1
+        self._anchors[event.anchor] = value, size, self._deepest - depth
+        self._deepest = max(self._deepest, deepest)
+        return value
+
+    def _node(self, event: Event, depth: int) -> object:
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            typed = event.implicit[0] or event.tag in _TYPED_TAGS
+            return plain_scalar(event.value) if typed else event.value
+        depth += 1
+        if depth > self._deepest:
+            self._reach(event, depth)
+        if kind is yaml.MappingStartEvent:
+            return self._mapping(depth, flow=event.flow_style)
+        items = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            items.append(self._value(event, depth))
+        return items
+
+    def _mapping(self, depth: int, *, flow: bool) -> dict[str, object]:
+        mapping: dict[str, object] = {}
+        merged: dict[str, object] = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            simple = type(event) is yaml.ScalarEvent and event.anchor is None
+            key = event.value if simple else self._unusual_key(event, depth)
+            value = self._value(self._next(), depth)
+            if key in mapping:
+                raise duplicate_key(event.start_mark.line, key)
+            if key == _MERGE:
+                merged |= self._merged(event, value)
+                continue
+            if flow and value is None and key[:1].isdigit() and mapping:
+                _refuse_decimal_comma(event, mapping, key)
+            mapping[key] = value
+        return merged | mapping if merged else mapping
+
+    def _unusual_key(self, event: Event, depth: int) -> str:
+        if type(event) in (yaml.ScalarEvent, yaml.AliasEvent):
+            key = self._value(event, depth)
+            if not isinstance(key, dict | list):
+                return str(key)
+        raise diagnose(self._text, [event.start_mark.line], "a key must be plain text")
+
+    @staticmethod
+    def _merged(event: Event, value: object) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        for source in reversed(value) if isinstance(value, list) else [value]:
+            if not isinstance(source, dict):
+                problem = "<< takes a mapping or a list of mappings, as in <<: *defaults"
+                raise TextError(event.start_mark.line, problem)
+            merged |= source
+        return merged
+
+    def _alias(self, event: Event, depth: int) -> object:
+        if event.anchor not in self._anchors:
+            raise TextError(
+                event.start_mark.line,
+                f"*{event.anchor} has no anchor; define &{event.anchor} in full before it, "
+                "in the same document",
+            )
+        value, size, height = self._anchors[event.anchor]
+        self._aliased += size
+        if self._aliased > (limit := MAX_ALIASED + MAX_ALIASED_PER_VALUE * self._written):
+            problem = f"aliases expand to more than {limit:,} values; nest them less"
+            raise TextError(event.start_mark.line, problem)
+        self._reach(event, depth + height)
+        return value
+
+    def _reach(self, event: Event, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise TextError(event.start_mark.line, f"is nested more than {MAX_DEPTH} levels deep")
+        self._deepest = max(self._deepest, depth)
+
+
+def _refuse_decimal_comma(event: Event, mapping: dict[str, object], rest: str) -> None:
+    """`{cpu: 1,5}` is valid YAML for `{cpu: 1, "5": null}`, which nobody means."""
+    key, whole = next(reversed(mapping.items()))
+    if isinstance(whole, int):
+        raise TextError(
+            event.start_mark.line,
+            f"{key}: '{whole},{rest}' is split in two by its comma; write {whole}.{rest} "
+            f"for a fraction, or {whole}{rest}",
+        )
+
+
+def key_lines(text: str) -> dict[FieldPath, int]:
+    """The line of every key and list item in a YAML or JSON document, as far as it parses."""
+    lines: dict[FieldPath, int] = {}
+    next_event: Any = _Loader(text).get_event
+
+    def walk(event: Event, path: FieldPath) -> None:
+        lines.setdefault(path, event.start_mark.line)
+        if len(path) > MAX_DEPTH:
+            raise yaml.YAMLError
+        if type(event) is yaml.MappingStartEvent:
+            while type(key := next_event()) is not yaml.MappingEndEvent:
+                inner = (*path, getattr(key, "value", ""))
+                walk(key, inner)
+                walk(next_event(), inner)
+        elif type(event) is yaml.SequenceStartEvent:
+            index = 0
+            while type(item := next_event()) is not yaml.SequenceEndEvent:
+                walk(item, (*path, index))
+                index += 1
+
+    try:
+        while event := next_event():
+            if isinstance(event, yaml.NodeEvent):
+                walk(event, ())
+    except yaml.YAMLError:
+        pass  # a few JSON escapes are not YAML; the lines found so far still help
+    return lines
