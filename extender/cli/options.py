@@ -1,0 +1,85 @@
+"""Flags and output that several subcommands share."""
+
+import argparse
+import ipaddress
+import sys
+from typing import NamedTuple
+
+import orjson
+
+_HIGHEST_PORT = 65535
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def address(text: str) -> Address:
+    """The argparse type for HOST:PORT. As in Go, `:8888` means every interface."""
+    host, colon, port = text.rpartition(":")
+    bracketed = host.startswith("[") and host.endswith("]")
+    if not colon or "/" in host or (":" in host and not bracketed):
+        raise argparse.ArgumentTypeError(
+            f"expected HOST:PORT, such as 127.0.0.1:8888 or [::1]:8888, got {text!r}"
+        )
+    if not (port.isascii() and port.isdigit() and int(port) <= _HIGHEST_PORT):
+        raise argparse.ArgumentTypeError(
+            f"the port must be a number up to {_HIGHEST_PORT}, got {port!r}"
+        )
+    return Address((host[1:-1] if bracketed else host) or "0.0.0.0", int(port))
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "source", "By default: $KUBECONFIG, the pod's service account, or ~/.kube/config."
+    )
+    either = group.add_mutually_exclusive_group()
+    either.add_argument(
+        "--snapshot",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="read the cluster from a file or folder of `kubectl get -o json` or `-o yaml` output;"
+        " repeatable",
+    )
+    either.add_argument("--kubeconfig", metavar="FILE", help="use the cluster in this kubeconfig")
+    group.add_argument("--context", metavar="NAME", help="use this context of the kubeconfig")
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", choices=("text", "json"), default="text", help="default: %(default)s"
+    )
+
+
+def add_logging(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("logging")
+    group.add_argument(
+        "--log-format", choices=("text", "json"), default="text", help="default: %(default)s"
+    )
+    group.add_argument(
+        "--log-level",
+        choices=("debug", "info", "warning", "error"),
+        type=str.lower,
+        default="info",
+        help="default: %(default)s",
+    )
+
+
+def print_json(value: object) -> None:
+    print(orjson.dumps(value, option=orjson.OPT_INDENT_2).decode())
+
+
+def notice(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
