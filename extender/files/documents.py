@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from extender.errors import FieldError, FieldPath, InputError
@@ -48,14 +48,19 @@ class Document(NamedTuple):
             return place
         return f"{place}: {label if label.isprintable() else repr(label)}"
 
-    @contextmanager
-    def located(self) -> Iterator[None]:
+    def located(self) -> AbstractContextManager[None]:
         """Adds the file, the line and the object to a FieldError."""
-        try:
-            yield
-        except FieldError as error:
-            fix = f"; {TEMPLATE_FIX}" if is_template(error.problem) else ""
-            raise InputError(f"{self.describe(error.path)}: {error}{fix}") from error
+        return located_in(self.describe)
+
+
+@contextmanager
+def located_in(place: Callable[[FieldPath], str]) -> Iterator[None]:
+    """Turns a FieldError into an InputError that starts with the field's place."""
+    try:
+        yield
+    except FieldError as error:
+        fix = f"; {TEMPLATE_FIX}" if is_template(error.problem) else ""
+        raise InputError(f"{place(error.path)}: {error}{fix}") from error
 
 
 @contextmanager

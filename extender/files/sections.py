@@ -10,6 +10,7 @@ from functools import cached_property
 import orjson
 
 from extender.errors import FieldPath, InputError
+from extender.files.scalars import plain_scalar
 from extender.files.syntax import TextError, diagnose
 from extender.files.yaml_values import key_lines, load_yaml
 
@@ -92,7 +93,9 @@ class Section:
             repeated |= len(result) < len(pairs)
             return result
 
-        decoder = json.JSONDecoder(object_pairs_hook=mapping)
+        decoder = json.JSONDecoder(
+            object_pairs_hook=mapping, parse_float=plain_scalar, parse_constant=str
+        )
         end, line = 0, 0
         while found := _NOT_SPACE.search(self.text, end):
             line += self.text.count("\n", end, found.start())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from fractions import Fraction
+from types import MappingProxyType
 from typing import NamedTuple
 
 Quantities = Mapping[str, Fraction]
@@ -43,6 +44,6 @@ class ContainerSpec(NamedTuple):
 class PodSpec(NamedTuple):
     containers: tuple[ContainerSpec, ...]  # in the kubelet's order: initContainers first
     pod_level: Requirements | None = None
-    overhead: Quantities = {}
+    overhead: Quantities = MappingProxyType({})
     qos: Qos | None = None  # from the status of a stored pod
     resize_infeasible: bool = False

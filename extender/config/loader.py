@@ -1,0 +1,107 @@
+"""Reads the configuration file."""
+
+import logging
+
+from extender.config.kubelet import parse_kubelet
+from extender.config.model import Config, ImageLocality, Mode, NodePool
+from extender.config.values import nearest, only_keys, seconds, whole_number
+from extender.errors import FieldError, InputError
+from extender.files.documents import located_in, read_values
+from extender.objects.fields import Fields
+from policies.resources import CPU, MEMORY, Amounts, freeze, is_device, is_memory
+from policies.scoring import Scoring, Strategy
+
+_log = logging.getLogger(__name__)
+
+_KEYS = ("nodePools", "mode", "scoring", "shortlist", "probeOverhead", "exporterPeriod")
+_POOL_KEYS = ("name", "selector", "threadsPerCore", "zonesPerSocket", "mode", "kubelet")
+_SCORING_KEYS = ("strategy", "weights", "imageLocality")
+_IMAGE_KEYS = ("weight", "ignoredHandlers")
+MAX_POOLS = 10_000
+MAX_WEIGHT = 10_000
+_DEFAULT = Config()
+
+
+def load_config(path: str | None) -> Config:
+    """The defaults, if there is no file or it is empty."""
+    documents = [] if path is None else list(read_values(path))
+    if not documents:
+        return _DEFAULT
+    if len(documents) > 1:
+        raise InputError(
+            f"{documents[1][0].place(())}: a second document starts here; "
+            "the configuration is one document, so remove the --- and join them"
+        )
+    section, value = documents[0]
+    with located_in(section.place):
+        return parse_config(Fields(value))
+
+
+def parse_config(config: Fields) -> Config:
+    if config.raw.get("kind") == "KubeletConfiguration":
+        raise config.error("kind", "a KubeletConfiguration goes under a pool's `kubelet` key")
+    only_keys(config, _KEYS)
+    scoring = config.child("scoring")
+    only_keys(scoring, _SCORING_KEYS)
+    only_keys(config.child("probeOverhead"), (CPU, MEMORY))
+    probe_cost = {name: cost for name, cost in config.amounts("probeOverhead").items() if cost}
+    return Config(
+        node_pools=_pools(config),
+        mode=config.choice("mode", Mode) or _DEFAULT.mode,
+        scoring=Scoring(
+            scoring.choice("strategy", Strategy) or _DEFAULT.scoring.strategy, _weights(scoring)
+        ),
+        image_locality=_image_locality(scoring.child("imageLocality")),
+        shortlist=whole_number(config, "shortlist", 0, 1_000_000, _DEFAULT.shortlist),
+        probe_overhead=freeze(probe_cost),
+        exporter_period=seconds(config, "exporterPeriod", 1, 86_400, _DEFAULT.exporter_period),
+    )
+
+
+def _pools(config: Fields) -> tuple[NodePool, ...]:
+    pools: dict[str, NodePool] = {}
+    for number, entry in enumerate(config.children("nodePools", MAX_POOLS), 1):
+        only_keys(entry, _POOL_KEYS)
+        name = entry.scalar("name") or f"pool-{number}"
+        if name in pools:
+            raise entry.error("name", f"an earlier pool is also called {name!r}; rename one")
+        kubelet = parse_kubelet(
+            entry.child("kubelet"),
+            whole_number(entry, "threadsPerCore", 1, 8, 1),
+            whole_number(entry, "zonesPerSocket", 1, 64, 1),
+        )
+        if kubelet.full_pcpus_only and "threadsPerCore" not in entry:
+            _log.warning("pool %r: full-pcpus-only has no effect until threadsPerCore is set", name)
+        pools[name] = NodePool(name, _selector(entry), kubelet, entry.choice("mode", Mode))
+    return tuple(pools.values())
+
+
+def _selector(pool: Fields) -> dict[str, str]:
+    try:
+        return pool.scalars("selector")
+    except FieldError as error:
+        fix = "write the node labels directly, as in selector: {pool: gpu}"
+        raise FieldError(error.path, f"{error.problem}; {fix}") from error
+
+
+def _weights(scoring: Fields) -> Amounts:
+    given = scoring.child("weights")
+    for name in given.raw:
+        if not (name == CPU or is_memory(name) or is_device(name)):
+            raise given.error(
+                name,
+                f"unknown resource; the nearest valid one is {nearest(name, (CPU, MEMORY))!r} "
+                "(also valid: hugepages-SIZE, and devices such as nvidia.com/gpu)",
+            )
+    weights = {name: whole_number(given, name, 0, MAX_WEIGHT, 0) for name in given.raw}
+    if weights and not any(weights.values()):
+        raise scoring.error("weights", "all are 0; give at least one resource a weight")
+    return freeze({name: each for name, each in weights.items() if each}) or Scoring().weights
+
+
+def _image_locality(images: Fields) -> ImageLocality:
+    only_keys(images, _IMAGE_KEYS)
+    handlers = images.items("ignoredHandlers")
+    if not all(isinstance(each, str) and each for each in handlers):
+        raise images.error("ignoredHandlers", "write a list of handler names, such as [kata]")
+    return ImageLocality(whole_number(images, "weight", 0, 100, 0), frozenset(handlers))

@@ -1,0 +1,57 @@
+"""Reads single settings. Every error says what to write instead."""
+
+import difflib
+import re
+import reprlib
+from collections.abc import Collection, Iterable
+
+from extender.objects.fields import Fields
+
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(\.0*)?")
+_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+def nearest(word: str, valid: Iterable[str], cutoff: float = 0) -> str | None:
+    """The most alike of `valid`, whatever the case; None if none reaches `cutoff` (0 to 1)."""
+    by_lower = {each.lower(): each for each in valid}
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def only_keys(section: Fields, valid: Collection[str]) -> None:
+    for key in section.raw:
+        if key not in valid:
+            raise section.error(
+                key,
+                f"unknown key; the nearest valid one is {nearest(key, valid)!r} "
+                f"(valid here: {', '.join(valid)})",
+            )
+
+
+def whole_number(section: Fields, key: str, low: int, high: int, default: int) -> int:
+    """Quotes and a trailing `.0` are fine, since templating tools add both."""
+    if key not in section:
+        return default
+    value = section.raw[key]
+    number = _WHOLE_NUMBER.fullmatch(str(value).strip())
+    if number is None or not low <= int(number[1]) <= high:
+        raise section.error(
+            key, f"got {reprlib.repr(value)}; write a whole number from {low} to {high}"
+        )
+    return int(number[1])
+
+
+def seconds(section: Fields, key: str, low: int, high: int, default: float) -> float:
+    """A duration as Go writes it, such as `90s` or `1m30s`."""
+    if key not in section:
+        return default
+    text = str(section.raw[key]).strip()
+    total = sum(float(count) * _SECONDS[unit] for count, unit in _DURATION_PART.findall(text))
+    if _DURATION_PART.sub("", text) or not low <= total <= high:
+        raise section.error(
+            key,
+            f"got {reprlib.repr(section.raw[key])}; write a duration with its unit, "
+            f"from {low}s to {high}s, such as 60s or 1m30s",
+        )
+    return total
