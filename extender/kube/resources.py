@@ -1,0 +1,88 @@
+"""The kinds of object that numafit reads, and how to list them."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from itertools import chain
+
+from extender.errors import ClusterError
+from extender.kube.client import TIMEOUT, ApiError, KubeClient
+from extender.objects.fields import Json
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Resource:
+    name: str
+    # API roots, in order of preference. The next is tried when one is not served.
+    roots: tuple[str, ...]
+    # HTTP statuses that mean "go on with an empty list", each with the warning to give.
+    absent_on: Mapping[int, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def paths(self) -> list[str]:
+        return [f"{root}/{self.name}" for root in self.roots]
+
+
+NODES = Resource("nodes", ("/api/v1",))
+PODS = Resource("pods", ("/api/v1",))
+TOPOLOGIES = Resource(
+    "noderesourcetopologies",
+    ("/apis/topology.node.k8s.io/v1alpha2", "/apis/topology.node.k8s.io/v1alpha1"),
+    {
+        HTTPStatus.NOT_FOUND: "the NodeResourceTopology CRD is not installed, so no node gets a"
+        " NUMA check; install it with an exporter, such as node-feature-discovery's"
+        " topology-updater"
+    },
+)
+RUNTIME_CLASSES = Resource(
+    "runtimeclasses",
+    ("/apis/node.k8s.io/v1",),
+    {
+        HTTPStatus.FORBIDDEN: "not allowed to list runtimeclasses.node.k8s.io, so a manifest's"
+        " RuntimeClass adds no overhead; grant list and watch on them"
+    },
+)
+DISRUPTION_BUDGETS = Resource(
+    "poddisruptionbudgets",
+    ("/apis/policy/v1",),
+    {
+        HTTPStatus.FORBIDDEN: "not allowed to list poddisruptionbudgets.policy, so the victims that"
+        " numafit adds to a preemption ignore them; grant list and watch on them"
+    },
+)
+
+
+class AbsentError(ClusterError):
+    """An optional resource cannot be listed. The message is the warning to give."""
+
+
+def open_list(
+    client: KubeClient, resource: Resource, timeout: float = TIMEOUT
+) -> tuple[str, Iterator[Json]]:
+    """The path that serves the resource, and its pages. Only the first is fetched yet."""
+    untried = resource.paths
+    while True:
+        path = untried.pop(0)
+        pages = client.pages(path, timeout=timeout)
+        try:
+            return path, chain([next(pages)], pages)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND and untried:
+                continue
+            if error.status in resource.absent_on:
+                raise AbsentError(resource.absent_on[error.status]) from error
+            raise
+
+
+def list_all(client: KubeClient, resource: Resource) -> Iterator[Json]:
+    """Every object, once. An absent optional resource gives a warning and no objects."""
+    try:
+        _, pages = open_list(client, resource)
+    except AbsentError as absence:
+        log.warning("%s", absence)
+        return
+    for page in pages:
+        yield from page["items"]
