@@ -1,6 +1,5 @@
 """Kubernetes resource quantities, in exact arithmetic."""
 
-import math
 import re
 from fractions import Fraction
 from functools import lru_cache
@@ -17,7 +16,7 @@ _NANO = 10**9
 _INT64_MAX = 2**63 - 1
 # Far above real use; they keep a hostile `1e999999999` from taking all memory.
 _MAX_LENGTH = 128
-_MAX_EXPONENT = 256
+_MAX_EXPONENT = 150
 
 
 class QuantityError(ValueError):
@@ -27,24 +26,27 @@ class QuantityError(ValueError):
 @lru_cache(maxsize=4096)
 def parse_quantity(text: str) -> Fraction:
     """The value of `text`, rounded away from zero to a billionth as Kubernetes does."""
-    stripped = text.strip()
     if len(text) > _MAX_LENGTH:
         raise QuantityError(f"a quantity has at most {_MAX_LENGTH} characters, not {len(text)}")
+    stripped = text.strip()
     parts = _GRAMMAR.fullmatch(stripped)
     if not stripped or parts is None:
         raise QuantityError(f"{text!r} is not a quantity; {_advice(stripped)}")
     decimals = parts["fraction"] or ""
-    value = Fraction(int(parts["whole"] + decimals or 0), 10 ** len(decimals))
+    nanos, divisor = int(parts["whole"] + decimals or 0) * _NANO, 10 ** len(decimals)
     suffix = parts["suffix"] or ""
     if suffix in _BINARY:
-        value = min(value * _BINARY[suffix], Fraction(_INT64_MAX))
+        nanos = min(nanos * _BINARY[suffix], _INT64_MAX * _NANO * divisor)
     else:
         exponent = int(parts["exponent"] or _DECIMAL[suffix])
         if exponent > _MAX_EXPONENT:
-            raise QuantityError(f"{text!r} is too large; the exponent may be {_MAX_EXPONENT}")
-        value *= Fraction(10) ** max(exponent, -_MAX_EXPONENT)
-    value = Fraction(math.ceil(value * _NANO), _NANO)
-    return -value if parts["sign"] == "-" else value
+            raise QuantityError(f"{text!r} is too large; the highest exponent is {_MAX_EXPONENT}")
+        if exponent >= 0:
+            nanos *= 10**exponent
+        else:
+            divisor *= 10 ** min(-exponent, _MAX_EXPONENT)
+    nanos = -(-nanos // divisor)
+    return Fraction(-nanos if parts["sign"] == "-" else nanos, _NANO)
 
 
 def _advice(text: str) -> str:
@@ -59,6 +61,8 @@ def _advice(text: str) -> str:
         if not compact.endswith("m"):
             decimal = "k" if prefix == "K" else prefix
             return f"write {number}{prefix}i (powers of 1024) or {number}{decimal} (of 1000)"
+    if counted := re.fullmatch(r"([0-9.]+)(?:cores?|v?cpus?|B|bytes?)", compact, re.IGNORECASE):
+        return f"write {counted[1]}, with no unit"
     if compact and _GRAMMAR.fullmatch(compact):
         return f"write {compact}"
     return "write a number with an optional suffix, such as 2, 1.5, 500m or 4Gi"
@@ -66,7 +70,12 @@ def _advice(text: str) -> str:
 
 def to_amount(resource: str, value: Fraction) -> int:
     """Round up to millicores for CPU, and to whole units for all else."""
-    return math.ceil(value * ONE_CPU if resource == CPU else value)
+    numerator = value.numerator * ONE_CPU if resource == CPU else value.numerator
+    return -(-numerator // value.denominator)
+
+
+def from_amount(resource: str, amount: int) -> Fraction:
+    return Fraction(amount, ONE_CPU if resource == CPU else 1)
 
 
 def format_amount(resource: str, amount: int) -> str:

@@ -1,5 +1,6 @@
 """Typed access to decoded JSON or YAML, with errors that name the field."""
 
+import difflib
 import reprlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -106,7 +107,11 @@ class Fields:
         try:
             return choices(text) if text else None
         except ValueError:
-            raise self._wrong_type(key, f"one of {', '.join(choices)}") from None
+            problem = self._wrong_type(key, f"one of {', '.join(choices)}").problem
+            by_lower = {each.lower(): each.value for each in choices}
+            for match in difflib.get_close_matches(text[:100].lower(), by_lower, n=1):
+                problem += f"; did you mean {by_lower[match]}?"
+            raise self.error(key, problem) from None
 
     def integer(self, key: str, default: int = 0) -> int:
         value = self.raw.get(key)

@@ -1,13 +1,21 @@
 """Reads the resources of a pod, or of a pod template."""
 
 from fractions import Fraction
+from functools import lru_cache
 
-from extender.objects.fields import Fields
+import orjson
+
+from extender.errors import FieldError
+from extender.objects.fields import Fields, Json
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, Granted, PodSpec, Qos, Requirements, Role
 
 MAX_CONTAINERS = 256  # in each of `containers` and `initContainers`
 _DEFAULT_PROBE_PERIOD = 10
+_INFEASIBLE = {"type": "PodResizePending", "reason": "Infeasible"}
+# Together these hold the cache's keys to 32 MiB; real ones take about a tenth of that.
+_CACHED_SHAPES = 4096
+_LONGEST_CACHED_SHAPE = 8192
 
 
 def parse_pod_spec(pod: Fields) -> PodSpec:
@@ -26,15 +34,82 @@ def parse_pod_spec(pod: Fields) -> PodSpec:
         pod_level=_requirements(spec) if "resources" in spec else None,
         overhead=spec.quantities("overhead"),
         qos=status.choice("qosClass", Qos),
-        resize_infeasible=any(
-            each.text("type") == "PodResizePending" and each.text("reason") == "Infeasible"
-            for each in status.children("conditions")
-        ),
+        resize_infeasible=_is_infeasible(status.raw.get("conditions")),
     )
 
 
 def demand_of(pod: Fields) -> Demand:
+    """`pod_demand(parse_pod_spec(pod))`, worked out once for all the replicas of a shape."""
+    try:
+        shape = orjson.dumps(_shape(pod.raw), option=orjson.OPT_PASSTHROUGH_SUBCLASS)
+        if len(shape) <= _LONGEST_CACHED_SHAPE:
+            return _demand_of_shape(shape.decode())  # orjson's bytes keep their spare room
+    except (AttributeError, TypeError, FieldError):
+        pass  # odd or malformed: the long way round deals with it, and names the field
     return pod_demand(parse_pod_spec(pod))
+
+
+def _shape(pod: Json) -> Json:
+    """A pod cut down to the fields that `parse_pod_spec` reads."""
+    spec, status = pod.get("spec", {}), pod.get("status", {})
+    return {
+        "spec": {
+            "initContainers": _containers(spec.get("initContainers")),
+            "containers": _containers(spec.get("containers")),
+            "resources": spec.get("resources"),
+            "overhead": spec.get("overhead"),
+        },
+        "status": {
+            "initContainerStatuses": _statuses(status.get("initContainerStatuses")),
+            "containerStatuses": _statuses(status.get("containerStatuses")),
+            "qosClass": status.get("qosClass"),
+            "conditions": [_INFEASIBLE] if _is_infeasible(status.get("conditions")) else None,
+        },
+    }
+
+
+def _containers(containers: object) -> object:
+    if not isinstance(containers, list):
+        return containers
+    return [
+        {
+            "name": each.get("name"),
+            "restartPolicy": each.get("restartPolicy"),
+            "resources": each.get("resources"),
+        }
+        for each in containers
+    ]
+
+
+def _statuses(statuses: object) -> object:
+    if not isinstance(statuses, list):
+        return statuses
+    return [
+        {
+            "name": each.get("name"),
+            "resources": each.get("resources"),
+            "allocatedResources": each.get("allocatedResources"),
+        }
+        for each in statuses
+    ]
+
+
+@lru_cache(maxsize=_CACHED_SHAPES)
+def _demand_of_shape(shape: str) -> Demand:
+    return _shared(pod_demand(parse_pod_spec(Fields(orjson.loads(shape)))))
+
+
+@lru_cache(maxsize=_CACHED_SHAPES)
+def _shared(demand: Demand) -> Demand:
+    """A pod's status changes its shape as it starts, but seldom its demand."""
+    return demand
+
+
+def _is_infeasible(conditions: object) -> bool:
+    for each in conditions if isinstance(conditions, list) else ():
+        if isinstance(each, dict) and each.get("type") == _INFEASIBLE["type"]:
+            return each.get("reason") == _INFEASIBLE["reason"]
+    return False
 
 
 def exec_probe_rate(pod: Fields) -> Fraction:

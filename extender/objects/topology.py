@@ -1,9 +1,11 @@
 """Reads NodeResourceTopology (NRT) objects, v1alpha1 and v1alpha2."""
 
 import re
+import reprlib
 from functools import lru_cache
 from typing import NamedTuple
 
+from extender.errors import InputError
 from extender.objects.fields import Fields
 from policies.quantity import to_amount
 from policies.topology import Layout, PerZone, Policy, Scope, Zones, at_face_value
@@ -21,7 +23,7 @@ _LEGACY_POLICIES = {
     "SingleNUMANode": Policy.SINGLE_NUMA_NODE,
 }
 _LEGACY_SCOPES = {"ContainerLevel": Scope.CONTAINER, "PodLevel": Scope.POD, "": None}
-_ZONE_ID = re.compile(r"[0-9]{1,4}$")
+_ZONE_ID = re.compile(r"(?<![0-9])[0-9]{1,4}$")
 
 
 class Report(NamedTuple):
@@ -41,10 +43,8 @@ class Nrt(NamedTuple):
     owner_uid: str  # of the Node that owns it, if one does
 
 
-class _Supply(NamedTuple):
-    capacity: int = 0
-    allocatable: int = 0
-    available: int = 0
+_Supply = tuple[int, int, int]  # capacity, allocatable and available
+_NO_SUPPLY = (0, 0, 0)
 
 
 def parse_nrt(nrt: Fields) -> Nrt:
@@ -89,7 +89,8 @@ def _legacy_policy(nrt: Fields) -> tuple[Policy | None, Scope | None]:
                 return policy, scope
     if any(each.text("name") == "topologyManagerPolicy" for each in nrt.children("attributes")):
         return None, None
-    raise nrt.error("topologyPolicies", f"{values[0]!r} is no Topology Manager policy")
+    problem = f"{reprlib.repr(values[0])} is no policy; expected one such as RestrictedPodLevel"
+    raise nrt.error("topologyPolicies", problem)
 
 
 def _zones(nrt: Fields) -> Zones:
@@ -109,16 +110,13 @@ def _zones(nrt: Fields) -> Zones:
     names = tuple(zone.text("name") for zone in zones)
     supplies = [_supplies(zone) for zone in zones]
     resources = tuple(sorted({resource for zone in supplies for resource in zone}))
-    rows = [[zone.get(resource, _Supply()) for zone in supplies] for resource in resources]
-    layout = _shared_layout(
-        ids,
-        names,
-        resources,
-        tuple(tuple(each.capacity for each in row) for row in rows),
-        tuple(tuple(each.allocatable for each in row) for row in rows),
-        _costs(zones, names),
-    )
-    return at_face_value(layout, tuple(tuple(each.available for each in row) for row in rows))
+    rows = [
+        zip(*[zone.get(resource, _NO_SUPPLY) for zone in supplies], strict=True)
+        for resource in resources
+    ]
+    capacity, allocatable, available = zip(*rows, strict=True) if rows else ((), (), ())
+    layout = _shared_layout(ids, names, resources, capacity, allocatable, _costs(zones, names))
+    return at_face_value(layout, available)
 
 
 _shared_layout = lru_cache(maxsize=1024)(Layout)
@@ -126,21 +124,42 @@ _shared_layout = lru_cache(maxsize=1024)(Layout)
 
 def _supplies(zone: Fields) -> dict[str, _Supply]:
     supplies = {}
-    for entry in zone.children("resources", MAX_ZONE_RESOURCES):
-        resource = entry.required_text("name")
-        stated = {
-            key: to_amount(resource, entry.quantity(key)) for key in _Supply._fields if key in entry
-        }
-        if not stated:
-            raise entry.error("allocatable", "is missing")
-        # Early exporters left out `available`.
-        allocatable = stated.get("allocatable", max(stated.values()))
-        supplies[resource] = _Supply(
-            max(stated.get("capacity", 0), allocatable),
-            allocatable,
-            min(stated.get("available", allocatable), allocatable),
-        )
+    for index, raw in enumerate(zone.items("resources", MAX_ZONE_RESOURCES)):
+        try:
+            resource, supply = _exported(
+                raw["name"], raw["capacity"], raw["allocatable"], raw["available"]
+            )
+        except (LookupError, TypeError, InputError):
+            # Read it again, with its path for the error, and with room for missing fields.
+            resource, supply = _supply(Fields(raw, (*zone.path, "resources", index)))
+        if resource in supplies:
+            raise zone.error("resources", f"{resource!r} is listed twice")
+        supplies[resource] = supply
     return supplies
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _exported(
+    name: object, capacity: object, allocatable: object, available: object
+) -> tuple[str, _Supply]:
+    """Most entries recur from zone to zone, node to node and write to write."""
+    entry = {"name": name, "capacity": capacity, "allocatable": allocatable, "available": available}
+    return _supply(Fields(entry))
+
+
+def _supply(entry: Fields) -> tuple[str, _Supply]:
+    resource = entry.required_text("name")
+    stated = {
+        key: to_amount(resource, entry.quantity(key))
+        for key in ("capacity", "allocatable", "available")
+        if key in entry
+    }
+    if not stated:
+        raise entry.error("allocatable", "is missing")
+    # Early exporters left out `available`.
+    allocatable = stated.get("allocatable", max(stated.values()))
+    capacity = max(stated.get("capacity", 0), allocatable)
+    return resource, (capacity, allocatable, min(stated.get("available", allocatable), allocatable))
 
 
 def _costs(zones: list[Fields], names: tuple[str, ...]) -> tuple[PerZone, ...]:

@@ -45,7 +45,10 @@ def pod_demand(pod: PodSpec) -> Demand:
     return Demand(
         pod.qos or Qos.BEST_EFFORT,
         freeze({name: amount for name, amount in totals.items() if amount}),
-        tuple(ContainerDemand(each.name, each.role, _pinned(pod, each)) for each in pod.containers),
+        tuple(
+            ContainerDemand(each.name, each.role, pinned_amounts(pod, each))
+            for each in pod.containers
+        ),
     )
 
 
@@ -59,12 +62,12 @@ def why_not_aligned(pod: PodSpec, container: ContainerSpec, resource: str) -> No
         return NotAligned.POD_LEVEL
     if pod.qos is not Qos.GUARANTEED:
         return NotAligned.NOT_GUARANTEED
-    if resource == CPU and _admitted_requests(container)[CPU].denominator != 1:
+    if resource == CPU and admitted_requests(container).get(CPU, 0).denominator != 1:
         return NotAligned.FRACTIONAL_CPU
     return None
 
 
-def _admitted_requests(container: ContainerSpec) -> Quantities:
+def admitted_requests(container: ContainerSpec) -> Quantities:
     """A resize that the kubelet never granted moves nothing in the zones."""
     granted = container.granted
     return (
@@ -74,11 +77,11 @@ def _admitted_requests(container: ContainerSpec) -> Quantities:
     )
 
 
-def _pinned(pod: PodSpec, container: ContainerSpec) -> Amounts:
+def pinned_amounts(pod: PodSpec, container: ContainerSpec) -> Amounts:
     return freeze(
         {
             resource: to_amount(resource, value)
-            for resource, value in _admitted_requests(container).items()
+            for resource, value in admitted_requests(container).items()
             if (value or is_device(resource)) and not why_not_aligned(pod, container, resource)
         }
     )
