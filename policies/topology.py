@@ -50,11 +50,13 @@ class Layout:
     allocatable: tuple[PerZone, ...]
     costs: tuple[PerZone, ...]  # from zone to zone; empty when not published
     row: dict[str, int] = field(init=False, compare=False, repr=False)
+    memory_rows: tuple[int, ...] = field(init=False, compare=False, repr=False)
     _hash: int = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         rows = {resource: row for row, resource in enumerate(self.resources)}
         object.__setattr__(self, "row", rows)
+        object.__setattr__(self, "memory_rows", tuple(rows[r] for r in rows if is_memory(r)))
         object.__setattr__(self, "_hash", hash((self.ids, self.resources, self.allocatable)))
 
     def __hash__(self) -> int:

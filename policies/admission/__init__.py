@@ -1,1 +1,8 @@
 """The kubelet's admission: hints, merge, policy, scope and allocation."""
+
+from policies.admission.exporters import shows
+from policies.admission.occupancy import force, hold_startup, occupy, release
+from policies.admission.scope import admit
+from policies.admission.shortcut import Admitter, prepare
+
+__all__ = ["Admitter", "admit", "force", "hold_startup", "occupy", "prepare", "release", "shows"]

@@ -1,0 +1,115 @@
+"""Moves a node's zones from one state to the next, as pods come and go."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from policies.admission.masks import members
+from policies.admission.requests import requests_of
+from policies.admission.scope import admit
+from policies.admission.splits import added, in_turn, less
+from policies.placement import Grant, Placement
+from policies.pods.demand import Demand
+from policies.topology import KubeletSettings, Layout, Mask, Policy, Zones
+
+
+class Block(NamedTuple):
+    """An amount within a mask: a container's memory of one type, or pieces in one zone."""
+
+    row: int
+    mask: Mask
+    amount: int
+    is_memory: bool
+
+
+def blocks_of(grants: Iterable[Grant], layout: Layout) -> list[Block]:
+    """Grants of a zone or resource that the layout lacks are passed over."""
+    blocks = []
+    memory: dict[tuple[str, int], tuple[Mask, int]] = {}
+    for container, resource, zone, amount in grants:
+        row = layout.row.get(resource)
+        if row is None or zone not in layout.ids:
+            continue
+        bit = 1 << layout.ids.index(zone)
+        if row in layout.memory_rows:
+            mask, total = memory.get((container, row), (0, 0))
+            memory[container, row] = mask | bit, total + amount
+        else:
+            blocks.append(Block(row, bit, amount, False))
+    return blocks + [Block(row, *block, True) for (_, row), block in memory.items()]
+
+
+def occupy(zones: Zones, placement: Placement) -> Zones:
+    """The state with the pod running: its init containers are done."""
+    return _take(zones, placement.lasting + placement.lingering)
+
+
+def hold_startup(zones: Zones, placement: Placement) -> Zones:
+    """Takes the memory that an occupying pod holds only until its init containers are done."""
+    return _take(zones, placement.startup)
+
+
+def _take(zones: Zones, grants: Sequence[Grant]) -> Zones:
+    if not grants:
+        return zones
+    free, groups = list(zones.free), list(zones.memory_groups)
+    for row, mask, amount, pins_group in blocks_of(grants, zones.layout):
+        free[row] = tuple(less(free[row], in_turn(free[row], amount, members(mask))))
+        if pins_group:
+            for zone in members(mask):
+                groups[zone] = mask
+    return Zones(zones.layout, tuple(free), tuple(groups))
+
+
+def release(zones: Zones, placement: Placement) -> Zones:
+    """The state once the pod is gone. Memory goes back to the lowest zone of its mask first."""
+    layout, free, groups = zones.layout, list(zones.free), list(zones.memory_groups)
+    touched = 0
+    for block in blocks_of(placement.lasting + placement.lingering, layout):
+        used = less(layout.allocatable[block.row], free[block.row])
+        returned = in_turn(used, block.amount, members(block.mask))
+        free[block.row] = tuple(added(free[block.row], returned))
+        touched |= block.mask if block.is_memory else 0
+    for zone in members(touched):
+        if all(
+            free[row][each] == layout.allocatable[row][each]
+            for row in layout.memory_rows
+            for each in members(groups[zone])
+        ):
+            groups[zone] = 0
+    return Zones(layout, tuple(free), tuple(groups))
+
+
+def force(demand: Demand, zones: Zones, settings: KubeletSettings) -> Placement:
+    """A placement for a pod that is on the node, even if `admit` would refuse it."""
+    verdict = admit(demand, zones, settings)
+    if isinstance(verdict, Placement):
+        return verdict
+    lenient = settings._replace(policy=Policy.BEST_EFFORT, full_pcpus_only=False)
+    verdict = admit(demand, zones, lenient)
+    if isinstance(verdict, Placement):
+        return verdict._replace(aligned=False)
+    return _squeeze(demand, zones, settings)
+
+
+def _squeeze(demand: Demand, zones: Zones, settings: KubeletSettings) -> Placement:
+    """Each lasting container takes what there is, from the zones that suit it best."""
+    layout = zones.layout
+    free: list[Sequence[int]] = list(zones.free)
+    grants: list[Grant] = []
+    for request in requests_of(demand, layout, settings).containers:
+        if request.is_init:
+            continue
+        shortfall = [
+            sum(max(need - free[row][zone], 0) / need for row, need in request.needs if need)
+            for zone in range(len(layout.ids))
+        ]
+        order = sorted(range(len(shortfall)), key=shortfall.__getitem__)
+        for row, need in request.needs:
+            taken = in_turn(free[row], need, order)
+            free[row] = less(free[row], taken)
+            grants += [
+                Grant(request.name, layout.resources[row], zone, amount)
+                for zone, amount in zip(layout.ids, taken, strict=True)
+                if amount
+            ]
+    return Placement(tuple(grants), aligned=False)
