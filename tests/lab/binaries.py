@@ -1,0 +1,70 @@
+"""The real programs, fetched from conda-forge on first use and kept in a cache folder."""
+
+import fcntl
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .process import LabError
+
+_SERVER = "kubernetes-server 1.34.*"
+_PACKAGES = {
+    "etcd": "etcd",
+    "kube-apiserver": _SERVER,
+    "kube-controller-manager": _SERVER,
+    "kube-scheduler": _SERVER,
+    "kubelet": _SERVER,
+    "kubectl": "kubernetes-client 1.34.*",
+    "prometheus": "prometheus",
+    "promtool": "prometheus",
+    "helm": "kubernetes-helm",
+}
+
+
+class BinaryUnavailableError(LabError):
+    """The platform has no build of a program, or it could not be downloaded."""
+
+
+def find_binary(name: str) -> Path:
+    """From $KUBE_BIN_DIR if it is there, else from the cache, else from conda-forge."""
+    override = os.environ.get("KUBE_BIN_DIR")
+    if override and (found := shutil.which(name, path=override)):
+        return Path(found).absolute()
+    path = _installed(_PACKAGES[name]) / "bin" / name
+    if not path.exists():
+        raise BinaryUnavailableError(f"conda-forge has no {name} for {_platform()}")
+    return path
+
+
+def _platform() -> str:
+    return f"{platform.system()} on {platform.machine()}"
+
+
+def _installed(spec: str) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "numafit-lab"
+    prefix = cache / re.sub(r"[^\w.]+", "-", spec).strip(".-")
+    complete = prefix / ".complete"
+    if not complete.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not complete.exists():  # whoever held the lock may have installed it
+                shutil.rmtree(prefix, ignore_errors=True)
+                _install(spec, prefix)
+                complete.touch()
+    return prefix
+
+
+def _install(spec: str, prefix: Path) -> None:
+    print(f"fetching {spec} from conda-forge into {prefix}", file=sys.stderr)
+    command = [sys.executable, "-I", Path(__file__).with_name("install.py"), spec, prefix]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise BinaryUnavailableError(
+            f"cannot get {spec} from conda-forge for {_platform()}; set KUBE_BIN_DIR to a folder "
+            f"with your own builds. The cause: {result.stderr.strip()[-500:]}"
+        )

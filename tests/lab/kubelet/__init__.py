@@ -1,0 +1,19 @@
+"""Real kubelets on faked NUMA machines, for testing admission predictions."""
+
+from .config import KubeletConfig
+from .devices import DevicePool
+from .isolation import IsolationUnavailableError, isolated
+from .machine import GI, MI, Machine
+from .node import Node, Verdict
+
+__all__ = [
+    "GI",
+    "MI",
+    "DevicePool",
+    "IsolationUnavailableError",
+    "KubeletConfig",
+    "Machine",
+    "Node",
+    "Verdict",
+    "isolated",
+]

@@ -1,0 +1,1 @@
+"""Records what real kubelets decide about directed and random pods."""
