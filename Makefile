@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: test check demo bench install-check
+
+test: $(VENV)/.has-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+check: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: $(VENV)/.has-lab
+	@$(BIN)/python -m tests.lab.demo $(ARGS)
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install-check: $(VENV)/.has-dev
+	.ci/install-check $(BIN)/python
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "numafit needs Python 3.11 or later; try: make PYTHON=python3.11" >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 2; }
+
+# One stamp for each extra in pyproject.toml, so that the demo installs no linters.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
