@@ -1,0 +1,89 @@
+"""Turns each round of measurements into advice for each node."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from extender.errors import ClusterError, FieldError
+from extender.objects.cap_annotation import STATE_ANNOTATION
+from extender.recommender.nodes import RESOURCES, Node
+from extender.recommender.state import parse_state
+from extender.recommender.usage import Sample, Unknown, UsageSource
+from policies.reservation import Estimate, Tuning, capped_allocatable, find_fault, observe
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Advice:
+    node: Node
+    estimates: Mapping[str, Estimate]  # old ones too, for resources that have a problem now
+    problems: Mapping[str, str]  # why a resource was not measured in this round
+
+    @property
+    def measured(self) -> dict[str, Estimate]:
+        return {name: self.estimates[name] for name in RESOURCES if name not in self.problems}
+
+    def cap(self, resource: str) -> int:
+        node, reserved = self.node, self.estimates[resource].reserved
+        return capped_allocatable(node.allocatable[resource], node.static(resource), reserved)
+
+
+class Advisor:
+    def __init__(self, source: UsageSource, tunings: Mapping[str, Tuning]) -> None:
+        self._source = source
+        self._tunings = tunings
+        self._estimates: dict[str, dict[str, Estimate]] = {}
+        self._history_read = False
+
+    def advise(self, nodes: Sequence[Node], now: float) -> list[Advice]:
+        readings = self._source.read(nodes, now)
+        self._estimates = {
+            node.name: self._estimates[node.name]
+            if node.name in self._estimates
+            else _remembered(node, now)
+            for node in nodes
+        }
+        if not self._history_read:
+            self._replay_history(nodes, now)
+        advice = []
+        for node in sorted(nodes, key=lambda node: node.name):
+            causes = {name: self._take(node, name, readings[node.name, name]) for name in RESOURCES}
+            problems = {name: cause for name, cause in causes.items() if cause}
+            advice.append(Advice(node, dict(self._estimates[node.name]), problems))
+        return advice
+
+    def _replay_history(self, nodes: Sequence[Node], now: float) -> None:
+        """Catch up on the time before the start. One try: the queries are heavy, and optional."""
+        self._history_read = True
+        by_name = {node.name: node for node in nodes}
+        try:
+            for (name, resource), samples in self._source.history(nodes, now):
+                known = self._estimates[name].get(resource)
+                for sample in samples:
+                    if known is None or sample.at > known.at:
+                        self._take(by_name[name], resource, sample)
+        except ClusterError as error:
+            log.warning("going on without history: %s", error)
+
+    def _take(self, node: Node, resource: str, reading: Sample | Unknown) -> str | None:
+        """Add a reading to the node's estimate, or say why not."""
+        if isinstance(reading, Unknown):
+            return reading.cause
+        capacity = node.capacity[resource]
+        if fault := find_fault(resource, reading.use, capacity):
+            return fault.value
+        estimates = self._estimates[node.name]
+        estimates[resource] = observe(
+            estimates.get(resource), reading.use, reading.at, capacity, self._tunings[resource]
+        )
+        return None
+
+
+def _remembered(node: Node, now: float) -> dict[str, Estimate]:
+    try:
+        estimates = parse_state(node.state_text)
+    except FieldError as error:
+        log.warning("node %s: ignored annotation %s: %s", node.name, STATE_ANNOTATION, error)
+        return {}
+    return {name: each._replace(at=min(each.at, now)) for name, each in estimates.items()}

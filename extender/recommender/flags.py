@@ -1,0 +1,66 @@
+"""The types of `numafit recommend`'s flags, for argparse."""
+
+import math
+import re
+from argparse import ArgumentTypeError
+
+from policies.quantity import QuantityError, format_amount, parse_quantity, to_amount
+from policies.reservation import Size
+from policies.resources import CPU
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_TERM = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)"
+_LONGEST_DAYS = 30
+_SMALLEST_MEMORY = 2**20
+
+
+def duration(text: str) -> float:
+    if text == "0":
+        return 0
+    if not re.fullmatch(f"(?:{_TERM})+", text):
+        raise ArgumentTypeError(f"expected a duration such as 30s, 5m or 1h30m, got {text!r}")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
+    if seconds > _LONGEST_DAYS * _SECONDS["d"]:
+        raise ArgumentTypeError(f"{text} is too long; the limit is {_LONGEST_DAYS}d")
+    return seconds
+
+
+def positive_duration(text: str) -> float:
+    if seconds := duration(text):
+        return seconds
+    raise ArgumentTypeError("must be more than 0")
+
+
+def percentage(text: str) -> float:
+    try:
+        percent = float(text[:-1]) if text.endswith("%") else math.nan
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent <= 100:
+        raise ArgumentTypeError(f"expected a percentage from 0% to 100%, got {text!r}")
+    return percent / 100
+
+
+def size(resource: str, text: str) -> Size:
+    """A quantity, or a percentage of each node's capacity."""
+    if text.endswith("%"):
+        return Size(share=percentage(text))
+    try:
+        amount = to_amount(resource, parse_quantity(text))
+    except QuantityError as error:
+        raise ArgumentTypeError(str(error)) from error
+    if amount < 0:
+        raise ArgumentTypeError(f"{text!r} is negative")
+    if resource != CPU and 0 < amount < _SMALLEST_MEMORY:
+        raise ArgumentTypeError(f"{text!r} is under 1Mi; write a unit, as in 512Mi or 2Gi")
+    return Size(amount)
+
+
+def format_size(resource: str, value: Size) -> str:
+    return f"{value.share:.0%}" if value.share else format_amount(resource, value.amount)
+
+
+def prometheus_label(text: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", text):
+        raise ArgumentTypeError(f"expected the name of a Prometheus label, got {text!r}")
+    return text

@@ -1,0 +1,85 @@
+"""One round of measuring and publishing, and the loop around it."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
+
+from extender.errors import NumafitError
+from extender.recommender.advisor import Advice, Advisor
+from extender.recommender.nodes import Node
+from extender.recommender.publisher import Publisher
+
+_NAMES_SHOWN = 5
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    advice: list[Advice]
+    ok: bool  # something was measured, and no patch was refused
+
+
+@dataclass
+class Recommender:
+    list_nodes: Callable[[], Iterable[Node]]
+    advisor: Advisor
+    publisher: Publisher | None = None
+    clock: Callable[[], float] = time.time
+    _problems: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def run_once(self) -> Outcome:
+        nodes = list(self.list_nodes())
+        if not nodes:
+            log.warning("there is no node to measure")
+            return Outcome([], ok=False)
+        now = self.clock()
+        advice = self.advisor.advise(nodes, now)
+        self._log_changes(advice)
+        refused = self.publisher.publish(advice, now) if self.publisher else {}
+        if refused:
+            first = next(iter(refused.values()))
+            log.error("cannot annotate %s: %s", _some(list(refused)), first)
+        return Outcome(advice, ok=not refused and any(each.measured for each in advice))
+
+    def run_forever(self, interval: float, sleep: Callable[[float], None] = time.sleep) -> NoReturn:
+        failing = False
+        while True:
+            started = time.monotonic()
+            try:
+                self.run_once()
+            except NumafitError as error:
+                log.error("%s; caps run out unless this is mended", error)
+                failing = True
+            else:
+                if failing:
+                    log.info("measuring again")
+                failing = False
+            sleep(max(interval / 10, interval - (time.monotonic() - started)))
+
+    def _log_changes(self, advice: Sequence[Advice]) -> None:
+        """A line for each new cause, however many nodes share it."""
+        changes = defaultdict(list)
+        problems = {}
+        for each in advice:
+            name = each.node.name
+            for resource, cause in each.problems.items():
+                problems[name, resource] = cause
+                if self._problems.get((name, resource)) != cause:
+                    changes[resource, cause].append(name)
+            for resource in each.measured:
+                if (name, resource) in self._problems:
+                    changes[resource, ""].append(name)
+        self._problems = problems
+        for (resource, cause), names in changes.items():
+            if cause:
+                log.warning("no %s measurement for %s: %s", resource, _some(names), cause)
+            else:
+                log.info("%s is measured again on %s", resource, _some(names))
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
