@@ -63,7 +63,8 @@ class Queries:
         label = self.node_label
         joined = f"{series} * on(namespace, pod) group_left(node) {_POD_NODES}"
         if label != "node":
-            joined = f'label_replace({joined}, "{label}", "$1", "node", "(.+)")'
+            distinct = f"max by(node{more_labels}) ({joined})"
+            joined = f'label_replace({distinct}, "{label}", "$1", "node", "(.+)")'
         group = f"max by({label}{more_labels})"
         return f"({group} ({joined}) or {group} ({series}))"
 

@@ -1,0 +1,71 @@
+import pytest
+
+from extender.objects.cap_annotation import format_time
+from extender.objects.fields import Fields
+from extender.recommender.metrics_api import MetricsApiSource
+from extender.recommender.nodes import parse_node
+from extender.recommender.usage import Sample
+
+from .monitoring import GIB, Machine
+
+NOW = 2_000_000_000
+FRESH, OLD = {"timestamp": format_time(NOW - 20)}, {"timestamp": format_time(NOW - 600)}
+RUNNING = {"phase": "Running", "containerStatuses": [{"state": {"running": {}}}]}
+CRASHING = {"phase": "Running", "containerStatuses": [{"state": {"waiting": {}}}]}
+
+
+class Cluster:
+    """Nodes a and b, each with a pod of its own name."""
+
+    def __init__(self):
+        whole = {"usage": {"cpu": "3000000000n", "memory": f"{24 * 2**20}Ki"}, **FRESH}
+        halves = {"containers": [{"usage": {"cpu": "1000000u", "memory": "10Gi"}}] * 2, **FRESH}
+        names = [{"name": name, "namespace": "web"} for name in "ab"]
+        self.nodes = [{"metadata": {"name": name}, **whole} for name in "ab"]
+        self.pod_metrics = [{"metadata": name, **halves} for name in names]
+        self.pods = [
+            {"metadata": name, "spec": {"nodeName": name["name"]}, "status": RUNNING}
+            for name in names
+        ]
+
+    def list(self, path, params=None):
+        metrics = "/apis/metrics.k8s.io/v1beta1"
+        lists = {f"{metrics}/nodes": self.nodes, f"{metrics}/pods": self.pod_metrics}
+        return (lists | {"/api/v1/pods": self.pods})[path]
+
+    def read(self):
+        nodes = [parse_node(Fields(Machine(name, hugepages=GIB).node())) for name in "ab"]
+        return MetricsApiSource(self, max_age=180).read(nodes, NOW)
+
+
+def test_node_less_its_pods_with_no_hugepages_taken_off():
+    readings = Cluster().read()
+    assert readings["a", "cpu"] == Sample(1000, NOW)
+    assert readings["a", "memory"] == Sample(4 * GIB, NOW)
+
+
+@pytest.mark.parametrize("status", [CRASHING, {"phase": "Pending"}])
+def test_pod_that_runs_nothing_needs_no_metrics(status):
+    cluster = Cluster()
+    del cluster.pod_metrics[0]
+    cluster.pods[0]["status"] = status
+    assert cluster.read()["a", "memory"] == Sample(24 * GIB, NOW)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda cluster: cluster.nodes.pop(0), "the node is missing"),
+        (lambda cluster: cluster.nodes[0].update(usage={"cpu": "x"}), "the node is missing"),
+        (lambda cluster: cluster.nodes[0].update(OLD), "stale"),
+        (lambda cluster: cluster.pod_metrics.pop(0), "a running pod is missing"),
+        (lambda cluster: cluster.pod_metrics[0].update(containers=[]), "a running pod is missing"),
+        (lambda cluster: cluster.pod_metrics[0].update(OLD), "stale"),
+    ],
+)
+def test_incomplete_node_is_unknown_and_affects_no_other(spoil, cause):
+    cluster = Cluster()
+    spoil(cluster)
+    readings = cluster.read()
+    assert cause in readings["a", "memory"].cause
+    assert readings["b", "memory"] == Sample(4 * GIB, NOW)
