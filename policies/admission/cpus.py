@@ -174,11 +174,10 @@ def _reserved_siblings(
     cores = sum(capacity) // ONE_CPU // threads
     withheld = [(a - b) // ONE_CPU for a, b in zip(capacity, allocatable, strict=True)]
     if cores and not cores % count:
-        per_zone = cores // count
-        for zone_of in (lambda core: core // per_zone, lambda core: core % count):
+        for run in (cores // count, 1):
             by_zone: list[list[int]] = [[] for _ in capacity]
             for cpu in reserved:
-                by_zone[zone_of(cpu % cores)].append(cpu % cores)
+                by_zone[cpu % cores // run % count].append(cpu % cores)
             if [len(each) for each in by_zone] == withheld:
                 return tuple((len(set(each)) * threads - len(each)) * ONE_CPU for each in by_zone)
     return (0,) * count

@@ -1,6 +1,6 @@
 """Works out a kubelet's settings from its NRT and from what the operator declares."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from policies.resources import CPU, MEMORY
 from policies.topology import KubeletSettings, Layout, Policy, Scope
@@ -37,7 +37,7 @@ def resolve_settings(
         shown = resource in layout.row and any(layout.allocatable[layout.row[resource]])
         return shown and said is not False
 
-    decided = {
+    decided: dict[str, Any] = {
         "policy": policy or declared.policy or Policy.NONE,
         "scope": scope or declared.scope or Scope.CONTAINER,
         "static_cpu": managed(CPU, declared.static_cpu),

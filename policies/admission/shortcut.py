@@ -5,16 +5,13 @@ zone could matter.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 
-from policies.admission import cpus
-from policies.admission.requests import Needs, PodRequests, Request, requests_of
+from policies.admission.requests import requests_of
 from policies.admission.scope import admit_requests
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.refusal import Code, Refusal
-from policies.resources import ONE_CPU
-from policies.topology import KubeletSettings, Layout, Policy, Scope, Zones
+from policies.topology import KubeletSettings, Layout, Zones
 
 
 class Admitter:
