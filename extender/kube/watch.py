@@ -22,6 +22,7 @@ from extender.objects.fields import Json
 log = logging.getLogger(__name__)
 
 _LONGEST_RETRY_AFTER = 30.0
+_SHORTEST_REAL_STREAM = 0.5
 
 
 class Sink(Protocol):
@@ -157,8 +158,9 @@ class Follower:
 
     def _objects(self, pages: Iterable[Json]) -> Iterator[Json]:
         self._between_objects()
+        version = ""
         for page in pages:
-            self._version = page["metadata"]["resourceVersion"]
+            version = page["metadata"]["resourceVersion"]
             for obj in page["items"]:
                 if not (self._rejected and _identity(obj) in self._rejected):
                     self._in_hand = obj
@@ -166,7 +168,7 @@ class Follower:
                     self._in_hand = None
                     self._between_objects()
         # Only now: a list that keeps failing half way must not look fresh.
-        self.heard_at = time.monotonic()
+        self._version, self.heard_at = version, time.monotonic()
 
     def _watch(self) -> bool:
         """One stream. False if it ended at once, as it does while the server is going down."""
@@ -181,7 +183,7 @@ class Follower:
             self._version = obj.get("metadata", {}).get("resourceVersion") or self._version
             self._heard()
         self._between_objects()
-        if time.monotonic() - started < seconds / 2:
+        if time.monotonic() - started < _SHORTEST_REAL_STREAM:
             return False
         self._heard()
         return True
