@@ -136,7 +136,7 @@ class Allocation:
             for zone, amount in enumerate(taken):
                 if amount:
                     threads[zone] = cpus.reusable_after(
-                        threads.get(zone, (0, 0)), pool[zone], amount, core, is_init=request.is_init
+                        threads.get(zone, (0, 0)), pool[zone], amount, core, request.is_init
                     )
                     reusable[zone] = sum(threads[zone])
             self._reusable[row] = reusable

@@ -119,7 +119,7 @@ class _Picker:
 
 
 def reusable_after(
-    reusable: tuple[int, int], pool: int, taken: int, core: int, *, is_init: bool
+    reusable: tuple[int, int], pool: int, taken: int, core: int, is_init: bool
 ) -> tuple[int, int]:
     """A zone's reusable CPUs, as (on its part-used core, on whole cores), after a container.
 
