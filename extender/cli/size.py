@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 
 from extender.cli.options import add_output, notice
 from extender.config.loader import load_config
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         required=True,
         metavar="PATH",
-        help="a file, a folder or - holding pods or workloads, and their RuntimeClasses; repeatable",
+        help="a file, a folder or - with pods, workloads and RuntimeClasses; repeatable",
     )
     parser.add_argument("--config", metavar="FILE", help="also show this file's probeOverhead")
     add_output(parser)
@@ -42,7 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
         # Not orjson, because a sum of quantities can pass 64 bits.
         print(json.dumps([each.as_json() for each in sizes], indent=2), flush=True)
     elif sizes:
-        print("\n\n".join(map(render, sizes)), flush=True)
+        text = "\n\n".join(map(render, sizes))
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     for error in errors:
         notice(f"numafit size: {error}")
     if not sizes and not errors:

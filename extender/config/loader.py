@@ -1,6 +1,7 @@
 """Reads the configuration file."""
 
 import logging
+import re
 
 from extender.config.kubelet import parse_kubelet
 from extender.config.model import Config, ImageLocality, Mode, NodePool
@@ -17,6 +18,9 @@ _KEYS = ("nodePools", "mode", "scoring", "shortlist", "probeOverhead", "exporter
 _POOL_KEYS = ("name", "selector", "threadsPerCore", "zonesPerSocket", "mode", "kubelet")
 _SCORING_KEYS = ("strategy", "weights", "imageLocality")
 _IMAGE_KEYS = ("weight", "ignoredHandlers")
+_LABEL_WORD = r"[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?"
+_LABEL_KEY = re.compile(rf"({_LABEL_WORD}/)?{_LABEL_WORD}", re.ASCII)
+_LABEL_VALUE = re.compile(rf"({_LABEL_WORD})?", re.ASCII)
 MAX_POOLS = 10_000
 MAX_WEIGHT = 10_000
 _DEFAULT = Config()
@@ -24,7 +28,7 @@ _DEFAULT = Config()
 
 def load_config(path: str | None) -> Config:
     """The defaults, if there is no file or it is empty."""
-    documents = [] if path is None else list(read_values(path))
+    documents = [] if path is None else list(read_values(path, as_kubectl=False))
     if not documents:
         return _DEFAULT
     if len(documents) > 1:
@@ -78,10 +82,18 @@ def _pools(config: Fields) -> tuple[NodePool, ...]:
 
 def _selector(pool: Fields) -> dict[str, str]:
     try:
-        return pool.scalars("selector")
+        labels = pool.scalars("selector")
     except FieldError as error:
         fix = "write the node labels directly, as in selector: {pool: gpu}"
         raise FieldError(error.path, f"{error.problem}; {fix}") from error
+    for key, value in labels.items():
+        if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)):
+            raise pool.child("selector").error(
+                key,
+                f"no node can have the label {key!r}: {value!r}; write one exact label, "
+                "of letters and digits with -, _ or . between them",
+            )
+    return labels
 
 
 def _weights(scoring: Fields) -> Amounts:

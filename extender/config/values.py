@@ -4,10 +4,11 @@ import difflib
 import re
 import reprlib
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
+from extender.errors import FieldError
 from extender.objects.fields import Fields
 
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(\.0*)?")
 _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
@@ -30,16 +31,13 @@ def only_keys(section: Fields, valid: Collection[str]) -> None:
 
 
 def whole_number(section: Fields, key: str, low: int, high: int, default: int) -> int:
-    """Quotes and a trailing `.0` are fine, since templating tools add both."""
     if key not in section:
         return default
-    value = section.raw[key]
-    number = _WHOLE_NUMBER.fullmatch(str(value).strip())
-    if number is None or not low <= int(number[1]) <= high:
-        raise section.error(
-            key, f"got {reprlib.repr(value)}; write a whole number from {low} to {high}"
-        )
-    return int(number[1])
+    with suppress(FieldError):
+        if low <= (number := section.integer(key)) <= high:
+            return number
+    got = reprlib.repr(section.raw[key])
+    raise section.error(key, f"got {got}; write a whole number from {low} to {high}")
 
 
 def seconds(section: Fields, key: str, low: int, high: int, default: float) -> float:

@@ -84,11 +84,19 @@ def read_objects(paths: Iterable[str], on_error: OnError = None) -> Iterator[Doc
                         yield from _objects(section, value, (), {}, on_error)
 
 
-def read_values(file: str, on_error: OnError = None) -> Iterator[tuple[Section, object]]:
+def read_values(
+    file: str, on_error: OnError = None, *, as_kubectl: bool = True
+) -> Iterator[tuple[Section, object]]:
     """The documents of one file that are not empty."""
-    for section in split_sections(display_name(file), read_text(file)):
+    for section in split_sections(display_name(file), read_text(file), as_kubectl=as_kubectl):
         with reporting(on_error):
             yield from section.decode()
+
+
+def _is_list(value: dict[str, object]) -> bool:
+    return isinstance(value.get("items"), list) or (
+        "items" in value and str(value.get("kind")).endswith("List")
+    )
 
 
 def _objects(
@@ -103,11 +111,12 @@ def _objects(
         with reporting(on_error):
             raise InputError(f"{section.place(path)}: expected an object, got {got}; {fix}")
         return
-    elif "items" in value and str(kind := value.get("kind") or "List").endswith("List"):
+    elif _is_list(value):
         items, path = value["items"] or [], (*path, "items")
+        kind = str(value.get("kind"))
         # The API server leaves these out of the items of a typed list, such as a PodList.
-        typed = {"kind": str(kind).removesuffix("List"), "apiVersion": value.get("apiVersion")}
-        implied = typed if typed["kind"] else {}
+        if kind.endswith("List") and kind != "List":
+            implied = {"kind": kind.removesuffix("List"), "apiVersion": value.get("apiVersion")}
     else:
         yield Document(Fields(implied | value if implied else value), section, path)
         return

@@ -4,7 +4,7 @@ import gc
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import orjson
@@ -30,6 +30,7 @@ class Section:
     file: str
     first_line: int
     text: str
+    as_kubectl: bool
 
     def place(self, path: FieldPath) -> str:
         """`file:line` of the field, or of the nearest thing around it that was written out."""
@@ -82,7 +83,7 @@ class Section:
             raise mistake if error.__cause__ else error from None
 
     def _yaml(self) -> list[tuple["Section", object]]:
-        return [(self, value) for value in load_yaml(self.text)]
+        return [(self, value) for value in load_yaml(self.text, as_kubectl=self.as_kubectl)]
 
     def _json_stream(self) -> Iterator[tuple["Section", object]]:
         repeated = False
@@ -100,7 +101,9 @@ class Section:
         while found := _NOT_SPACE.search(self.text, end):
             line += self.text.count("\n", end, found.start())
             value, end = decoder.raw_decode(self.text, found.start())
-            section = Section(self.file, self.first_line + line, self.text[found.start() : end])
+            section = replace(
+                self, first_line=self.first_line + line, text=self.text[found.start() : end]
+            )
             if repeated:
                 try:
                     section._yaml()  # which knows the key's line
@@ -110,11 +113,11 @@ class Section:
             line += section.text.count("\n")
 
 
-def split_sections(file: str, text: str) -> Iterator[Section]:
+def split_sections(file: str, text: str, *, as_kubectl: bool) -> Iterator[Section]:
     """Cuts at lines of `---` before any parsing, as kubectl does."""
     text, start, line = "\n" + text, 0, 0
     for separator in _SEPARATOR.finditer(text):
-        yield Section(file, line, text[start : separator.start() + 1])
+        yield Section(file, line, text[start : separator.start() + 1], as_kubectl)
         line += text.count("\n", start, separator.end())
         start = separator.end()
-    yield Section(file, line, text[start:])
+    yield Section(file, line, text[start:], as_kubectl)

@@ -5,7 +5,7 @@ import re
 TEMPLATE_FIX = (
     "this is an unrendered template; render it first (helm template, envsubst) and give the output"
 )
-_TEMPLATE = re.compile(r"\{\{|\{%|\$\{|\$\(|<%")
+_TEMPLATE = re.compile(r"\{\{|\{%|\$\{|<%")
 _FIXES = (
     (re.compile(r"^(<{7}|={7}|>{7})"), "this is a merge conflict marker; resolve the conflict"),
     (re.compile(r"^[ -]*\t"), "a tab cannot indent YAML; use spaces"),

@@ -24,14 +24,18 @@ _MERGE = "<<"
 Event = Any  # the stubs leave events untyped
 
 
-def load_yaml(text: str) -> list[object]:
-    """The documents in `text`. Raises TextError."""
+def load_yaml(text: str, *, as_kubectl: bool) -> list[object]:
+    """The documents in `text`. Raises TextError.
+
+    In YAML a mapping's own keys beat those that `<<` merges in. To kubectl, the later one wins.
+    """
     try:
-        return list(_Builder(text).documents())
+        return list(_Builder(text, as_kubectl).documents())
     except yaml.MarkedYAMLError as error:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
         problem = f"not valid YAML: {error.problem}; check the indentation, quotes and brackets"
-        raise diagnose(text, [*marks, marks[0] - 1], problem) from error
+        opening = text.count("\n", 0, len(text) - len(text.lstrip()))
+        raise diagnose(text, [*marks, marks[0] - 1, opening], problem) from error
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0))
         problem = f"has the control character U+{error.character:04X}; remove it"
@@ -39,8 +43,9 @@ def load_yaml(text: str) -> list[object]:
 
 
 class _Builder:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, as_kubectl: bool) -> None:
         self._text = text
+        self._as_kubectl = as_kubectl
         self._next: Any = _Loader(text).get_event
         self._anchors: dict[str, tuple[object, int, int]] = {}  # value, size and height
         self._written = 0
@@ -91,7 +96,10 @@ class _Builder:
             if key in mapping:
                 raise duplicate_key(event.start_mark.line, key)
             if key == _MERGE:
-                merged |= self._merged(event, value)
+                incoming = self._merged(event, value)
+                merged |= incoming
+                if self._as_kubectl:
+                    mapping |= {name: incoming[name] for name in mapping.keys() & incoming}
                 continue
             if flow and value is None and key[:1].isdigit() and mapping:
                 _refuse_decimal_comma(event, mapping, key)

@@ -1,6 +1,7 @@
 """Typed access to decoded JSON or YAML, with errors that name the field."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from policies.quantity import QuantityError, parse_quantity, to_amount
 
 Json = dict[str, Any]
 Choice = TypeVar("Choice", bound=StrEnum)
+_WHOLE = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
 
 # YAML 1.1's booleans.
 SWITCH_WORDS = {
@@ -117,9 +119,12 @@ class Fields:
         value = self.raw.get(key)
         if value is None:
             return default
-        if isinstance(value, bool) or not isinstance(value, int):
-            raise self._wrong_type(key, "a whole number")
-        return int(value)
+        if isinstance(value, int) and not isinstance(value, bool):
+            return int(value)
+        # Templating tools add quotes, and generators a point.
+        if isinstance(value, str | float) and (whole := _WHOLE.fullmatch(str(value).strip())):
+            return int(whole[1])
+        raise self._wrong_type(key, "a whole number")
 
     def flag(self, key: str, *, default: bool = False) -> bool:
         value = self.raw.get(key)
@@ -157,6 +162,8 @@ class Fields:
         return quantity
 
     def quantities(self, key: str) -> dict[str, Fraction]:
+        if self.raw.get(key) is None:
+            return {}
         child = self.child(key)
         return {str(name): child.quantity(name) for name in child.raw}
 

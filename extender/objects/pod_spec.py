@@ -5,17 +5,16 @@ from functools import lru_cache
 
 import orjson
 
-from extender.errors import FieldError
 from extender.objects.fields import Fields, Json
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, Granted, PodSpec, Qos, Requirements, Role
 
 MAX_CONTAINERS = 256  # in each of `containers` and `initContainers`
 _DEFAULT_PROBE_PERIOD = 10
-_INFEASIBLE = {"type": "PodResizePending", "reason": "Infeasible"}
 # Together these hold the cache's keys to 32 MiB; real ones take about a tenth of that.
 _CACHED_SHAPES = 4096
 _LONGEST_CACHED_SHAPE = 8192
+_demands: dict[str, Demand] = {}
 
 
 def parse_pod_spec(pod: Fields) -> PodSpec:
@@ -40,63 +39,41 @@ def parse_pod_spec(pod: Fields) -> PodSpec:
 
 def demand_of(pod: Fields) -> Demand:
     """`pod_demand(parse_pod_spec(pod))`, worked out once for all the replicas of a shape."""
+    shape = _shape(pod.raw)
+    demand = _demands.get(shape)
+    if demand is None:
+        demand = _shared(pod_demand(parse_pod_spec(pod)))
+        if 0 < len(shape) <= _LONGEST_CACHED_SHAPE:
+            if len(_demands) >= _CACHED_SHAPES:
+                _demands.clear()  # unlike an eviction order, this needs no lock
+            _demands[shape] = demand
+    return demand
+
+
+def _shape(pod: Json) -> str:
+    """Every field that `parse_pod_spec` reads, as text; empty for an odd or malformed pod."""
     try:
-        shape = orjson.dumps(_shape(pod.raw), option=orjson.OPT_PASSTHROUGH_SUBCLASS)
-        if len(shape) <= _LONGEST_CACHED_SHAPE:
-            return _demand_of_shape(shape.decode())  # orjson's bytes keep their spare room
-    except (AttributeError, TypeError, FieldError):
-        pass  # odd or malformed: the long way round deals with it, and names the field
-    return pod_demand(parse_pod_spec(pod))
+        spec, status = pod["spec"], pod.get("status", {})
+        fields = (
+            _pick(spec.get("initContainers"), "restartPolicy"),
+            _pick(spec.get("containers"), "restartPolicy"),
+            spec.get("resources"),
+            spec.get("overhead"),
+            _pick(status.get("initContainerStatuses"), "allocatedResources"),
+            _pick(status.get("containerStatuses"), "allocatedResources"),
+            status.get("qosClass"),
+            _is_infeasible(status.get("conditions")),
+        )
+        # Decoded, because orjson's bytes keep their spare room.
+        return orjson.dumps(fields, option=orjson.OPT_PASSTHROUGH_SUBCLASS).decode()
+    except (AttributeError, KeyError, TypeError):
+        return ""
 
 
-def _shape(pod: Json) -> Json:
-    """A pod cut down to the fields that `parse_pod_spec` reads."""
-    spec, status = pod.get("spec", {}), pod.get("status", {})
-    return {
-        "spec": {
-            "initContainers": _containers(spec.get("initContainers")),
-            "containers": _containers(spec.get("containers")),
-            "resources": spec.get("resources"),
-            "overhead": spec.get("overhead"),
-        },
-        "status": {
-            "initContainerStatuses": _statuses(status.get("initContainerStatuses")),
-            "containerStatuses": _statuses(status.get("containerStatuses")),
-            "qosClass": status.get("qosClass"),
-            "conditions": [_INFEASIBLE] if _is_infeasible(status.get("conditions")) else None,
-        },
-    }
-
-
-def _containers(containers: object) -> object:
-    if not isinstance(containers, list):
-        return containers
-    return [
-        {
-            "name": each.get("name"),
-            "restartPolicy": each.get("restartPolicy"),
-            "resources": each.get("resources"),
-        }
-        for each in containers
-    ]
-
-
-def _statuses(statuses: object) -> object:
-    if not isinstance(statuses, list):
-        return statuses
-    return [
-        {
-            "name": each.get("name"),
-            "resources": each.get("resources"),
-            "allocatedResources": each.get("allocatedResources"),
-        }
-        for each in statuses
-    ]
-
-
-@lru_cache(maxsize=_CACHED_SHAPES)
-def _demand_of_shape(shape: str) -> Demand:
-    return _shared(pod_demand(parse_pod_spec(Fields(orjson.loads(shape)))))
+def _pick(entries: object, key: str) -> object:
+    if not isinstance(entries, list):
+        return entries
+    return [(each.get("name"), each.get("resources"), each.get(key)) for each in entries]
 
 
 @lru_cache(maxsize=_CACHED_SHAPES)
@@ -107,8 +84,8 @@ def _shared(demand: Demand) -> Demand:
 
 def _is_infeasible(conditions: object) -> bool:
     for each in conditions if isinstance(conditions, list) else ():
-        if isinstance(each, dict) and each.get("type") == _INFEASIBLE["type"]:
-            return each.get("reason") == _INFEASIBLE["reason"]
+        if isinstance(each, dict) and each.get("type") == "PodResizePending":
+            return each.get("reason") == "Infeasible"
     return False
 
 

@@ -63,7 +63,7 @@ def _node(size: Size) -> list[str]:
     if not size.requests:
         return []
     totals = {name: each.amount for name, each in size.requests.items()}
-    lines = [f"A node for one pod needs this much allocatable and free: {_listed(totals)}."]
+    lines = [f"One pod needs a node with {_listed(totals)} allocatable and free."]
     if (replicas := size.workload.replicas) > 1:
         together = {name: amount * replicas for name, amount in totals.items()}
         lines.append(f"All {replicas} replicas together need {_listed(together)}.")

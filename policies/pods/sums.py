@@ -25,7 +25,8 @@ class Request(NamedTuple):
 
     @property
     def total(self) -> Fraction:
-        return (self.peak.total if self.pod_level is None else self.pod_level) + self.overhead
+        own = self.peak.total if self.pod_level is None else self.pod_level
+        return own + self.overhead if self.overhead else own
 
 
 def peaks(
@@ -37,7 +38,9 @@ def peaks(
     for container in containers:
         for resource, amount in amounts(container).items():
             total, others = lasting.get(resource, (_ZERO, ()))
-            now = Peak(total + amount, (*others, container) if amount else others)
+            now = Peak(
+                total + amount if others else amount, (*others, container) if amount else others
+            )
             if container.role is not Role.INIT:
                 lasting[resource] = now
             if resource not in highest or now.total >= highest[resource].total:
