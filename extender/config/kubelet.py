@@ -87,15 +87,14 @@ def _option(options: Fields, key: str) -> bool:
 
 
 def _cpu_set(kubelet: Fields, key: str) -> frozenset[int]:
-    value = kubelet.raw.get(key)
-    text = "" if value is None else str(value).replace(" ", "")
+    text = kubelet.scalar(key).replace(" ", "")
     cpus: set[int] = set()
     for part in set(text.split(",")) if text else ():
         ends = _CPU_RANGE.fullmatch(part)
         span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else None
         if not span:
             raise kubelet.error(
-                key, f'got {reprlib.repr(value)}; write CPU ids and ranges, such as "0-1,32-33"'
+                key, f'got {reprlib.repr(text)}; write CPU ids and ranges, such as "0-1,32-33"'
             )
         cpus.update(span)
     return frozenset(cpus)

@@ -44,7 +44,7 @@ def seconds(section: Fields, key: str, low: int, high: int, default: float) -> f
     """A duration as Go writes it, such as `90s` or `1m30s`."""
     if key not in section:
         return default
-    text = str(section.raw[key]).strip()
+    text = section.scalar(key).strip()
     total = sum(float(count) * _SECONDS[unit] for count, unit in _DURATION_PART.findall(text))
     if _DURATION_PART.sub("", text) or not low <= total <= high:
         raise section.error(

@@ -9,7 +9,7 @@ from extender.errors import FieldError, FieldPath, InputError
 from extender.files.sections import Section, split_sections
 from extender.files.syntax import TEMPLATE_FIX, is_template
 from extender.files.text import display_name, files_at, read_text
-from extender.objects.fields import Fields
+from extender.objects.fields import Fields, Json
 
 # Takes an error and lets the reading go on. Without one, the first error is raised.
 OnError = Callable[[InputError], None] | None
@@ -93,33 +93,31 @@ def read_values(
             yield from section.decode()
 
 
-def _is_list(value: dict[str, object]) -> bool:
-    return isinstance(value.get("items"), list) or (
-        "items" in value and str(value.get("kind")).endswith("List")
-    )
-
-
 def _objects(
-    section: Section, value: object, path: FieldPath, implied: dict[str, object], on_error: OnError
+    section: Section, value: object, path: FieldPath, implied: Json, on_error: OnError
 ) -> Iterator[Document]:
-    items: object
     if isinstance(value, list) and not path:
         items = value
-    elif not isinstance(value, dict):
+    elif isinstance(value, dict):
+        document = Document(Fields(implied | value if implied else value), section, path)
+        kind = document.kind
+        if not (
+            isinstance(value.get("items"), list) or (kind.endswith("List") and "items" in value)
+        ):
+            yield document
+            return
+        items, path = [], (*path, "items")
+        with reporting(on_error), document.located():
+            items = document.fields.items("items")
+        # The API server leaves these out of the items of a typed list, such as a PodList.
+        if kind.endswith("List") and kind != "List":
+            implied = {"kind": kind.removesuffix("List"), "apiVersion": value.get("apiVersion")}
+    else:
         got = reprlib.repr(value)
         fix = TEMPLATE_FIX if is_template(got) else "give what kubectl get -o yaml prints"
         with reporting(on_error):
             raise InputError(f"{section.place(path)}: expected an object, got {got}; {fix}")
         return
-    elif _is_list(value):
-        items, path = value["items"] or [], (*path, "items")
-        kind = str(value.get("kind"))
-        # The API server leaves these out of the items of a typed list, such as a PodList.
-        if kind.endswith("List") and kind != "List":
-            implied = {"kind": kind.removesuffix("List"), "apiVersion": value.get("apiVersion")}
-    else:
-        yield Document(Fields(implied | value if implied else value), section, path)
-        return
-    for index, item in enumerate(items if isinstance(items, list) else [items]):
+    for index, item in enumerate(items):
         if item is not None:
             yield from _objects(section, item, (*path, index), implied, on_error)

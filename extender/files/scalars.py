@@ -15,6 +15,7 @@ _INTEGER = re.compile(
 )
 _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 128
+_INT64_MAX = 2**63 - 1
 
 
 @lru_cache(maxsize=8192)
@@ -28,6 +29,8 @@ def plain_scalar(text: str) -> object:
     digits = text.replace("_", "")
     if integer := _INTEGER.fullmatch(digits):
         value = int(digits, 8 if integer["octal"] else 0)
+        if abs(value) > _INT64_MAX:
+            return text  # still an exact quantity, and unlike such an int it can go into JSON
         return value if str(value) == text else Numeral.spelled(value, text)
     if _DECIMAL.fullmatch(digits):
         # A float only where it prints as it was written, so that quantities stay exact.

@@ -20,6 +20,7 @@ MAX_HAND_WRITTEN_JSON = 2**20
 
 _SEPARATOR = re.compile(r"\n(?:%[A-Z].*\n){0,8}---(?=\s|\Z)")
 _OPENS_AS_JSON = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -51,7 +52,7 @@ class Section:
         try:
             return [each for each in self._decode() if each[1] is not None]
         except TextError as error:
-            line = self.first_line + error.line
+            line = max(self.first_line + error.line, 1)
             raise InputError(f"{self.file}:{line}: {error.problem}") from error
         finally:
             if collecting:
@@ -73,8 +74,8 @@ class Section:
             if not self.text[error.pos :].strip():
                 problem = "the JSON ends too early; the file may have been cut short"
             mistake = diagnose(self.text, [error.lineno - 1], problem)
-        except (RecursionError, ValueError):
-            mistake = TextError(0, "the JSON is nested too deeply, or has a huge number")
+        except RecursionError:
+            raise TextError(0, "the JSON is nested too deeply") from None
         if not hand_written:
             raise mistake
         try:
@@ -95,7 +96,10 @@ class Section:
             return result
 
         decoder = json.JSONDecoder(
-            object_pairs_hook=mapping, parse_float=plain_scalar, parse_constant=str
+            object_pairs_hook=mapping,
+            parse_float=plain_scalar,
+            parse_int=plain_scalar,
+            parse_constant=str,
         )
         end, line = 0, 0
         while found := _NOT_SPACE.search(self.text, end):
@@ -104,6 +108,8 @@ class Section:
             section = replace(
                 self, first_line=self.first_line + line, text=self.text[found.start() : end]
             )
+            if _SURROGATE.search(section.text) and not _is_unicode(value):
+                raise TextError(line, "a \\u escape here is half of a surrogate pair; remove it")
             if repeated:
                 try:
                     section._yaml()  # which knows the key's line
@@ -113,8 +119,17 @@ class Section:
             line += section.text.count("\n")
 
 
+def _is_unicode(value: object) -> bool:
+    try:
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
 def split_sections(file: str, text: str, *, as_kubectl: bool) -> Iterator[Section]:
     """Cuts at lines of `---` before any parsing, as kubectl does."""
+    # The added newline lets the first line match too, and makes the line count start from 1.
     text, start, line = "\n" + text, 0, 0
     for separator in _SEPARATOR.finditer(text):
         yield Section(file, line, text[start : separator.start() + 1], as_kubectl)

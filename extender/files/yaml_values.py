@@ -21,6 +21,7 @@ MAX_ALIASED_PER_VALUE = 100
 _Loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _MERGE = "<<"
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 Event = Any  # the stubs leave events untyped
 
 
@@ -33,6 +34,8 @@ def load_yaml(text: str, *, as_kubectl: bool) -> list[object]:
         return list(_Builder(text, as_kubectl).documents())
     except yaml.MarkedYAMLError as error:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+        if "nesting depth" in str(error.problem):  # a newer libyaml may see it before we do
+            raise TextError(marks[0], _TOO_DEEP) from error
         problem = f"not valid YAML: {error.problem}; check the indentation, quotes and brackets"
         opening = text.count("\n", 0, len(text) - len(text.lstrip()))
         raise diagnose(text, [*marks, marks[0] - 1, opening], problem) from error
@@ -140,7 +143,7 @@ class _Builder:
 
     def _reach(self, event: Event, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise TextError(event.start_mark.line, f"is nested more than {MAX_DEPTH} levels deep")
+            raise TextError(event.start_mark.line, _TOO_DEEP)
         self._deepest = max(self._deepest, depth)
 
 

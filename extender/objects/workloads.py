@@ -57,7 +57,7 @@ def read_workloads(
 def _pod_path(document: Document) -> tuple[str, ...] | None:
     raw, kind = document.fields.raw, document.kind
     # A custom resource may share a built-in kind's name, but its API group has a dot.
-    custom = "." in str(raw.get("apiVersion", ""))
+    custom = "." in document.fields.scalar("apiVersion")
     if kind in _POD_PATHS and not custom:
         return _POD_PATHS[kind]
     for path in (_TEMPLATE, _POD_PATHS["CronJob"], ()):
