@@ -1,0 +1,12 @@
+import pytest
+
+from benchmarks.reservation import gke_reservation, simulate
+
+
+def test_gke_formula():
+    assert gke_reservation(64) == pytest.approx(5.48)
+
+
+def test_defaults_meet_the_targets_and_a_peak_that_never_fades_does_not():
+    assert simulate(seed=7, nodes=10, days=3).misses() == []
+    assert simulate(seed=7, nodes=3, days=3, half_life=1e9).misses() != []
