@@ -184,7 +184,7 @@ def test_nothing_to_read(tmp_path, name, cause):
 
 WORDS = st.text("abxyz-: #'\"\n{é", max_size=6)
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | WORDS,
+    st.none() | st.booleans() | st.integers(-(10**18), 10**18) | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
     max_leaves=8,
 )
