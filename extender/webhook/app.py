@@ -1,0 +1,63 @@
+"""The webhook's routes."""
+
+import logging
+from http import HTTPStatus
+
+import orjson
+from flask import Flask, Response, request
+from prometheus_client import CONTENT_TYPE_LATEST
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+
+from extender.errors import FieldError
+from extender.webhook.metrics import Metrics
+from extender.webhook.review import Reviewer
+
+log = logging.getLogger(__name__)
+
+# The API server takes objects of up to 3 MiB, and an update carries two.
+BODY_LIMIT = 8 << 20
+
+
+def create_app(reviewer: Reviewer, metrics: Metrics) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    # One more, because a chunked body is cut off at this size without an error.
+    app.config["MAX_CONTENT_LENGTH"] = BODY_LIMIT + 1
+
+    @app.post("/validate")
+    def validate() -> Response:
+        try:
+            reply, outcome = reviewer.answer(_read_body())
+        except FieldError as error:
+            raise BadRequest(f"malformed AdmissionReview: {error}") from error
+        metrics.count_review(outcome)
+        return Response(orjson.dumps(reply), mimetype="application/json")
+
+    @app.get("/healthz")
+    @app.get("/readyz")
+    def healthy() -> Response:
+        return Response("ok\n", mimetype="text/plain")
+
+    @app.get("/metrics")
+    def scrape() -> Response:
+        return Response(metrics.exposition(), content_type=CONTENT_TYPE_LATEST)
+
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> Response:
+        if error.code in (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE):
+            metrics.count_bad_request()
+            log.warning("%s", error.description, extra={"client": request.remote_addr})
+        # The API server shows the message of a Status to the user.
+        status = {"apiVersion": "v1", "kind": "Status", "status": "Failure"}
+        body = orjson.dumps(status | {"code": error.code, "message": error.description})
+        return Response(body, error.code, error.get_headers(), content_type="application/json")
+
+    return app
+
+
+def _read_body() -> object:
+    if (request.content_length or 0) > BODY_LIMIT or len(request.get_data()) > BODY_LIMIT:
+        raise RequestEntityTooLarge(f"the body is over the limit of {BODY_LIMIT >> 20} MiB")
+    try:
+        return orjson.loads(request.get_data())
+    except orjson.JSONDecodeError as error:
+        raise BadRequest(f"the body is not valid JSON: {error}") from error
