@@ -1,10 +1,12 @@
 import pytest
 
+from extender.kube.client import connect
 from extender.objects.cap_annotation import format_time
 from extender.objects.fields import Fields
 from extender.recommender.metrics_api import MetricsApiSource
 from extender.recommender.nodes import parse_node
 from extender.recommender.usage import Sample
+from tests.lab import make_pod, object_path
 
 from .monitoring import GIB, Machine
 
@@ -69,3 +71,17 @@ def test_incomplete_node_is_unknown_and_affects_no_other(spoil, cause):
     readings = cluster.read()
     assert cause in readings["a", "memory"].cause
     assert readings["b", "memory"] == Sample(4 * GIB, NOW)
+
+
+def test_real_api_server_leaves_out_unplaced_and_finished_pods(control):
+    for name, phase in (("a", "Running"), ("b", "Succeeded")):
+        pod = make_pod(name, {}, nodeName=name)
+        control.create(pod)
+        control.api.patch(f"{object_path(pod)}/status", {"status": RUNNING | {"phase": phase}})
+    control.create(make_pod("unplaced", {}))
+    cluster, client = Cluster(), connect(str(control.kubeconfig))
+    metrics = cluster.list
+    cluster.list = lambda path, *rest: (metrics if "metrics" in path else client.list)(path, *rest)
+    readings = cluster.read()
+    assert "a running pod is missing" in readings["a", "memory"].cause
+    assert readings["b", "memory"] == Sample(24 * GIB, NOW)
