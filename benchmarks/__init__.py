@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy. `python -m benchmarks --help` lists them."""

@@ -1,0 +1,59 @@
+"""Runs the speed and memory benchmarks. Tables go to standard output, as Markdown."""
+
+import argparse
+import os
+import platform
+import sys
+
+from benchmarks import latency, load, memory, scaling, throughput
+from benchmarks.rig import ROOT, Options
+from extender.cli.options import notice
+from tests.lab import LabError
+
+BENCHMARKS = {
+    "latency": latency,
+    "memory": memory,
+    "scaling": scaling,
+    "load": load,
+    "throughput": throughput,
+}
+
+
+def main() -> int:
+    summaries = (f"  {name:<12}{each.__doc__.splitlines()[0]}" for name, each in BENCHMARKS.items())
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="benchmarks:\n" + "\n".join(summaries),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
+    parser.add_argument("--quick", action="store_true", help="short runs on small clusters")
+    parser.add_argument(
+        "--nodes", type=int, action="append", default=[], metavar="N", help="size; repeatable"
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark is called {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
+    if any(nodes < 10 for nodes in arguments.nodes):
+        parser.error("--nodes must be 10 or more")
+    reports = ROOT / "build/benchmarks"
+    # Only a standard run replaces the published plots.
+    images = reports if arguments.quick or arguments.nodes else ROOT / "docs/images"
+    options = Options(arguments.quick, arguments.seed, arguments.nodes, reports, images)
+    machine = f"{os.cpu_count()} cores, {platform.system()} on {platform.machine()}"
+    print(f"{machine}, Python {platform.python_version()}, seed {options.seed}.\n")
+    try:
+        for name in arguments.names or BENCHMARKS:
+            BENCHMARKS[name].run(options)
+    except LabError as error:
+        notice("\n".join([str(error), *getattr(error, "__notes__", [])]))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,55 @@
+"""Markdown tables on standard output, and plots."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from extender.cli.options import notice
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [header, ["---"] * len(header), *rows]
+    print(f"## {title}\n")
+    for line in lines:
+        cells = (f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in line)
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}{TIMES}"
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.2f} ms"
+
+
+def against(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else 'MISSED'}"
+
+
+@contextmanager
+def plot(file: Path, title: str) -> Iterator[Axes]:
+    figure = Figure(figsize=(8, 4), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    axes.set_title(title)
+    axes.spines[["top", "right"]].set_visible(False)
+    yield axes
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(file)
+    notice(f"wrote {file}")
+
+
+def draw_bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Sequence[float]]) -> None:
+    thickness = 0.8 / len(series)
+    for index, (label, values) in enumerate(series.items()):
+        places = [group - 0.4 + (index + 0.5) * thickness for group in range(len(groups))]
+        axes.bar_label(axes.barh(places, values, thickness, label=label), fmt="%.1f", padding=2)
+    axes.set_yticks(range(len(groups)), groups)
+    axes.invert_yaxis()

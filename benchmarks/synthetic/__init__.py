@@ -1,0 +1,1 @@
+"""A seeded, made-up cluster, and a light API server for it."""

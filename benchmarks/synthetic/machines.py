@@ -1,0 +1,129 @@
+"""Nodes of 2 to 8 zones, no two alike, whose NRTs and fingerprints agree with their pods."""
+
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from benchmarks.synthetic.shapes import FILLERS, GPU, LONG_AGO, NAMESPACE, SHAPES, Part, Shape
+from tests.lab import Json, make_node, make_nrt
+
+# Zones, and each zone's CPUs, GiB and GPUs.
+_MODELS = ((2, 32, 128, 0), (2, 32, 128, 4), (2, 24, 96, 2), (4, 16, 64, 2), (8, 16, 64, 1))
+_POLICIES = ("single-numa-node",) * 18 + ("restricted", "best-effort")
+# The share of a node's CPUs that its pods take; set so that about half the nodes refuse a pod.
+_FULLNESS = (0.6, 1.0)
+_TRIES_TO_FILL = 6
+
+Amounts = tuple[int, int, int]  # CPUs, MiB, GPUs
+
+
+class Resident(NamedTuple):
+    name: str
+    shape: Shape
+    pinned: tuple[tuple[int, Amounts], ...] = ()  # by zone
+
+
+def node_names(count: int) -> list[str]:
+    return [f"worker-{index:05d}.rack-{index // 40:04d}.example" for index in range(count)]
+
+
+def make_machines(count: int, pods_per_node: int, seed: int) -> list["Machine"]:
+    draw = random.Random(seed)
+    return [Machine(name, pods_per_node, draw) for name in node_names(count)]
+
+
+class Machine:
+    """Each pod is pinned to the lowest zone that holds it, as the kubelet would pin it."""
+
+    def __init__(self, name: str, pod_count: int, draw: random.Random) -> None:
+        zones, cpus, gibibytes, gpus = draw.choice(_MODELS)
+        self.name = name
+        self.policy = draw.choice(_POLICIES)
+        self.scope = draw.choice(("container", "pod"))
+        # Zone 0 holds the system's reservation, and firmware takes a little of every zone.
+        self.allocatable = [
+            (cpus - (0 if zone else 2), gibibytes * 1024 - draw.randrange(500, 2500), gpus)
+            for zone in range(zones)
+        ]
+        self.free = list(self.allocatable)
+        self.residents: list[Resident] = []
+        self._draw = draw
+        self._pod_count = pod_count
+        self._millicores_wanted = draw.uniform(*_FULLNESS) * self._total(0) * 1000
+        self._arrivals = 0
+        for _ in self.fill():
+            pass
+
+    def fill(self) -> Iterator[Resident]:
+        """Add large pods until it is as full as it should be, and small ones up to its count."""
+        misses = 0
+        while len(self.residents) < self._pod_count:
+            large = misses < _TRIES_TO_FILL and self._millicores() < self._millicores_wanted
+            shape = self._draw.choice(SHAPES if large else FILLERS)
+            pinned = self._pin(shape) if not large or self._has_room(shape) else None
+            if pinned is None:
+                misses += 1
+                continue
+            self._arrivals += 1
+            name = f"{self.name.partition('.')[0]}-pod-{self._arrivals}"
+            self.residents.append(Resident(name, shape, pinned))
+            yield self.residents[-1]
+
+    def evict(self) -> Resident:
+        resident = self.residents.pop(self._draw.randrange(len(self.residents)))
+        for zone, amounts in resident.pinned:
+            self.free[zone] = _add(self.free[zone], amounts)
+        return resident
+
+    def node(self) -> Json:
+        totals = {"cpu": self._total(0), "memory": f"{self._total(1)}Mi", GPU: self._total(2)}
+        return make_node(self.name, {name: amount for name, amount in totals.items() if amount})
+
+    def nrt(self, written: str = LONG_AGO) -> Json:
+        zones = [
+            {"cpu": (free[0], total[0]), "memory": (free[1] << 20, total[1] << 20)}
+            | ({GPU: (free[2], total[2])} if total[2] else {})
+            for free, total in zip(self.free, self.allocatable, strict=True)
+        ]
+        pods = [(NAMESPACE, resident.name) for resident in self.residents]
+        nrt = make_nrt(self.name, zones, self.policy, self.scope, pods=pods)
+        writer = {"manager": "exporter", "operation": "Update", "time": written}
+        nrt["metadata"]["managedFields"] = [writer]
+        return nrt
+
+    def _total(self, row: int) -> int:
+        return sum(zone[row] for zone in self.allocatable)
+
+    def _parts(self) -> list[Part]:
+        return [part for resident in self.residents for part in resident.shape.parts]
+
+    def _millicores(self) -> int:
+        return sum(part.millicores for part in self._parts())
+
+    def _has_room(self, shape: Shape) -> bool:
+        """The node's totals, with enough left for the small pods still to come."""
+        parts = [*self._parts(), *shape.parts, *[FILLERS[-1].app] * self._pod_count]
+        cpu_fits = sum(part.millicores for part in parts) <= self._total(0) * 1000
+        return cpu_fits and sum(part.mebibytes for part in parts) <= self._total(1)
+
+    def _pin(self, shape: Shape) -> tuple[tuple[int, Amounts], ...] | None:
+        if not shape.guaranteed:
+            return ()
+        needs = [
+            (0 if part.millicores % 1000 else part.millicores // 1000, part.mebibytes, part.gpus)
+            for part in shape.parts
+        ]
+        free, pinned = list(self.free), []
+        for need in [tuple(map(sum, zip(*needs, strict=True)))] if self.scope == "pod" else needs:
+            left = [_add(zone, need, -1) for zone in free]
+            zone = next((index for index, each in enumerate(left) if min(each) >= 0), None)
+            if zone is None:
+                return None
+            free[zone] = left[zone]
+            pinned.append((zone, need))
+        self.free = free
+        return tuple(pinned)
+
+
+def _add(a: Amounts, b: Amounts, sign: int = 1) -> Amounts:
+    return a[0] + sign * b[0], a[1] + sign * b[1], a[2] + sign * b[2]
