@@ -1,0 +1,1 @@
+"""`make demo`: the same pods, placed by the scheduler alone and then with numafit."""
