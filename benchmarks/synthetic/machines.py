@@ -11,7 +11,7 @@ from tests.lab import Json, make_node, make_nrt
 _MODELS = ((2, 32, 128, 0), (2, 32, 128, 4), (2, 24, 96, 2), (4, 16, 64, 2), (8, 16, 64, 1))
 _POLICIES = ("single-numa-node",) * 18 + ("restricted", "best-effort")
 # The share of a node's CPUs that its pods take; set so that about half the nodes refuse a pod.
-_FULLNESS = (0.6, 1.0)
+_FULLNESS = (0.87, 1.0)
 _TRIES_TO_FILL = 6
 
 Amounts = tuple[int, int, int]  # CPUs, MiB, GPUs
@@ -49,10 +49,15 @@ class Machine:
         self.residents: list[Resident] = []
         self._draw = draw
         self._pod_count = pod_count
-        self._millicores_wanted = draw.uniform(*_FULLNESS) * self._total(0) * 1000
         self._arrivals = 0
-        for _ in self.fill():
-            pass
+        # It was full once, and some pods have left since: that is how zones fragment.
+        self._millicores_wanted = self._total(0) * 1000
+        list(self.fill())
+        busy = draw.uniform(*_FULLNESS) * self._millicores_wanted
+        while self._millicores() > busy:
+            self.evict()
+        self._millicores_wanted = self._millicores()
+        list(self.fill())
 
     def fill(self) -> Iterator[Resident]:
         """Add large pods until it is as full as it should be, and small ones up to its count."""

@@ -45,7 +45,7 @@ def _draw_shapes(count: int) -> list[Shape]:
     shapes: dict[Shape, None] = {}
     while len(shapes) < count:
         guaranteed = len(shapes) % 10 != 9
-        cpus = draw.choice((2, 2, 4, 4, 6, 8, 8, 12))
+        cpus = draw.choice((2, 4, 6, 8, 8, 10, 10, 12))
         gpus = draw.choice((0, 0, 0, 0, 0, 0, 1, 2)) if guaranteed else 0
         app = Part("app", cpus * 1000, cpus * draw.choice((1, 2, 3, 4)) * 1024, gpus)
         shape = Shape(app, sidecars[: draw.choice((0, 0, 1, 2))], draw.random() < 0.2, guaranteed)
