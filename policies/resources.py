@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 CPU = "cpu"
 MEMORY = "memory"
+PODS = "pods"
 HUGEPAGES_PREFIX = "hugepages-"
 ONE_CPU = 1000
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from extender.errors import InputError
 from extender.objects.fields import Fields
+from extender.objects.fingerprint import FINGERPRINT_PREFIX
 from policies.quantity import to_amount
 from policies.topology import Layout, PerZone, Policy, Scope, Zones, at_face_value
 
@@ -14,7 +15,6 @@ MAX_ZONES = 64  # the width of the kubelet's own masks
 MAX_ZONE_ENTRIES = 1024  # some exporters also list sockets, dies and caches
 MAX_ZONE_RESOURCES = 256
 
-_FINGERPRINT_PREFIX = "pfp0v001"
 _FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
 _LEGACY_POLICIES = {
     "None": Policy.NONE,
@@ -66,7 +66,7 @@ def parse_nrt(nrt: Fields) -> Nrt:
         _zones(nrt),
         policy,
         scope,
-        fingerprint if fingerprint.startswith(_FINGERPRINT_PREFIX) else "",
+        fingerprint if fingerprint.startswith(FINGERPRINT_PREFIX) else "",
         attribute("nodeTopologyPodsFingerprintMethod") == "with-exclusive-resources",
     )
     writes = [each.timestamp("time") for each in metadata.children("managedFields")]

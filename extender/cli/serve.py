@@ -1,0 +1,96 @@
+"""`numafit serve`: the scheduler extender."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from extender.cli import options
+from extender.config.loader import load_config
+from extender.errors import InputError
+from extender.files.documents import read_objects
+from extender.kube.client import connect
+from extender.logs import configure_logging
+from extender.scheduling.service import Service
+from extender.web.app import create_app
+from extender.web.server import Tls, listener_of, run_server
+
+# How long a busy thread may keep the interpreter from one that has a call to answer, in seconds.
+_SWITCH_INTERVAL = 0.0005
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="node pools, mode and scoring")
+    parser.add_argument(
+        "--bind",
+        type=options.address,
+        default="127.0.0.1:8888",
+        metavar="HOST:PORT",
+        help="where the scheduler calls; default: %(default)s",
+    )
+    parser.add_argument(
+        "--status-bind",
+        type=options.address,
+        metavar="HOST:PORT",
+        help="also serve the read-only routes here, over plain HTTP and without the verbs",
+    )
+    tls = parser.add_argument_group("TLS on --bind", "Whoever can call /bind can place pods.")
+    tls.add_argument("--tls-cert", metavar="FILE", help="the server's certificate")
+    tls.add_argument("--tls-key", metavar="FILE", help="its private key")
+    tls.add_argument("--client-ca", metavar="FILE", help="serve only clients that this CA signed")
+    tls.add_argument(
+        "--allow-unauthenticated",
+        action="store_true",
+        help="accept that anyone who reaches a non-loopback --bind can place pods",
+    )
+    options.add_source(parser)
+    options.add_logging(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    configure_logging(arguments)
+    tls = _tls(arguments)
+    config = load_config(arguments.config)
+    client = None if arguments.snapshot else connect(arguments.kubeconfig, arguments.context)
+    services: list[Service] = []
+
+    # This runs in the worker: threads do not survive a fork, and the master needs no ledger.
+    def make_app() -> WSGIApplication:
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        service = Service(config, client)
+        if arguments.snapshot:
+            service.load(read_objects(arguments.snapshot))
+        service.start()
+        services.append(service)
+        return _by_listener(service, arguments.status_bind)
+
+    def stop() -> None:
+        for service in services:
+            service.stop()
+
+    status_binds = [arguments.status_bind] if arguments.status_bind else []
+    run_server(make_app, [arguments.bind], tls=tls, plain_binds=status_binds, on_exit=stop)
+    return 0
+
+
+def _by_listener(service: Service, status_bind: options.Address | None) -> WSGIApplication:
+    whole, read_only = create_app(service), create_app(service, with_verbs=False)
+
+    def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        app = read_only if listener_of(environ) == status_bind else whole
+        return app(environ, start_response)
+
+    return dispatch if status_bind else whole
+
+
+def _tls(arguments: argparse.Namespace) -> Tls | None:
+    cert, key, client_ca = arguments.tls_cert, arguments.tls_key, arguments.client_ca
+    if (cert or key or client_ca) and not (cert and key):
+        raise InputError("TLS needs both --tls-cert and --tls-key")
+    if not (arguments.bind.is_loopback or client_ca or arguments.allow_unauthenticated):
+        raise InputError(
+            f"--bind {arguments.bind} is not loopback, and whoever can call /bind can place pods;"
+            " require client certificates with --tls-cert, --tls-key and --client-ca,"
+            " or accept the risk with --allow-unauthenticated"
+        )
+    return Tls(cert, key, client_ca) if cert else None

@@ -1,0 +1,140 @@
+"""Feeds the ledger with raw objects, from watches or from files."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from extender.errors import FieldError
+from extender.ledger.cluster import Cluster
+from extender.objects.budgets import parse_budget
+from extender.objects.fields import Fields, Json
+from extender.objects.nodes import parse_node
+from extender.objects.pods import parse_pod, pod_uid
+from extender.objects.runtime_class import parse_runtime_class
+from extender.objects.topology import parse_nrt
+
+log = logging.getLogger(__name__)
+
+_Value = TypeVar("_Value")
+
+
+class Feed:
+    """The objects of one kind. A malformed one is logged once, and its last good state is kept."""
+
+    def __init__(
+        self,
+        kind: str,
+        key_of: Callable[[Fields], str],
+        store: Callable[[str, Fields | None, bool], None],
+        known: Callable[[], Iterable[str]],
+    ) -> None:
+        self.kind = kind
+        self.problems: dict[str, str] = {}
+        self._key_of = key_of
+        self._store = store
+        self._known = known
+
+    def add(self, fields: Fields) -> None:
+        """Takes a listed object, and raises if it is malformed."""
+        self._store(self._key_of(fields), fields, True)
+
+    def put(self, obj: Json) -> None:
+        self._take(obj, listed=False)
+
+    def remove(self, obj: Json) -> None:
+        self._drop(self._key_of(Fields(obj)))
+
+    def replace(self, objects: Iterable[Json]) -> None:
+        seen = {self._take(obj, listed=True) for obj in objects}
+        for key in {*self._known(), *self.problems} - seen:
+            self._drop(key)
+
+    def _take(self, obj: Json, *, listed: bool) -> str:
+        fields, key = Fields(obj), ""
+        try:
+            key = self._key_of(fields)
+            self._store(key, fields, listed)
+        except FieldError as error:
+            if self.problems.get(key) != str(error):
+                self.problems[key] = str(error)
+                log.warning("cannot read %s %s: %s", self.kind, _label(obj), error)
+        else:
+            self.problems.pop(key, None)
+        return key
+
+    def _drop(self, key: str) -> None:
+        self.problems.pop(key, None)
+        self._store(key, None, False)
+
+
+class Feeds:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.nodes = Feed("Node", _name, self._store_node, lambda: self._books_with("node"))
+        self.pods = Feed("Pod", pod_uid, self._store_pod, lambda: list(cluster.pods))
+        self.topologies = Feed(
+            "NodeResourceTopology", _name, self._store_topology, lambda: self._books_with("nrt")
+        )
+        self.runtime_classes = self._plain(
+            "RuntimeClass", _name, cluster.runtime_classes, parse_runtime_class
+        )
+        self.budgets = self._plain("PodDisruptionBudget", _full_name, cluster.budgets, parse_budget)
+        feeds = (self.nodes, self.pods, self.topologies, self.runtime_classes, self.budgets)
+        self.by_kind = {feed.kind: feed for feed in feeds}
+
+    def _books_with(self, part: str) -> list[str]:
+        with self._cluster.lock:
+            return [name for name, book in self._cluster.books.items() if getattr(book, part)]
+
+    def _store_node(self, name: str, fields: Fields | None, _: bool) -> None:
+        cluster = self._cluster
+        node = None if fields is None else parse_node(fields, cluster.config)
+        if node and node.cap_error:
+            book = cluster.books.get(name)
+            if not (book and book.node and book.node.cap_error == node.cap_error):
+                log.warning("node %s: ignoring %s", name, node.cap_error)
+        cluster.set_node(node.name if node else name, node)
+
+    def _store_pod(self, uid: str, fields: Fields | None, listed: bool) -> None:
+        pod = None if fields is None else parse_pod(fields, self._cluster.config)
+        self._cluster.set_pod(uid, pod, listed=listed)
+
+    def _store_topology(self, name: str, fields: Fields | None, listed: bool) -> None:
+        try:
+            nrt = None if fields is None else parse_nrt(fields)
+        except FieldError:
+            self._cluster.set_topology_unreadable(name)
+            raise
+        self._cluster.set_topology(name, nrt, listed=listed)
+
+    def _plain(
+        self,
+        kind: str,
+        key_of: Callable[[Fields], str],
+        table: dict[str, _Value],
+        parse: Callable[[Fields], _Value],
+    ) -> Feed:
+        def store(key: str, fields: Fields | None, _: bool) -> None:
+            with self._cluster.lock:
+                if fields is None:
+                    table.pop(key, None)
+                else:
+                    table[key] = parse(fields)
+
+        return Feed(kind, key_of, store, lambda: list(table))
+
+
+def _name(obj: Fields) -> str:
+    return obj.child("metadata").scalar("name")
+
+
+def _full_name(obj: Fields) -> str:
+    return f"{obj.child('metadata').scalar('namespace')}/{_name(obj)}"
+
+
+def _label(obj: Json) -> str:
+    metadata = obj.get("metadata")
+    parts = (
+        [metadata.get(key) for key in ("namespace", "name")] if isinstance(metadata, dict) else []
+    )
+    return "/".join(str(part) for part in parts if part)

@@ -1,0 +1,229 @@
+"""One node's zones: its last NRT, and the pods that have come and gone since."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from policies.inference import Explanation, can_hide
+from policies.ledger.counting import Cut, Reading, accounts_for, cautious, possible_cuts
+from policies.ledger.orders import Frontier
+from policies.ledger.outlook import Outlook, outlook_of
+from policies.ledger.projection import Projection, as_recorded, confirmed_by, project
+from policies.ledger.stays import NEVER, Machine, Stay, with_cohorts
+from policies.ledger.worlds import World
+from policies.pods.demand import Demand
+from policies.topology import KubeletSettings, Zones
+
+# With no NRT to end them, this many departed pods are folded into the starting state.
+_MAX_DEPARTED = 128
+
+
+class Patience(NamedTuple):
+    """In seconds."""
+
+    lag: float  # a live exporter has looked again within this
+    limit: float  # a doubt ends after this, whatever the evidence
+
+
+class Puzzle(NamedTuple):
+    """The arguments of `infer`."""
+
+    demands: tuple[Demand, ...]
+    reported: Zones
+    settings: KubeletSettings
+
+
+class ZoneBook:
+    __slots__ = (
+        "_base",
+        "_changed_at",
+        "_patience",
+        "_projection",
+        "_recount_at",
+        "_shown",
+        "_unexplained",
+        "finished",
+        "machine",
+        "puzzle",
+        "reading",
+        "stays",
+    )
+
+    def __init__(self, patience: Patience) -> None:
+        self._patience = patience
+        self.stays: dict[str, Stay] = {}
+        self.finished: dict[str, int] = {}  # the tokens of finished pods that still exist
+        self.machine: Machine | None = None
+        self.reading: Reading | None = None
+        self.puzzle: Puzzle | None = None  # set while the NRT may hide something
+        self._base: tuple[World, ...] = ()  # what the zones may have held when the NRT was made
+        self._shown: Zones | None = None  # the figures behind `_base`
+        self._unexplained = False
+        self._projection: Projection | None = None
+        self._changed_at = -NEVER
+        self._recount_at = NEVER
+
+    def read(self, reading: Reading | None, machine: Machine | None) -> None:
+        """Takes a new NRT, or none. It is worked in by the next `outlook`."""
+        if machine is not self.machine:
+            self._base, self._shown, self._projection, self.puzzle = (), None, None, None
+            for stay in list(self.stays.values()):
+                if stay.counted:
+                    self.stays[stay.uid] = stay._replace(cohort=None)
+        self.reading, self.machine, self._recount_at = reading, machine, -NEVER
+
+    def put(self, stay: Stay, now: float) -> None:
+        """Takes a new stay, or a later state of one."""
+        old = self.stays.get(stay.uid)
+        if stay == old:
+            return
+        self.stays[stay.uid] = stay
+        if self.machine and self.machine.pins(stay.demand):
+            self._changed_at = now
+        # The NRT may have told of this pod before the watch did.
+        told_early = self._unexplained and not stay.booked and (old is None or stay.departs)
+        self._recount_at = min(self._recount_at, now if told_early else now + self._patience.lag)
+
+    def cancel(self, uid: str) -> None:
+        """Forgets a pod that the kubelet never gave anything."""
+        stay = self.stays.pop(uid, None)
+        if stay and stay.counted and self.machine and self.machine.pins(stay.demand):
+            self._base, self._shown, self._recount_at = (), None, -NEVER
+
+    def explain(self, puzzle: Puzzle, explanations: Sequence[Explanation]) -> None:
+        """Takes what inference has found, unless the node has moved on meanwhile."""
+        if puzzle is self.puzzle:
+            self.puzzle = None
+            if explanations:
+                self._base = tuple(World(each.zones) for each in explanations)
+                self._forget_places()
+
+    def outlook(self, now: float) -> Outlook | None:
+        machine, reading = self.machine, self.reading
+        if machine is None or reading is None:
+            self.stays = {uid: stay for uid, stay in self.stays.items() if stay.gone == NEVER}
+            self._recount_at = NEVER
+            return None
+        if self._recount_at <= now:
+            self._recount(reading, machine, now)
+        pinning = self._pinning(machine)
+        projection = project(self._base, pinning, machine, now, self._projection)
+        self._projection = projection if projection.script.closings else None
+        if sum(stay.gone < NEVER for stay in self.stays.values()) > _MAX_DEPARTED:
+            self._fold(projection)
+        return self._conclude(projection, machine, now)
+
+    def suppose(self, gone: Collection[str], coming: Sequence[Stay], now: float) -> Outlook | None:
+        """The outlook if these pods had left and those were on their way. Changes nothing."""
+        machine = self.machine
+        if machine is None or not self._base:
+            return None
+        stays = [
+            stay._replace(leaving=min(stay.leaving, now), gone=min(stay.gone, now))
+            if stay.uid in gone
+            else stay
+            for stay in self._pinning(machine)
+        ]
+        stays += [stay for stay in coming if machine.pins(stay.demand)]
+        projection = project(self._base, stays, machine, now, self._projection)
+        return outlook_of(projection.frontier, projection.script, machine)
+
+    def deadline(self, outlook: Outlook | None, now: float) -> float:
+        """When the outlook changes by itself."""
+        moments = [self._recount_at]
+        if outlook and not outlook.certain:
+            moments.append(self._changed_at + self._patience.limit)
+            moments += (stay.settled for stay in self.stays.values() if not stay.counted)
+        return min((moment for moment in moments if moment > now), default=NEVER)
+
+    def _pinning(self, machine: Machine) -> list[Stay]:
+        return [stay for stay in self.stays.values() if machine.pins(stay.demand)]
+
+    def _conclude(self, projection: Projection, machine: Machine, now: float) -> Outlook:
+        outlook = outlook_of(projection.frontier, projection.script, machine)
+        if outlook.certain or now < self._changed_at + self._patience.limit:
+            return outlook
+        first = Frontier(projection.frontier.branches[:1])
+        return Outlook(machine, outlook.likely, first, (), frozenset(), certain=True)
+
+    def _recount(self, reading: Reading, machine: Machine, now: float) -> None:
+        """Finds which moves the NRT shows, and starts afresh from there."""
+        reading = reading._replace(finished=list(self.finished.values()))
+        overdue = now - self._patience.lag
+        cuts = possible_cuts(list(self.stays.values()), reading, machine, overdue)
+        for cut in cuts:
+            if worlds := self._confirm(cut, reading.zones, machine, now):
+                self._count(cut)
+                break
+        else:
+            worlds = (World(reading.zones),)
+            self._count(cautious(cuts))
+            self._forget_places()
+        stays = list(self.stays.values())
+        if worlds is not self._base:
+            self._base, self._shown, self._changed_at = worlds, reading.zones, now
+            self.puzzle = _puzzle(stays, reading.zones, machine)
+        self._unexplained = not accounts_for(stays, reading, machine)
+        moments = [stay.settled for stay in stays if not stay.counted]
+        moments += [stay.gone for stay in stays if stay.departs]
+        pending = [moment for moment in moments if overdue < moment < NEVER]
+        self._recount_at = max(pending, default=NEVER) + self._patience.lag
+
+    def _confirm(
+        self, cut: Cut, reported: Zones, machine: Machine, now: float
+    ) -> tuple[World, ...]:
+        """Worlds with known placements that the NRT bears out, if it shows just this cut."""
+        pinning = self._pinning(machine)
+        if not self._base:
+            held = [stay for stay in pinning if cut.holds(stay)]
+            if not all(stay.recorded for stay in held):
+                return ()
+            return as_recorded(reported, self._assign_cohorts(held))
+        if reported == self._shown and not any(
+            stay.uid in cut.arrived or stay.uid in cut.departed for stay in pinning
+        ):
+            return self._base
+        self._assign_cohorts([stay for stay in pinning if not stay.counted])
+        return confirmed_by(reported, cut, self._base, self._pinning(machine), machine, now)
+
+    def _assign_cohorts(self, stays: list[Stay]) -> list[Stay]:
+        """From here on, worlds refer to these pods by cohort."""
+        assigned = list(with_cohorts(stays))
+        self.stays.update((stay.uid, stay) for stay in assigned)
+        return assigned
+
+    def _count(self, cut: Cut) -> None:
+        for uid in cut.arrived:
+            self.stays[uid] = self.stays[uid]._replace(counted=True)
+        for uid in cut.departed:
+            del self.stays[uid]
+
+    def _forget_places(self) -> None:
+        for stay in list(self.stays.values()):
+            if stay.counted and stay.cohort:
+                self.stays[stay.uid] = stay._replace(cohort=None)
+
+    def _fold(self, projection: Projection) -> None:
+        """Bounds the history of a node whose exporter has stopped."""
+        stays = list(self.stays.values())
+        departed = frozenset(stay.uid for stay in stays if stay.gone < NEVER)
+        if projection.script.open and len(departed) <= 2 * _MAX_DEPARTED:
+            return
+        waiting = {move.key for move in projection.script.open}
+        branches = projection.frontier.branches
+        self._assign_cohorts([stay for stay in stays if not stay.counted])
+        self._base = tuple(
+            dict.fromkeys(each.world for each in branches if each.done == branches[0].done)
+        )
+        played = frozenset(self.stays.keys() - (waiting - branches[0].done))
+        left = {stay.uid for stay in stays if f"-{stay.uid}" in branches[0].done}
+        self._count(Cut(played, departed | left))
+        self.puzzle, self._recount_at = None, NEVER
+
+
+def _puzzle(stays: Sequence[Stay], reported: Zones, machine: Machine) -> Puzzle | None:
+    counted = [stay for stay in stays if stay.counted and machine.pins(stay.demand)]
+    if all(stay.cohort for stay in counted):
+        return None
+    demands = tuple(stay.demand for stay in sorted(counted, key=lambda each: each.arrived))
+    hides = can_hide(demands, reported, machine.settings)
+    return Puzzle(demands, reported, machine.settings) if hides else None

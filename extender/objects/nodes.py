@@ -1,0 +1,56 @@
+"""Reads what the ledger needs to know of a node."""
+
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from extender.config.model import Config, NodePool
+from extender.errors import InputError
+from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION, Cap, parse_cap
+from extender.objects.fields import Fields
+
+
+class Node(NamedTuple):
+    name: str
+    uid: str
+    created: float | None
+    pool: NodePool | None
+    allocatable: Mapping[str, int]
+    boot_id: str = ""
+    cap: Cap | None = None
+    cap_error: str = ""  # why the annotation is ignored
+    handlers: frozenset[str] | None = None  # None when the runtime does not report them
+    images: Mapping[str, int] = {}  # sizes by name; read only when they count for the score
+
+
+def parse_node(node: Fields, config: Config) -> Node:
+    metadata, status = node.child("metadata"), node.child("status")
+    annotations = metadata.child("annotations")
+    cap, cap_error = None, ""
+    if CAP_ANNOTATION in annotations:
+        try:
+            cap = parse_cap(
+                annotations.scalar(CAP_ANNOTATION), annotations.scalar(STATE_ANNOTATION)
+            )
+        except InputError as error:
+            cap_error = str(error)
+    handlers = frozenset(each.text("name") for each in status.children("runtimeHandlers"))
+    images = status.children("images") if config.image_locality.weight else ()
+    # The API server fills allocatable in from capacity, so a file written by hand may lack it.
+    amounts = status.amounts("allocatable" if "allocatable" in status else "capacity")
+    return Node(
+        sys.intern(metadata.scalar("name")),
+        metadata.text("uid"),
+        metadata.timestamp("creationTimestamp"),
+        config.pool_for(metadata.scalars("labels")),
+        {sys.intern(resource): amount for resource, amount in amounts.items()},
+        status.child("nodeInfo").text("bootID"),
+        cap,
+        cap_error,
+        handlers or None,
+        {
+            sys.intern(str(name)): image.integer("sizeBytes")
+            for image in images
+            for name in image.items("names")
+        },
+    )

@@ -1,0 +1,1 @@
+"""The extender's verbs, and the background work that keeps their answers true."""

@@ -1,0 +1,118 @@
+"""Sets numafit's verdicts beside the kubelets', in metrics, logs and Events."""
+
+import logging
+from collections import deque
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from cachetools import LRUCache
+
+from extender.errors import ClusterError
+from extender.kube.client import ApiError, KubeClient
+from extender.ledger.cluster import Cluster
+from extender.ledger.node_book import KUBELET_REASONS
+from extender.objects.fields import Json
+from extender.objects.pods import Pod
+from extender.scheduling.history import History, Outcome
+from extender.scheduling.metrics import Metrics
+from policies.fit import Judge, NodeView
+from policies.refusal import Code, Refusal
+
+log = logging.getLogger(__name__)
+
+_REMEMBERED_VERDICTS = 8192
+_QUEUED_EVENTS = 64
+_TIMEOUT = 5.0
+
+
+class Feedback:
+    def __init__(self, cluster: Cluster, history: History, metrics: Metrics) -> None:
+        self._cluster = cluster
+        self._history = history
+        self._metrics = metrics
+        self._verdicts: LRUCache[str, Code | None] = LRUCache(_REMEMBERED_VERDICTS)
+        self._events: deque[Json] = deque(maxlen=_QUEUED_EVENTS)
+        for reason in KUBELET_REASONS:
+            # A series that appears at 1 shows no increase, and the first refusal would not alert.
+            metrics.kubelet_refusals.labels(reason, "yes")
+        cluster.pod_observers.append(self._pod_changed)
+
+    def judged(self, pod: Pod, view: NodeView, judge: Judge, code: Code | None) -> None:
+        """Notes the last verdict before a pod goes to a node. Call it under the cluster's lock."""
+        if not pod.traits.skips_numa:
+            self._verdicts[pod.uid] = code
+        if code:
+            outcome = Outcome.VETOED if view.enforced else Outcome.OBSERVED
+            self._history.add(
+                pod, outcome, view.name, self._history.figures(judge, view.name, code)
+            )
+            log.info("%s %s on %s: %s", pod.full_name, outcome, view.name, code)
+            if not view.enforced:
+                self._metrics.observed.labels(code).inc()
+
+    def send_event(self, client: KubeClient) -> None:
+        """Sends the oldest queued Event, if there is one."""
+        if not self._events:
+            return
+        event = self._events.popleft()
+        try:
+            client.post(
+                f"/api/v1/namespaces/{event['metadata']['namespace']}/events", event, _TIMEOUT
+            )
+        except ClusterError as error:
+            # The name is the same in every replica, so a conflict means that one has sent it.
+            if not (isinstance(error, ApiError) and error.status == HTTPStatus.CONFLICT):
+                log.warning("cannot record an Event: %s", error)
+
+    def _pod_changed(self, old: Pod | None, pod: Pod | None, listed: bool) -> None:
+        cluster = self._cluster
+        if pod is None or not pod.node or (listed and old is None):
+            return
+        view = cluster.views.get(pod.node)
+        is_new = not (old and old.node) and pod.uid not in cluster.bookings
+        if is_new and view and not view.enforced:  # bound by another scheduler, or without /bind
+            judge = Judge(cluster.shape_of(pod))
+            self.judged(pod, view, judge, judge.refuses(view))
+        if pod.progress.failure in KUBELET_REASONS and not (old and old.progress.finished):
+            self._kubelet_refused(pod, Code(pod.progress.failure))
+
+    def _kubelet_refused(self, pod: Pod, reason: Code) -> None:
+        if pod.uid in self._verdicts:
+            verdict = "no" if self._verdicts[pod.uid] else "yes"
+        else:
+            verdict = "yes" if pod.record and not pod.traits.skips_numa else "unasked"
+        self._metrics.kubelet_refusals.labels(reason, verdict).inc()
+        self._history.add(pod, Outcome.KUBELET, pod.node, Refusal(reason))
+        log.warning(
+            "the kubelet of %s refused %s: %s",
+            pod.node,
+            pod.full_name,
+            reason,
+            extra={"verdict": verdict},
+        )
+        view = self._cluster.views.get(pod.node)
+        if view and view.enforced:
+            self._events.append(_event(pod, reason, self._cluster.now()))
+
+
+def _event(pod: Pod, reason: Code, now: float) -> Json:
+    namespace = pod.traits.namespace
+    moment = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return {
+        "metadata": {"name": f"numafit.{pod.uid}", "namespace": namespace},
+        "involvedObject": {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": namespace,
+            "name": pod.name,
+            "uid": pod.uid,
+        },
+        "type": "Warning",
+        "reason": Code.KUBELET_REFUSED,
+        "message": f"The kubelet of {pod.node} refused this pod with {reason}. numafit keeps pods"
+        " of this shape off that node until something changes there.",
+        "source": {"component": "numafit"},
+        "firstTimestamp": moment,
+        "lastTimestamp": moment,
+        "count": 1,
+    }

@@ -1,0 +1,164 @@
+"""Puts the extender together, and runs its background work."""
+
+import gc
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from extender.config.model import Config
+from extender.files.documents import Document
+from extender.kube import resources
+from extender.kube.client import KubeClient
+from extender.kube.watch import Timing, Watcher, WatchHealth
+from extender.ledger.cluster import Cluster
+from extender.ledger.feeds import Feeds
+from extender.ledger.snapshot import load_snapshot
+from extender.objects.pods import Pod
+from extender.scheduling.binding import Binder
+from extender.scheduling.feedback import Feedback
+from extender.scheduling.filtering import Filtering
+from extender.scheduling.handoff import Handoff
+from extender.scheduling.history import History
+from extender.scheduling.metrics import Metrics
+from extender.scheduling.preempting import Preemptor
+from extender.scheduling.retry import Nudger, WaitingRoom
+from extender.scheduling.right_of_way import RightOfWay
+
+log = logging.getLogger(__name__)
+
+# Seconds between the steps of each background job. One nudge a step makes 20 a second.
+_STEP = 0.05
+_SWEEP_STEP = 5.0
+
+
+class Service:
+    """Without a client it serves what `load` has given it, and writes nothing."""
+
+    def __init__(
+        self,
+        config: Config,
+        client: KubeClient | None = None,
+        clock: Callable[[], float] = time.time,
+        timing: Timing | None = None,
+    ) -> None:
+        self.cluster = cluster = Cluster(config, clock)
+        self.feeds = Feeds(cluster)
+        self.metrics = metrics = Metrics()
+        self.history = History(cluster)
+        self.waiting = WaitingRoom(cluster)
+        self.right_of_way = RightOfWay()
+        self._handoff = Handoff()
+        self._feedback = Feedback(cluster, self.history, metrics)
+        self.filtering = Filtering(cluster, self._handoff, self.waiting, self.history, metrics)
+        self.binder = Binder(
+            cluster, client, self.filtering, self._handoff, self._feedback, metrics
+        )
+        self.preemptor = Preemptor(cluster, metrics)
+        self.ready = threading.Event()
+        cluster.pod_observers.append(self._pod_changed)
+        timing = timing or Timing()
+        # A healthy watch hears from the server at the end of each stream, at the latest.
+        self._stale_after = timing.stream * 1.5
+        self._stopped = threading.Event()
+        self._watchers: dict[resources.Resource, Watcher] = {}
+        self._jobs = [self._job("ledger", self._keep_ledger, _STEP)]
+        if client:
+            self._add_live_parts(client, timing)
+
+    def load(self, documents: Iterable[Document]) -> None:
+        load_snapshot(documents, self.feeds)
+        self._become_ready()
+
+    def start(self) -> None:
+        for watcher in self._watchers.values():
+            watcher.start()
+        for job in self._jobs:
+            job.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        for watcher in self._watchers.values():
+            watcher.stop()
+
+    def watches(self) -> list[WatchHealth]:
+        return [watcher.health() for watcher in self._watchers.values()]
+
+    def is_stale(self, watch: WatchHealth) -> bool:
+        return watch.age > self._stale_after
+
+    def why_unhealthy(self) -> list[str]:
+        """What only a restart can mend."""
+        dead = [f"the watch of {each.name}" for each in self.watches() if not each.alive]
+        dead += [f"the {job.name} thread" for job in self._jobs if not job.is_alive()]
+        return [f"{name} has stopped" for name in dead]
+
+    def why_not_ready(self) -> list[str]:
+        reasons = self.why_unhealthy()
+        for watch in self.watches():
+            cause = f": {watch.error}" if watch.error else ""
+            if not watch.listed:
+                reasons.append(f"{watch.name} are not listed yet{cause}")
+            elif self.is_stale(watch):
+                reasons.append(f"the view of {watch.name} is stale, {watch.age:.0f} s old{cause}")
+        return reasons or ([] if self.ready.is_set() else ["the first lists are being digested"])
+
+    def _add_live_parts(self, client: KubeClient, timing: Timing) -> None:
+        feeds = {
+            resources.NODES: self.feeds.nodes,
+            resources.PODS: self.feeds.pods,
+            resources.TOPOLOGIES: self.feeds.topologies,
+            resources.RUNTIME_CLASSES: self.feeds.runtime_classes,
+            resources.DISRUPTION_BUDGETS: self.feeds.budgets,
+        }
+        for resource, feed in feeds.items():
+            pause = self.right_of_way.give_way
+            self._watchers[resource] = Watcher(client, resource, feed, pause, timing)
+        nudger = Nudger(self.cluster, self.waiting, client, self.metrics)
+        self._jobs += [
+            self._job("retry", lambda: nudger.step() if self.ready.is_set() else None, _STEP),
+            self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
+            self._job("sweep", self._sweep, _SWEEP_STEP),
+        ]
+
+    def _job(self, name: str, step: Callable[[], None], interval: float) -> threading.Thread:
+        def run() -> None:
+            while not self._stopped.wait(interval):
+                self.right_of_way.give_way()
+                step()
+
+        # An error ends the thread, which fails /healthz: a restart rebuilds everything.
+        return threading.Thread(target=run, name=name, daemon=True)
+
+    def _keep_ledger(self) -> None:
+        if not self.ready.is_set():
+            if all(watch.listed for watch in self.watches()):
+                self._become_ready()
+            return
+        self.cluster.catch_up()
+        while self.cluster.solve_puzzle():
+            self.right_of_way.give_way()
+
+    def _become_ready(self) -> None:
+        cluster = self.cluster
+        cluster.finish_loading()
+        # What has been loaded lives long. Spare the collector the walk, and calls the pause.
+        gc.collect()
+        gc.freeze()
+        self.ready.set()
+        with cluster.lock:
+            with_zones = sum(view.outlook is not None for view in cluster.views.values())
+        counts = {"nodes": len(cluster.views), "topologies": with_zones, "pods": len(cluster.pods)}
+        log.info("ready", extra=counts)
+
+    def _sweep(self) -> None:
+        pods = self._watchers[resources.PODS].health()
+        if pods.listed and not (pods.error or self.is_stale(pods)):
+            self.binder.release_lost_bookings()
+            with self.cluster.lock:
+                self.waiting.forget_unseen()
+
+    def _pod_changed(self, _old: Pod | None, pod: Pod | None, _listed: bool) -> None:
+        if pod and pod.node:
+            self._handoff.landed(pod.uid)

@@ -1,0 +1,19 @@
+"""Request and response bodies."""
+
+from flask import Request, Response
+
+from extender.errors import InputError
+
+
+def read_body(request: Request, limit: int) -> bytes:
+    """Refuses a body that says it is too long before reading any of it."""
+    if (request.content_length or 0) <= limit:
+        request.max_content_length = limit + 1
+        body = request.get_data(cache=False)
+        if len(body) <= limit:
+            return body
+    raise InputError(f"the request is larger than the limit of {limit >> 20} MiB")
+
+
+def json_response(body: bytes, status: int = 200) -> Response:
+    return Response(body, status, content_type="application/json")

@@ -1,0 +1,35 @@
+"""The read-only routes."""
+
+from http import HTTPStatus
+
+from flask import Blueprint, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from extender.scheduling.service import Service
+
+
+def status_routes(service: Service) -> Blueprint:
+    routes = Blueprint("status", __name__)
+
+    @routes.get("/healthz")
+    def healthz() -> Response:
+        # Taking the lock makes a stuck ledger fail the probe too.
+        with service.cluster.lock:
+            return _verdict(service.why_unhealthy())
+
+    @routes.get("/readyz")
+    def readyz() -> Response:
+        return _verdict(service.why_not_ready())
+
+    @routes.get("/metrics")
+    def metrics() -> Response:
+        return Response(generate_latest(service.metrics.registry), content_type=CONTENT_TYPE_LATEST)
+
+    return routes
+
+
+def _verdict(problems: list[str]) -> Response:
+    status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
+    response = Response("\n".join(problems or ["ok"]) + "\n", status, mimetype="text/plain")
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response

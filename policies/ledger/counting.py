@@ -1,0 +1,222 @@
+"""Which arrivals and departures an NRT already shows.
+
+The evidence, strongest first: the pod fingerprint; the NRT's totals; the time it was written.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from policies.ledger.stays import Machine, Stay, shown_total
+from policies.topology import Zones
+
+# The kubelet may take a few moves in another order than numafit heard of them.
+_SHUFFLE_DEPTH = 12
+_SHUFFLE_WIDTH = 5
+
+
+class Reading(NamedTuple):
+    """An NRT, and what is known of how it was made."""
+
+    zones: Zones
+    earliest: float  # the exporter looked at some time between these two
+    latest: float
+    # Whether pods with these tokens give the fingerprint; None if there is none.
+    matches: Callable[[list[int]], bool] | None = None
+    exclusive_only: bool = False
+    finished: Sequence[int] = ()  # tokens of finished pods, which kubelets before 1.34 still list
+
+
+class Cut(NamedTuple):
+    """The moves that an NRT shows, beyond those that the one before it showed."""
+
+    arrived: frozenset[str]
+    departed: frozenset[str]
+
+    def holds(self, stay: Stay) -> bool:
+        return (stay.counted or stay.uid in self.arrived) and stay.uid not in self.departed
+
+
+NOTHING = Cut(frozenset(), frozenset())
+
+
+def possible_cuts(
+    stays: Sequence[Stay], reading: Reading, machine: Machine, overdue: float
+) -> list[Cut]:
+    """At least one cut, the one to try first at the front.
+
+    An exporter that writes nothing new raises no event. So a move from before `overdue` may be
+    in an NRT that is older than it: a live exporter has looked again since.
+    """
+    impossible = {stay.uid for stay in stays if stay.earliest > max(reading.latest, overdue)}
+
+    def plausible(cuts: Iterable[Cut]) -> Iterator[Cut]:
+        return (cut for cut in cuts if impossible.isdisjoint(cut.arrived))
+
+    def adding_up(cuts: Iterable[Cut]) -> list[Cut]:
+        return [cut for cut in cuts if not any(_shortfall(cut, stays, reading, machine))]
+
+    cuts = _by_fingerprint(stays, reading, machine, plausible)
+    if cuts:
+        cuts = adding_up(cuts) or [
+            _without_latecomers(cut, stays, reading, machine) for cut in cuts
+        ]
+    else:
+        timed = _by_time(stays, reading, overdue)
+        cuts = adding_up(plausible(_prefixes(stays)))
+        cuts = [cut for cut in cuts if timed.arrived <= cut.arrived] or cuts or [timed]
+        cuts = [_with_bystanders(cut, timed, stays, machine) for cut in cuts]
+    cuts = sorted(
+        set(cuts), key=lambda cut: (len(cut.arrived) + len(cut.departed), *map(sorted, cut))
+    )
+    recent = _moves_after(stays, overdue)
+    old = [
+        cut for cut in cuts if not (cut.arrived & recent.arrived or cut.departed & recent.departed)
+    ]
+    return list(dict.fromkeys([*old[-1:], *cuts]))
+
+
+def cautious(cuts: Sequence[Cut]) -> Cut:
+    """Charges every pod that may be missing from the NRT, and frees none that it may have freed."""
+    return Cut(
+        frozenset.intersection(*(cut.arrived for cut in cuts)),
+        frozenset.union(*(cut.departed for cut in cuts)),
+    )
+
+
+def accounts_for(stays: Sequence[Stay], reading: Reading, machine: Machine) -> bool:
+    """Whether the counted pods add up to what the NRT shows in use."""
+    return not any(_shortfall(NOTHING, stays, reading, machine))
+
+
+def _by_fingerprint(
+    stays: Sequence[Stay],
+    reading: Reading,
+    machine: Machine,
+    plausible: Callable[[Iterable[Cut]], Iterator[Cut]],
+) -> list[Cut]:
+    if reading.matches is None:
+        return []
+    listed: list[Stay] = []
+    unlisted: list[Stay] = []
+    for stay in stays:
+        left_out = reading.exclusive_only and not any(shown_total(machine, stay.demand))
+        (unlisted if left_out else listed).append(stay)
+    # Without departures, no two cuts hold the same names.
+    unique = not any(stay.departs for stay in listed)
+    for candidates in (_prefixes(listed), _shuffles(listed)):
+        found = []
+        for cut in plausible(candidates):
+            tokens = [stay.token for stay in listed if cut.holds(stay)]
+            if reading.matches(tokens) or (
+                reading.finished and reading.matches([*{*tokens, *reading.finished}])
+            ):
+                found.append(cut)
+                if unique:
+                    break
+        if found:
+            return [_plus(cut, _moves_before(unlisted, reading.latest)) for cut in found]
+    return []
+
+
+def _timelines(stays: Sequence[Stay]) -> Iterator[list[tuple[str, bool]]]:
+    """The uncounted moves as (uid, departs): in the order of admission, then in that of binding."""
+    departures = [(stay.gone, stay.leaving, stay.uid, True) for stay in stays if stay.departs]
+    uncounted = [stay for stay in stays if not stay.counted]
+    earlier = None
+    for arrivals in (
+        [(min(stay.admitted, stay.gone), stay.arrived, stay.uid, False) for stay in uncounted],
+        [(stay.arrived, stay.arrived, stay.uid, False) for stay in uncounted],
+    ):
+        moves = [move[2:] for move in sorted(arrivals + departures, key=lambda move: move[:2])]
+        if moves != earlier:
+            yield moves
+        earlier = moves
+
+
+def _cut_of(moves: Sequence[tuple[str, bool]]) -> Cut:
+    return Cut(
+        frozenset(uid for uid, departs in moves if not departs),
+        frozenset(uid for uid, departs in moves if departs),
+    )
+
+
+def _prefixes(stays: Sequence[Stay]) -> Iterator[Cut]:
+    for moves in _timelines(stays):
+        for length in range(len(moves), -1, -1):
+            yield _cut_of(moves[:length])
+
+
+def _shuffles(stays: Sequence[Stay]) -> Iterator[Cut]:
+    """Prefixes that lack some of the moves just before their last."""
+    moves = next(_timelines(stays))
+    for last in range(len(moves) - 1, max(0, len(moves) - 1 - _SHUFFLE_DEPTH), -1):
+        start = max(0, last - _SHUFFLE_WIDTH)
+        for size in range(last - start):
+            for kept in combinations(moves[start:last], size):
+                yield _cut_of([*moves[:start], *kept, moves[last]])
+
+
+def _shortfall(cut: Cut, stays: Sequence[Stay], reading: Reading, machine: Machine) -> list[int]:
+    """For each resource, what the cut's pods pin less what the NRT shows in use."""
+    pinned = [shown_total(machine, stay.demand) for stay in stays if cut.holds(stay)]
+    layout = machine.layout
+    return [
+        sum(each[row] for each in pinned) - sum(layout.allocatable[row]) + sum(free)
+        for row, free in enumerate(reading.zones.free)
+        if layout.resources[row] in machine.managed
+    ]
+
+
+def _without_latecomers(cut: Cut, stays: Sequence[Stay], reading: Reading, machine: Machine) -> Cut:
+    """The kubelet lists a pod a moment before it gives it anything."""
+    if max(_shortfall(cut, stays, reading, machine), default=0) <= 0:
+        return cut
+    late = {stay.uid for stay in stays if stay.admitted > reading.earliest and cut.holds(stay)}
+    return cut._replace(arrived=cut.arrived - late)
+
+
+def _by_time(stays: Sequence[Stay], reading: Reading, overdue: float) -> Cut:
+    arrived = frozenset(
+        stay.uid
+        for stay in stays
+        if not stay.counted
+        and stay.arrived <= reading.latest
+        and stay.admitted <= max(reading.earliest, overdue)
+    )
+    departed = frozenset(
+        stay.uid
+        for stay in stays
+        if stay.gone <= reading.latest
+        or (stay.leaving <= reading.latest and (stay.counted or stay.uid in arrived))
+    )
+    return Cut(arrived, departed)
+
+
+def _with_bystanders(cut: Cut, timed: Cut, stays: Sequence[Stay], machine: Machine) -> Cut:
+    """Totals say nothing of pods that pin nothing, so those go by time."""
+    idle = {stay.uid for stay in stays if not any(shown_total(machine, stay.demand))}
+    return Cut(
+        *(
+            (by_totals - idle) | (by_time & idle)
+            for by_totals, by_time in zip(cut, timed, strict=True)
+        )
+    )
+
+
+def _moves_before(stays: Sequence[Stay], moment: float) -> Cut:
+    return Cut(
+        frozenset(stay.uid for stay in stays if not stay.counted and stay.settled <= moment),
+        frozenset(stay.uid for stay in stays if stay.gone <= moment),
+    )
+
+
+def _moves_after(stays: Sequence[Stay], moment: float) -> Cut:
+    return Cut(
+        frozenset(stay.uid for stay in stays if stay.settled > moment),
+        frozenset(stay.uid for stay in stays if stay.gone > moment),
+    )
+
+
+def _plus(cut: Cut, more: Cut) -> Cut:
+    return Cut(cut.arrived | more.arrived, cut.departed | more.departed)

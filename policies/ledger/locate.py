@@ -1,0 +1,124 @@
+"""Where a pod can be that an NRT counts, when nobody saw it placed.
+
+An NRT gives sums only. Before a departure can free anything, the pod is put in every place that
+those sums allow, each as a world of its own.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice, product
+
+from policies.ledger.stays import Machine, shown_total
+from policies.ledger.worlds import World
+from policies.placement import Grant, Placement
+from policies.pods.demand import Demand
+from policies.topology import Scope
+
+MAX_GUESSES = 64
+_MAX_PACKING_STEPS = 2000
+
+# Amounts in the order of the layout's resources, and one of those for each zone.
+_Vector = tuple[int, ...]
+_Use = tuple[_Vector, ...]
+
+
+@lru_cache(maxsize=256)
+def locate(
+    world: World, leaving: tuple[Demand, ...], staying: tuple[Demand, ...], machine: Machine
+) -> Sequence[World]:
+    """Worlds that hold `leaving`; just `world` if that cannot be told. No pod is in it yet."""
+    use = _unexplained(world, machine)
+    totals = [shown_total(machine, demand) for demand in (*leaving, *staying)]
+    for used, pinned in zip(zip(*use, strict=True), zip(*totals, strict=True), strict=True):
+        if sum(used) < sum(pinned):
+            return [world]  # the NRT does not count them all, so it is no guide
+    guesses = {world: use}
+    for demand in leaving:
+        guesses = {
+            guess.noting(demand, placement): rest
+            for guess, left in guesses.items()
+            for placement, rest in _places(demand, left, machine)
+        }
+        if not guesses or len(guesses) > MAX_GUESSES:
+            return [world]
+    parts = sorted((part for pod in staying for part in _parts(pod, machine)), reverse=True)
+    exact = [guess for guess, left in guesses.items() if _may_pack(parts, left)]
+    return exact or list(guesses)
+
+
+def _unexplained(world: World, machine: Machine) -> _Use:
+    layout = machine.layout
+    use = [
+        [
+            allocatable[zone] - free[zone]
+            for allocatable, free in zip(layout.allocatable, world.zones.free, strict=True)
+        ]
+        for zone in range(len(layout.ids))
+    ]
+    for placement in world.placements():
+        for grant in placement.lasting + placement.lingering:
+            use[layout.ids.index(grant.zone)][layout.row[grant.resource]] -= grant.amount
+    return tuple(tuple(max(0, amount) for amount in zone) for zone in use)
+
+
+def _parts(demand: Demand, machine: Machine) -> list[_Vector]:
+    """The pieces of a pod that the kubelet aligns one by one."""
+    if machine.settings.scope is Scope.POD:
+        return [shown_total(machine, demand)]
+    return [
+        tuple(dict(held).get(resource, 0) for resource in machine.layout.resources)
+        for _, held in machine.shown(demand)
+    ]
+
+
+def _take(use: _Use, zone: int, part: _Vector) -> _Use | None:
+    left = tuple(used - amount for used, amount in zip(use[zone], part, strict=True))
+    return None if min(left, default=0) < 0 else (*use[:zone], left, *use[zone + 1 :])
+
+
+def _places(demand: Demand, use: _Use, machine: Machine) -> Iterator[tuple[Placement, _Use]]:
+    """Each container in one zone; failing that, spread from the lowest or the highest zone."""
+    zones = range(len(use))
+    count = sum(1 for _ in machine.shown(demand))
+    narrow: list[tuple[Sequence[int], ...]]
+    if machine.settings.scope is Scope.POD:
+        narrow = [([zone],) * count for zone in zones]
+    else:
+        choices = product(([zone] for zone in zones), repeat=count)
+        narrow = list(islice(choices, _MAX_PACKING_STEPS + 1))
+        if len(narrow) > _MAX_PACKING_STEPS:
+            return
+    for options in (narrow, [(zones,) * count, (zones[::-1],) * count]):
+        if found := [place for each in options if (place := _fill(demand, each, use, machine))]:
+            yield from found
+            return
+
+
+def _fill(
+    demand: Demand, zones_of: Sequence[Sequence[int]], use: _Use, machine: Machine
+) -> tuple[Placement, _Use] | None:
+    left = [list(zone) for zone in use]
+    grants = []
+    for (container, held), zones in zip(machine.shown(demand), zones_of, strict=True):
+        for resource, amount in held:
+            row = machine.layout.row[resource]
+            for zone in zones:
+                if taken := min(amount, left[zone][row]):
+                    grants.append(Grant(container.name, resource, machine.layout.ids[zone], taken))
+                    left[zone][row] -= taken
+                    amount -= taken
+            if amount:
+                return None
+    return Placement(tuple(grants)), tuple(map(tuple, left))
+
+
+def _may_pack(parts: Sequence[_Vector], use: _Use) -> bool:
+    """Whether the parts, each in one zone, can make up `use` exactly. Too hard to tell is a yes."""
+    states, steps = {use}, 0
+    for part in parts:
+        steps += len(states) * len(use)
+        if steps > _MAX_PACKING_STEPS:
+            return True
+        taken = (_take(state, zone, part) for state in states for zone in range(len(use)))
+        states = {tuple(sorted(state)) for state in taken if state}
+    return any(not any(map(any, state)) for state in states)

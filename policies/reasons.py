@@ -1,0 +1,32 @@
+"""What the scheduler is told for each refusal code.
+
+A text that changes between calls makes the scheduler retry in a hot loop, so these hold no
+figures. `numafit explain` has those.
+"""
+
+from policies.refusal import Code
+
+PREFIX = "numafit: "
+
+MEANING = {
+    Code.TOPOLOGY_AFFINITY: "the NUMA zones cannot hold the pod",
+    Code.SMT_ALIGNMENT: "the pod's CPUs cannot be whole physical cores",
+    Code.UNEXPECTED_ADMISSION: "the kubelet could not allocate the pod's CPUs, memory or devices",
+    Code.NODE_TOTAL: "too little is left of the node's allocatable",
+    Code.ALLOCATABLE_CAP: "too little is left under the node's allocatable cap",
+    Code.RUNTIME_HANDLER: "the node lacks the pod's runtime handler",
+    Code.TOO_MANY_ZONES: "the pod would span more NUMA zones than can be checked",
+    Code.NOMINATED: "the room is held for a pod that has preempted others",
+    Code.ADMISSION_ORDER: "waiting for the kubelet to admit or release other pods first",
+    Code.ZONES_UNCERTAIN: "waiting to learn which NUMA zones are free",
+    Code.KUBELET_REFUSED: "the kubelet has just refused a pod like this one",
+    Code.REBOOTED: "the node has rebooted and not reported its resources since",
+    Code.AWAITING_TOPOLOGY: "the node is new and has no NodeResourceTopology yet",
+    Code.UNREADABLE_TOPOLOGY: "the node's NodeResourceTopology cannot be read",
+}
+SENTENCES = {code: f"{PREFIX}{meaning} ({code})" for code, meaning in MEANING.items()}
+
+# Evicting pods would not help.
+UNRESOLVABLE = frozenset(
+    {Code.RUNTIME_HANDLER, Code.REBOOTED, Code.AWAITING_TOPOLOGY, Code.UNREADABLE_TOPOLOGY}
+)
