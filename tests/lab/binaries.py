@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .process import LabError
 
+_ATTEMPTS = 2
 _SERVER = "kubernetes-server 1.34.*"
 _PACKAGES = {
     "etcd": "etcd",
@@ -20,7 +21,6 @@ _PACKAGES = {
     "kubelet": _SERVER,
     "kubectl": "kubernetes-client 1.34.*",
     "prometheus": "prometheus",
-    "promtool": "prometheus",
     "helm": "kubernetes-helm",
 }
 
@@ -30,10 +30,16 @@ class BinaryUnavailableError(LabError):
 
 
 def find_binary(name: str) -> Path:
-    """From $KUBE_BIN_DIR if it is there, else from the cache, else from conda-forge."""
+    """From $KUBE_BIN_DIR if it is there, else from conda-forge; what that lacks, from PATH."""
     override = os.environ.get("KUBE_BIN_DIR")
     if override and (found := shutil.which(name, path=override)):
         return Path(found).absolute()
+    if name not in _PACKAGES:
+        if found := shutil.which(name):
+            return Path(found)
+        raise BinaryUnavailableError(
+            f"{name} is not on PATH; install it from your system's packages"
+        )
     path = _installed(_PACKAGES[name]) / "bin" / name
     if not path.exists():
         raise BinaryUnavailableError(f"conda-forge has no {name} for {_platform()}")
@@ -53,7 +59,6 @@ def _installed(spec: str) -> Path:
         with (cache / ".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():  # whoever held the lock may have installed it
-                shutil.rmtree(prefix, ignore_errors=True)
                 _install(spec, prefix)
                 complete.touch()
     return prefix
@@ -62,9 +67,12 @@ def _installed(spec: str) -> Path:
 def _install(spec: str, prefix: Path) -> None:
     print(f"fetching {spec} from conda-forge into {prefix}", file=sys.stderr)
     command = [sys.executable, "-I", Path(__file__).with_name("install.py"), spec, prefix]
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise BinaryUnavailableError(
-            f"cannot get {spec} from conda-forge for {_platform()}; set KUBE_BIN_DIR to a folder "
-            f"with your own builds. The cause: {result.stderr.strip()[-500:]}"
-        )
+    for _ in range(_ATTEMPTS):
+        shutil.rmtree(prefix, ignore_errors=True)
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode == 0:
+            return
+    raise BinaryUnavailableError(
+        f"cannot get {spec} from conda-forge for {_platform()}; set KUBE_BIN_DIR to a folder "
+        f"with your own builds. The cause: {result.stderr.strip()[-500:]}"
+    )
