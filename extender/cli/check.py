@@ -1,7 +1,9 @@
 """`numafit check`: the webhook's check, on files."""
 
 import argparse
+import difflib
 import re
+import unicodedata
 from typing import NamedTuple
 
 from extender.cli.domain_options import add_cluster_domain
@@ -65,13 +67,13 @@ def run(arguments: argparse.Namespace) -> int:
                 print(f"{place}: {describe(naming, fault, domain)}", flush=True)
             for fault in tolerated:
                 print(f"{place}: warning, once it has pods: {describe(naming, fault, domain)}")
-    for error in errors:
-        notice(f"numafit check: {error}")
     denials = sum(bool(each.judgement.denied) for each in results)
     if results:
         notice(f"numafit check: {len(results)} checked, {denials} denied")
     elif not errors:
         notice("numafit check: notice: the input holds no pod and no workload")
+    for error in errors:
+        notice(f"numafit check: {error}")
     if errors:
         return _BAD_INPUT
     return _DENIED if denials else 0
@@ -91,7 +93,9 @@ def _read(document: Document, fallback_namespace: str | None) -> Naming | None:
     group = group_of(manifest)
     if not document.kind and "spec" in manifest:
         raise manifest.error("kind", "is missing")
-    kind = built_in_kind(group, _SPELLINGS.get(document.kind.strip().lower(), ""))
+    spelling = unicodedata.normalize("NFKC", document.kind[:100]).lower()
+    meant = difflib.get_close_matches(spelling, _SPELLINGS, n=1, cutoff=0.85)
+    kind = built_in_kind(group, _SPELLINGS[meant[0]]) if meant else None
     if kind is None:
         return None
     if kind != document.kind:
@@ -105,6 +109,8 @@ def _read(document: Document, fallback_namespace: str | None) -> Naming | None:
                 f"{document.describe()}: {text!r} is a placeholder, whose length is not known; "
                 "render the template first"
             )
+        if not (text.isascii() and text.isprintable()):
+            raise InputError(f"{document.describe()}: {text!a} holds a character that no name may")
     if naming.uses_fqdn and not namespace:
         notice(
             f"numafit check: notice: {document.describe()}: names no namespace, so `default` "

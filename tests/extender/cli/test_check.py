@@ -71,6 +71,8 @@ def test_an_object_without_pods_passes_with_a_warning(check):
     ("manifest", "cause"),
     [
         (GOOD | {"kind": "deployment"}, "write Deployment"),
+        (GOOD | {"kind": "Deployement"}, "write Deployment"),
+        (workload("Pod", "caf\u00e9"), "a character that no name may"),
         (GOOD | {"kind": None}, "kind: is missing"),
         (GOOD | {"metadata": {}}, "metadata.name: is missing"),
         (workload("Pod", "{{ .Release.Name }}"), "render the template first"),
