@@ -1,0 +1,111 @@
+"""`numafit discover`: prints `nodePools` from the kubelets' own configuration."""
+
+import argparse
+import textwrap
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http import HTTPStatus
+
+import yaml
+
+from extender.cli.options import add_logging, add_output, add_source, notice, print_json
+from extender.discover.kubelets import Answer, Machine, ask
+from extender.discover.pools import Pool, make_pools
+from extender.errors import ClusterError, FieldError, InputError
+from extender.kube.client import ApiError
+from extender.kube.credentials import Credentials
+from extender.kube.node_proxy import NodeProxy
+from extender.kube.resources import NODES, TOPOLOGIES, list_all
+from extender.logs import configure_logging
+from extender.objects.fields import Fields
+from extender.objects.topology import parse_nrt
+
+_AT_ONCE = 16
+_TIMEOUT = 15.0
+_NAMES_SHOWN = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_output(parser)
+    add_source(parser)
+    add_logging(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    configure_logging(arguments)
+    if arguments.snapshot:
+        raise InputError(
+            "a snapshot does not hold the kubelets' configuration; use --kubeconfig, or paste "
+            "a KubeletConfiguration under a pool's `kubelet` key"
+        )
+    proxy = NodeProxy(Credentials(arguments.kubeconfig, arguments.context))
+    machines = _machines(proxy)
+    answers = _ask_all(proxy, machines)
+    pools, stranded = make_pools([(machine, answer.entry) for machine, answer in answers])
+    if arguments.output == "json":
+        print_json({"nodePools": [pool.entry for pool in pools]})
+    else:
+        print(_as_yaml(pools), end="")
+    if not machines:
+        notice("the cluster has no nodes")
+    if stranded:
+        notice(f"no labels set {_some(stranded)} apart from nodes with other settings; add one")
+    unknown = sorted({key for _, answer in answers for key in answer.unknown})
+    for key in unknown:
+        names = [machine.name for machine, answer in answers if key in answer.unknown]
+        notice(f"{key} was not found for {_some(names)}; their CPU options need it, so add it")
+    return int(bool(stranded or unknown) or len(answers) < len(machines))
+
+
+def _machines(proxy: NodeProxy) -> list[Machine]:
+    zones = {}
+    for raw in list_all(proxy, TOPOLOGIES):
+        with suppress(FieldError):  # such a node only goes without zonesPerSocket
+            nrt = parse_nrt(Fields(raw))
+            zones[nrt.name] = len(nrt.report.zones.layout.ids)
+    machines = []
+    for node in map(Fields, list_all(proxy, NODES)):
+        metadata = node.child("metadata")
+        name = metadata.text("name")
+        architecture = node.child("status").child("nodeInfo").text("architecture")
+        machines.append(Machine(name, metadata.scalars("labels"), architecture, zones.get(name, 0)))
+    return machines
+
+
+def _ask_all(proxy: NodeProxy, machines: Sequence[Machine]) -> list[tuple[Machine, Answer]]:
+    answers = []
+    threads = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        asked = [threads.submit(ask, proxy, machine, _TIMEOUT) for machine in machines]
+        for machine, future in zip(machines, asked, strict=True):
+            try:
+                answers.append((machine, future.result()))
+            except ClusterError as error:
+                if _is_denied(error):
+                    raise
+                notice(f"left out {machine.name}: {error}")
+    finally:
+        threads.shutdown(cancel_futures=True)
+    if machines and not answers:
+        raise ClusterError("no kubelet answered; the API server must be able to reach their ports")
+    return answers
+
+
+def _is_denied(error: ClusterError) -> bool:
+    """The caller lacks the right, so every other node would say the same."""
+    forbidden = isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN
+    return forbidden and "nodes/proxy" in str(error)
+
+
+def _as_yaml(pools: Sequence[Pool]) -> str:
+    text = "nodePools:\n" if pools else "nodePools: []\n"
+    for pool in pools:
+        entry = f"# {_some(pool.nodes)}\n{yaml.safe_dump([pool.entry], sort_keys=False)}"
+        text += textwrap.indent(entry, "  ")
+    return text
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

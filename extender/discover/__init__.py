@@ -1,0 +1,1 @@
+"""Works out `nodePools` from what the kubelets say of themselves."""

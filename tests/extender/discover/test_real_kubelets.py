@@ -1,0 +1,71 @@
+"""`numafit discover` against real kubelets, through a real API server's node proxy."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from extender.config.loader import load_config
+from policies.admission.settings import DeclaredSettings
+from policies.topology import Policy, Scope
+from tests.lab import ControlPlane, free_port, make_node, run_numafit
+from tests.lab.kubelet import KubeletConfig, Machine, Node
+
+SMT = Machine(zones=4, cores_per_zone=2, threads_per_core=2, zones_per_socket=2)
+STRICT = {"policy": "restricted", "scope": "pod", "full_pcpus_only": True, "prefer_closest": True}
+PLAIN = {"policy": "none", "cpu_policy": "none", "memory_policy": "None"}
+NODES = {"a": ("gpu", SMT, STRICT), "b": ("gpu", SMT, STRICT), "c": ("web", Machine(), PLAIN)}
+
+
+@pytest.mark.usefixtures("kubelet_control")  # for its private network
+def test_discover_prints_a_configuration_that_loads(tmp_path):
+    with ExitStack() as stack:
+        by_address = ["--kubelet-preferred-address-types=InternalIP"]  # the lab has no DNS
+        control = stack.enter_context(ControlPlane(apiserver_args=by_address))
+        for name, (pool, machine, options) in NODES.items():
+            config = KubeletConfig(port=free_port(), **options)
+            stack.enter_context(Node(control, name, machine, config)).publish_nrt()
+            control.api.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": {"pool": pool}}})
+
+        found = run_numafit("discover", "--kubeconfig", control.kubeconfig)
+        assert (found.returncode, found.stderr) == (0, "")
+        (tmp_path / "config.yaml").write_text(found.stdout)
+        gpu, web = load_config(str(tmp_path / "config.yaml")).node_pools
+        assert (gpu.selector, web.selector) == ({"pool": "gpu"}, {"pool": "web"})
+        assert gpu.kubelet == DeclaredSettings(
+            Policy.RESTRICTED,
+            Scope.POD,
+            static_cpu=True,
+            static_memory=True,
+            prefer_closest=True,
+            full_pcpus_only=True,
+            threads_per_core=2,
+            zones_per_socket=2,
+            reserved_cpus=frozenset({0}),
+        )
+        assert web.kubelet == DeclaredSettings(Policy.NONE, Scope.CONTAINER, False, False)
+
+        control.create(make_node("no-address", {"cpu": 1}))
+        partly = run_numafit("discover", "--kubeconfig", control.kubeconfig)
+        assert (partly.returncode, partly.stdout) == (1, found.stdout)
+        assert "left out no-address" in partly.stderr
+
+        denied = run_numafit("discover", "--kubeconfig", _may_only_list(control))
+        assert (denied.returncode, denied.stdout) == (2, "")
+        assert denied.stderr.count('cannot get resource "nodes/proxy"') == 1
+
+
+def _may_only_list(control):
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "lister"}}
+    rule = {"apiGroups": ["*"], "resources": ["nodes", "noderesourcetopologies"], "verbs": ["list"]}
+    account = {"kind": "ServiceAccount", "name": "lister", "namespace": "default"}
+    control.create(
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "lister"}},
+        {**rbac, "kind": "ClusterRole", "rules": [rule]},
+        {
+            **rbac,
+            "kind": "ClusterRoleBinding",
+            "roleRef": {"kind": "ClusterRole", "name": "lister"},
+            "subjects": [account],
+        },
+    )
+    return control.kubeconfig_for_service_account("lister")
