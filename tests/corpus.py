@@ -1,7 +1,7 @@
 """Reads verdicts recorded from real kubelets. `tests/data/kubelet-verdicts.md` has the fields."""
 
 import lzma
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
 
@@ -11,8 +11,14 @@ from extender.config.kubelet import parse_kubelet
 from extender.objects.fields import Fields
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.topology import parse_nrt
+from policies.admission import admit
 from policies.admission.settings import resolve_settings
+from policies.inference import can_hide, infer
 from policies.pods.demand import pod_demand
+from policies.pods.spec import Role
+from policies.refusal import Refusal
+from policies.resources import is_memory
+from policies.topology import at_face_value
 
 DATA = Path(__file__).parent / "data"
 RECORDINGS = sorted(DATA.glob("kubelet-verdicts*.jsonl.xz"), key=lambda path: len(path.name))
@@ -72,6 +78,74 @@ class Line:
             for container, resources in self.raw["placement"].items()
             for resource, zones in resources.items()
         }
+
+    @property
+    def charged_lowest_first(self):
+        """The zones as node-feature-discovery would publish them; `nrt` is as the other kind."""
+        layout, free, _ = self.report.zones
+        rows = [
+            list(layout.allocatable[row] if row in layout.memory_rows else free[row])
+            for row in range(len(free))
+        ]
+        for pod, demand in zip(self.raw["running"], self.running, strict=True):
+            placed = self.raw["runningPlacement"][pod["metadata"]["name"]]
+            for container in (each for each in demand.containers if each.role is not Role.INIT):
+                for resource, size in container.pinned:
+                    zones = placed[container.name].get(resource, ()) if is_memory(resource) else ()
+                    for zone in sorted(map(int, zones)):
+                        charged = min(size, rows[layout.row[resource]][zone])
+                        rows[layout.row[resource]][zone] -= charged
+                        size -= charged
+        return at_face_value(layout, tuple(map(tuple, rows)))
+
+
+def predict(line, zones=None):
+    """numafit's verdict: the pod must be admitted under every explanation of the NRT."""
+    zones, running, settings = zones or line.report.zones, line.running, line.settings
+    explanations = infer(running, zones, settings) if can_hide(running, zones, settings) else ()
+    states = [each.zones for each in explanations] or [zones]
+    verdicts = [admit(line.demand, state, settings) for state in states]
+    return next((each for each in verdicts if isinstance(each, Refusal)), verdicts[0])
+
+
+class Tally:
+    """Counts outcomes, apart for the lines with and without hidden state."""
+
+    def __init__(self):
+        self.plain, self.hidden = Counter(), Counter()
+        self.placed, self.placed_right = Counter(), Counter()  # by policy
+
+    def add(self, line, reason, placement=None):
+        """`reason` is the predicted one, and empty for an admission."""
+        if bool(reason) != bool(line.reason):
+            outcome = "false reject" if reason else "false admit"
+        else:
+            outcome = "right" if reason == line.reason else "wrong reason"
+        (self.hidden if line.hidden else self.plain)[outcome] += 1
+        if placement and not line.reason and line.zones_used:
+            self.placed[line.settings.policy] += 1
+            self.placed_right[line.settings.policy] += zones_used(placement) == line.zones_used
+
+    def add_verdict(self, line, verdict):
+        if isinstance(verdict, Refusal):
+            self.add(line, verdict.code)
+        else:
+            self.add(line, "", verdict)
+
+    @property
+    def share_wrong(self):
+        both = self.plain + self.hidden
+        return (both["false admit"] + both["false reject"]) / both.total()
+
+    def missed_targets(self):
+        strictest = "single-numa-node"
+        targets = {
+            "exact where nothing is hidden": self.plain["right"] == self.plain.total(),
+            "at most 0.3% wrong": self.share_wrong <= 0.003,
+            f"every {strictest} zone": self.placed_right[strictest] == self.placed[strictest],
+            "95% of all zones": self.placed_right.total() >= 0.95 * self.placed.total(),
+        }
+        return [name for name, met in targets.items() if not met]
 
 
 def zones_used(placement):

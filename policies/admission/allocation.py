@@ -30,7 +30,7 @@ class Allocation:
         self._left_by: dict[int | tuple[Mask, int], str] = {}
         self._init: list[Grant] = []
         self._lasting: list[Grant] = []
-        self._guesses = 0
+        self._has_guessed = False
 
     def hints(self, request: Request) -> list[Hints]:
         capacity = self.layout.capacity
@@ -147,11 +147,12 @@ class Allocation:
         return MemoryHints(needs, self.free, supply, self.groups, self._reusable_memory)
 
     def _check_guess(self, affinity: Affinity) -> None:
-        """A guessed mask cannot change the verdict of the last container to pin memory, as long
-        as no zones are grouped: whatever the mask, it can be extended to one that fits."""
-        if self._guesses or (affinity.guessed and any(g & g - 1 for g in self.groups)):
+        """A guessed fallback cannot change the verdict of the last container to pin memory,
+        as long as no zones are grouped: whatever the mask, it extends to one that fits."""
+        guessed = affinity.guessed and not affinity.preferred
+        if self._has_guessed or (guessed and any(group & group - 1 for group in self.groups)):
             raise CutOffError
-        self._guesses += affinity.guessed
+        self._has_guessed = guessed
 
     def _memory_mask(self, needs: Needs, affinity: Affinity) -> Mask:
         """0 if the memory manager fails."""

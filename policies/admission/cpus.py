@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from policies.admission.masks import whole_sockets
+from policies.admission.splits import added, less
 from policies.resources import CPU, ONE_CPU
 from policies.topology import KubeletSettings, Layout, Mask, PerZone
 
@@ -27,7 +28,7 @@ def split_cpus(
         if wanted := min(need, sum(offered)):
             need -= wanted
             left = _Picker(offered, wanted, layout, settings).pick()
-            taken = [sum(each) - rest for *each, rest in zip(taken, offered, left, strict=True)]
+            taken = added(taken, less(offered, left))
     return taken
 
 
@@ -39,8 +40,6 @@ class _Picker:
         self.capacity = layout.capacity[layout.row[CPU]]
         self.stranded = reserved_siblings(layout, settings)
         self.core = settings.threads_per_core * ONE_CPU
-        size = settings.zones_per_socket
-        self.sockets = [range(at, min(at + size, len(pool))) for at in range(0, len(pool), size)]
 
     def pick(self) -> list[int]:
         """Returns what is left of the pool."""
@@ -53,12 +52,14 @@ class _Picker:
         self.need -= amount
 
     def _sockets_in_order(self) -> list[range]:
-        return sorted(self.sockets, key=lambda zones: sum(self.pool[zones.start : zones.stop]))
+        size, count = self.settings.zones_per_socket, len(self.pool)
+        sockets = (range(start, min(start + size, count)) for start in range(0, count, size))
+        return sorted(sockets, key=lambda zones: sum(self.pool[zones.start : zones.stop]))
 
     def _zones_in_order(self) -> list[int]:
         """The socket with the fewest CPUs first, and in it the zone with the fewest."""
         fewest = self.pool.__getitem__
-        if len(self.sockets) == len(self.pool):
+        if self.settings.zones_per_socket == 1:
             return sorted(filter(fewest, range(len(self.pool))), key=fewest)
         sockets = self._sockets_in_order()
         return [zone for each in sockets for zone in sorted(filter(fewest, each), key=fewest)]
@@ -75,6 +76,8 @@ class _Picker:
             if pool[zone] == capacity[zone] <= self.need:
                 self._take(zone, pool[zone])
         for zone in self._zones_in_order():
+            if self.need < self.core:
+                break
             cores = in_whole_cores(pool[zone], self.stranded[zone], self.core)
             self._take(zone, min(cores, self.need - self.need % self.core))
         if self.need:
@@ -118,6 +121,7 @@ class _Picker:
         return pool
 
 
+@lru_cache(maxsize=4096)
 def reusable_after(
     reusable: tuple[int, int], pool: int, taken: int, core: int, is_init: bool
 ) -> tuple[int, int]:

@@ -17,7 +17,7 @@ Rows = Sequence[Sequence[int]]
 class Hints:
     """The hints for CPUs, or for one kind of device."""
 
-    __slots__ = ("free", "least_width", "needs", "required", "zone_count")
+    __slots__ = ("free", "least_width", "needs", "preferred_widths", "required", "zone_count")
 
     def __init__(self, needs: Needs, free: Rows, supply: tuple[PerZone, ...], required: Mask = 0):
         self.needs = needs
@@ -25,12 +25,10 @@ class Hints:
         self.required = required  # the zones that hold something reusable
         self.zone_count = len(supply[0])
         self.least_width = least_width(needs, supply)
+        self.preferred_widths = range(self.least_width, self.least_width + 1)
 
     def lists(self, mask: Mask) -> bool:
         return not self.required & ~mask and holds(self.free, self.needs, mask)
-
-    def preferred_widths(self) -> range:
-        return range(self.least_width, self.least_width + 1)
 
     def prefers(self, mask: Mask) -> bool:
         """`mask` has one of the preferred widths."""
@@ -41,8 +39,8 @@ class Hints:
         return _candidates(self.free, self.needs, every_zone(self.zone_count), width)
 
     def listed(self, width: int, containing: Mask = 0) -> Iterator[Mask]:
-        masks = masks_between(containing | self.required, self.candidates(width), width)
-        return filter(self.lists, masks)
+        within = self.candidates(width) if width > 1 else every_zone(self.zone_count)
+        return filter(self.lists, masks_between(containing | self.required, within, width))
 
     def narrowest(self, containing: Mask = 0) -> Mask:
         """The narrowest listed mask, or 0 if there is none."""
@@ -79,9 +77,7 @@ class SocketHints(Hints):
         super().__init__(needs, free, supply, required)
         self.zones_per_socket = zones_per_socket
         self.socket_width = -(-self.least_width // zones_per_socket) * zones_per_socket
-
-    def preferred_widths(self) -> range:
-        return range(self.least_width, min(self.socket_width, self.zone_count) + 1)
+        self.preferred_widths = range(self.least_width, min(self.socket_width, self.zone_count) + 1)
 
     def prefers(self, mask: Mask) -> bool:
         return self.lists(mask) and (
@@ -122,6 +118,8 @@ class MemoryHints(Hints):
                 unused |= 1 << zone
             elif group.bit_count() == width and self.lists(group):
                 grouped |= group
+        if unused.bit_count() < width:
+            return grouped
         return grouped | _candidates(self.free, self.needs, unused, width)
 
     def family(self) -> int:

@@ -5,11 +5,11 @@ provider prefers the same mask, so it is enough to look for that mask.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from policies.admission.hints import Hints, MemoryHints, masks_between
-from policies.admission.masks import EXACT_ZONES, distance, every_zone, masks_of_width
+from policies.admission.masks import EXACT_ZONES, CutOffError, distance, every_zone, masks_of_width
 from policies.topology import KubeletSettings, Layout, Mask, Policy
 
 NO_MASK = 0
@@ -21,43 +21,53 @@ Family = int
 class Affinity(NamedTuple):
     mask: Mask
     preferred: bool
-    guessed: bool = False  # too many zones to work out the `best-effort` fallback
+    guessed: bool = False  # there are too many zones to be sure that the kubelet takes this mask
 
 
 def merge(hints: Sequence[Hints], layout: Layout, settings: KubeletSettings) -> Affinity | None:
-    """None if the policy refuses."""
+    """None if the policy refuses. Memory, if it takes part, is the last of `hints`."""
     single = settings.policy is Policy.SINGLE_NUMA_NODE
-    # Memory that fits nowhere has no opinion, whereas CPUs and devices are then impossible.
-    hints = [each for each in hints if not isinstance(each, MemoryHints) or each.narrowest()]
     if not hints:
         return Affinity(NO_MASK if single else every_zone(len(layout.ids)), preferred=True)
-    closest = layout if settings.prefer_closest and not single else None
-    widths = [each.preferred_widths() for each in hints]
-    stop = 2 if single else min(each.stop for each in widths)
-    for width in range(max(each.start for each in widths), stop):
-        if mask := _best(common_preferred(hints, width), closest):
-            return Affinity(mask, preferred=True)
+    closest = layout if settings.prefer_closest and layout.costs and not single else None
+    widths = [each.preferred_widths for each in hints]
+    stop = 2 if single else min([each.stop for each in widths])
+    for width in range(max([each.start for each in widths]), stop):
+        if affinity := _best(common_preferred(hints, width), closest, preferred=True):
+            return affinity
+    # Memory that fits nowhere has no opinion, whereas CPUs and devices are then impossible.
+    if isinstance(hints[-1], MemoryHints) and not hints[-1].narrowest():
+        return merge(hints[:-1], layout, settings)
     if settings.policy is not Policy.BEST_EFFORT:
         return None
     return _fallback(hints, len(layout.ids), closest)
 
 
 def common_preferred(hints: Sequence[Hints], width: int) -> Iterable[Mask]:
-    required, within = 0, -1
+    required, within = 0, every_zone(hints[0].zone_count)
     for each in hints:
         required |= each.required
-        within &= each.candidates(width)
+        if width > 1:
+            within &= each.candidates(width)
     masks = masks_between(required, within, width)
     for each in hints:
         masks = filter(each.prefers, masks)
     return masks
 
 
-def _best(masks: Iterable[Mask], closest: Layout | None) -> Mask:
+def _best(masks: Iterable[Mask], closest: Layout | None, *, preferred: bool) -> Affinity | None:
     """`masks` have one width and rise in value."""
-    if closest is None:
-        return next(iter(masks), NO_MASK)
-    return min(masks, key=partial(distance, closest), default=NO_MASK)
+    found, guessed = [], False
+    try:
+        for mask in masks:
+            if closest is None:
+                return Affinity(mask, preferred)
+            found.append((distance(closest, mask), mask))
+    except CutOffError:
+        if not found:
+            raise
+        guessed = True
+    return Affinity(min(found)[1], preferred, guessed) if found else None
 
 
 def _fallback(hints: Sequence[Hints], count: int, closest: Layout | None) -> Affinity:
@@ -77,8 +87,8 @@ def _fallback(hints: Sequence[Hints], count: int, closest: Layout | None) -> Aff
     target = widest.bit_count()
     for width in (*range(target, 0, -1), *range(target + 1, count + 1)):
         masks = (m for m in masks_of_width(every_zone(count), width) if merged >> m & 1)
-        if mask := _best(masks, closest):
-            return Affinity(mask, preferred=False)
+        if affinity := _best(masks, closest, preferred=False):
+            return affinity
     return Affinity(every_zone(count), preferred=False)
 
 

@@ -21,20 +21,24 @@ class Block(NamedTuple):
     is_memory: bool
 
 
+def _located(grants: Iterable[Grant], layout: Layout) -> list[tuple[str, int, int, int]]:
+    """Grants by row and position. Those of a zone or resource that is not there are left out."""
+    return [
+        (container, layout.row[resource], layout.ids.index(zone), amount)
+        for container, resource, zone, amount in grants
+        if resource in layout.row and zone in layout.ids
+    ]
+
+
 def blocks_of(grants: Iterable[Grant], layout: Layout) -> list[Block]:
-    """Grants of a zone or resource that the layout lacks are passed over."""
     blocks = []
     memory: dict[tuple[str, int], tuple[Mask, int]] = {}
-    for container, resource, zone, amount in grants:
-        row = layout.row.get(resource)
-        if row is None or zone not in layout.ids:
-            continue
-        bit = 1 << layout.ids.index(zone)
+    for container, row, zone, amount in _located(grants, layout):
         if row in layout.memory_rows:
             mask, total = memory.get((container, row), (0, 0))
-            memory[container, row] = mask | bit, total + amount
+            memory[container, row] = mask | 1 << zone, total + amount
         else:
-            blocks.append(Block(row, bit, amount, False))
+            blocks.append(Block(row, 1 << zone, amount, False))
     return blocks + [Block(row, *block, True) for (_, row), block in memory.items()]
 
 
@@ -51,13 +55,21 @@ def hold_startup(zones: Zones, placement: Placement) -> Zones:
 def _take(zones: Zones, grants: Sequence[Grant]) -> Zones:
     if not grants:
         return zones
-    free, groups = list(zones.free), list(zones.memory_groups)
-    for row, mask, amount, pins_group in blocks_of(grants, zones.layout):
-        free[row] = tuple(less(free[row], in_turn(free[row], amount, members(mask))))
-        if pins_group:
-            for zone in members(mask):
-                groups[zone] = mask
-    return Zones(zones.layout, tuple(free), tuple(groups))
+    layout, free, groups = zones.layout, list(zones.free), list(zones.memory_groups)
+    short: dict[tuple[str, int], tuple[Mask, int]] = {}  # of each container's memory
+    for container, row, zone, amount in _located(grants, layout):
+        before = free[row]
+        taken = min(before[zone], amount)
+        free[row] = (*before[:zone], before[zone] - taken, *before[zone + 1 :])
+        if row in layout.memory_rows:
+            mask, missing = short.get((container, row), (0, 0))
+            short[container, row] = mask | 1 << zone, missing + amount - taken
+    for (_, row), (mask, missing) in short.items():
+        for zone in members(mask):
+            groups[zone] = mask
+        if missing:  # the split was predicted on another state; only a group's total is sure
+            free[row] = tuple(less(free[row], in_turn(free[row], missing, members(mask))))
+    return Zones(layout, tuple(free), tuple(groups))
 
 
 def release(zones: Zones, placement: Placement) -> Zones:

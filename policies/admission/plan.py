@@ -27,6 +27,11 @@ def splits_cores(pod: PodRequests, settings: KubeletSettings) -> bool:
     )
 
 
+def memory_only(pod: PodRequests) -> PodRequests:
+    containers = tuple(each._replace(devices=(), cpus=()) for each in pod.containers if each.memory)
+    return pod._replace(containers=containers, whole=pod.whole._replace(devices=(), cpus=()))
+
+
 def steps_of(pod: PodRequests, settings: KubeletSettings) -> tuple[Step, ...]:
     core = settings.threads_per_core * ONE_CPU
     follows_cpus = not splits_cores(pod, settings)

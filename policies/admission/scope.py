@@ -3,7 +3,7 @@
 from policies.admission.allocation import Allocation
 from policies.admission.hints import Hints, least_width
 from policies.admission.masks import EXACT_ZONES, CutOffError
-from policies.admission.merge import NO_MASK, Affinity, common_preferred, merge
+from policies.admission.merge import NO_MASK, Affinity, merge
 from policies.admission.requests import PodRequests, Request, requests_of
 from policies.placement import Placement
 from policies.pods.demand import Demand
@@ -34,6 +34,8 @@ def _admit(pod: PodRequests, state: Allocation, settings: KubeletSettings) -> Pl
     affinity, aligned = _NO_AFFINITY, True
     for index, request in enumerate(pod.containers):
         if hinted and (settings.scope is Scope.CONTAINER or index == 0):
+            if affinity.guessed and affinity.preferred:
+                raise CutOffError  # what this container finds depends on the guess
             asked = request if settings.scope is Scope.CONTAINER else pod.whole
             hints = state.hints(asked)
             merged = merge(hints, state.layout, settings)
@@ -50,11 +52,7 @@ def _admit(pod: PodRequests, state: Allocation, settings: KubeletSettings) -> Pl
 
 def _no_affinity(request: Request, hints: list[Hints], state: Allocation) -> Refusal:
     """Names a resource that has no preferred mask even alone, or else the scarcest."""
-    short = (
-        each.needs
-        for each in hints
-        if not any(any(common_preferred([each], width)) for width in each.preferred_widths())
-    )
+    short = (each.needs for each in hints if not any(each.listed(each.least_width)))
     return state.refusal(
         Code.TOPOLOGY_AFFINITY, request, *state.scarcest(next(short, request.needs))
     )

@@ -12,7 +12,7 @@ from policies.admission import cpus
 from policies.admission.any_order import fit_in_any_order
 from policies.admission.hints import Rows
 from policies.admission.masks import EXACT_ZONES
-from policies.admission.plan import Step, splits_cores, steps_of
+from policies.admission.plan import Step, memory_only, splits_cores, steps_of
 from policies.admission.requests import Needs, PodRequests, requests_of
 from policies.admission.scope import admit_requests
 from policies.placement import Placement
@@ -59,21 +59,25 @@ class Admitter:
             and (pod.hints_cover_all or settings.scope is Scope.CONTAINER)
         ) or not pod.containers
         # A policy that takes any mask refuses CPUs and devices only when the node runs out.
-        self._totals_decide = not (
-            self._strict
-            or len(order) > EXACT_ZONES
-            or any(step.has_memory or step.physical for step in self._steps)
-            or not pod.hints_cover_all
+        self._pools_suffice = not (
+            self._strict or len(order) > EXACT_ZONES or any(step.physical for step in self._steps)
         )
+        self._has_memory = any(each.memory for each in pod.containers)
+        # Under policy `none`, memory goes where it would go if it alone gave hints.
+        self._of_memory = None
+        if settings.policy is Policy.NONE and self._has_memory:
+            alone = settings._replace(policy=Policy.BEST_EFFORT, scope=Scope.CONTAINER)
+            self._of_memory = Admitter(memory_only(pod), alone, cpu_row, tuple(sorted(order)), ())
         self._placements: dict[tuple[int, ...], Placement] = {}
 
     def refuses(self, zones: Zones) -> Code | None:
         """The code of the refusal that `admit` would give, or None."""
-        if self._totals_decide:
-            for row, need in self._pod.whole.needs:
+        if self._pools_suffice:
+            for row, need in self._pod.whole.counted:
                 if sum(zones.free[row]) < need:
                     return _UNEXPECTED
-            return None
+            if not self._has_memory or (self._of_memory and self._of_memory._walk(zones)):
+                return None
         outcome = self._walk(zones) if self._walks else None
         if outcome is None:
             verdict = admit_requests(self._pod, zones, self._settings)

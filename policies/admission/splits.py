@@ -1,6 +1,7 @@
 """How devices and memory divide over the zones of a mask."""
 
 from collections.abc import Iterable, Sequence
+from operator import add, sub
 
 from policies.admission.masks import members
 from policies.topology import Mask
@@ -38,8 +39,8 @@ def _likeliest(offered: Sequence[int], need: int) -> list[int]:
 
 
 def added(ours: Sequence[int], theirs: Sequence[int]) -> list[int]:
-    return [a + b for a, b in zip(ours, theirs, strict=True)]
+    return list(map(add, ours, theirs))
 
 
 def less(ours: Sequence[int], theirs: Sequence[int]) -> list[int]:
-    return [a - b for a, b in zip(ours, theirs, strict=True)]
+    return list(map(sub, ours, theirs))
