@@ -147,7 +147,8 @@ class KubeClient:
                 return send(renewed)  # A 401 is given before the request is looked at.
         except (exceptions.HTTPError, OSError) as error:
             if isinstance(error, exceptions.SSLError):
-                self._credentials.reload()
+                with suppress(ClusterError):  # It must not hide that the outcome is unknown.
+                    self._credentials.reload()
             raise Unreachable(
                 f"{_label(method, url)}: no answer from {route.server}: {_cause(error)}"
             ) from error

@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -71,8 +72,7 @@ def run_server(
         "threads": threads,
         "worker_connections": 2 * threads,
         "logger_class": _Logger,
-        # A container's root may be read-only, but it has this.
-        "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else None,
+        "worker_tmp_dir": _heartbeat_folder(),
     }
     _Application(make_app, on_exit or (lambda: None), listeners, stall_timeout, settings).run()
 
@@ -86,7 +86,7 @@ def _listen(listener: Listener) -> socket.socket:
     """Bound here, because gunicorn would try for five seconds and log each attempt."""
     host = listener.address.host
     try:
-        sock = socket.create_server(
+        return socket.create_server(
             listener.address,
             family=socket.AF_INET6 if ":" in host else socket.AF_INET,
             backlog=_BACKLOG,
@@ -95,7 +95,14 @@ def _listen(listener: Listener) -> socket.socket:
     except (OSError, TypeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise InputError(f"cannot listen on {listener.address}: {cause}") from error
-    return sock
+
+
+def _heartbeat_folder() -> str:
+    """A container's root may be read-only, but its /dev/shm is not."""
+    try:
+        return "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
+    except OSError as error:
+        raise InputError("the server needs one writable folder: /dev/shm or $TMPDIR") from error
 
 
 def _allow_open_files() -> None:
