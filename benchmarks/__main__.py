@@ -1,4 +1,7 @@
-"""Runs the speed and memory benchmarks. Tables go to standard output, as Markdown."""
+"""Runs the speed and memory benchmarks. Tables go to standard output, as Markdown.
+
+The other modules here, such as `benchmarks.accuracy`, each run on their own with `python -m`.
+"""
 
 import argparse
 import os

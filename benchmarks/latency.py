@@ -12,11 +12,15 @@ from benchmarks.report import against, draw_bars, milliseconds, plot, print_tabl
 from benchmarks.rig import Options, Rig, synthetic_rig, verb_body
 from benchmarks.synthetic.shapes import NEEDS_NOTHING, SHAPES, Shape, now, pending_pod, running_pod
 from extender.cli.options import notice
-from tests.lab import make_node, wait_for
+from tests.lab import LabError, make_node, wait_for
 
 EVENT_RATE = 500
 PODS_PER_NODE = 30
 _serial = count()
+
+
+def _p99(samples: list[float]) -> float:
+    return quantiles(samples, n=100, method="inclusive")[-1]
 
 
 @dataclass
@@ -28,7 +32,7 @@ class Timings:
         return median(self.numafit), median(self.baseline)
 
     def p99s(self) -> tuple[float, float]:
-        return quantiles(self.numafit, n=100)[-1], quantiles(self.baseline, n=100)[-1]
+        return _p99(self.numafit), _p99(self.baseline)
 
 
 @dataclass
@@ -96,15 +100,16 @@ def _under_churn(rig: Rig, seconds: float) -> tuple[Cycles, float, float]:
     # Latency that is bought by ignoring the watch would show here.
     large = NEEDS_NOTHING._replace(app=NEEDS_NOTHING.app._replace(millicores=600))
     probe = {"Pod": pending_pod(large, "probe-0"), "NodeNames": ["marker"]}
+
+    def has_room() -> bool:
+        return bool(rig.numafit.post("/filter", probe).get("NodeNames"))
+
+    if not has_room():
+        raise LabError("the marker node is refused while empty, so it cannot show the watch's lag")
     last = running_pod(large, "last-0", "marker", now())
     stopped = time.monotonic()
     rig.api.post("/events", {"type": "ADDED", "object": last})
-    wait_for(
-        lambda: not rig.numafit.post("/filter", probe).get("NodeNames"),
-        "the last event",
-        600,
-        0.005,
-    )
+    wait_for(lambda: not has_room(), "the last event to count", 600, 0.005)
     return cycles, rate, time.monotonic() - stopped
 
 

@@ -41,8 +41,8 @@ def _locust(file: str, label: str, url: str, flags: list[str], options: Options)
 def _compare(
     file: str, numafit: str, baseline: str, flags: list[str], options: Options
 ) -> Iterator[tuple[object, ...]]:
-    theirs = _locust(file, "do-nothing", baseline, flags, options)
     ours = _locust(file, "numafit", numafit, flags, options)
+    theirs = _locust(file, "do-nothing", baseline, flags, options)
     for name, row in ours.items():
         means = [float(each["Average Response Time"]) for each in (row, theirs[name])]
         yield (

@@ -62,4 +62,5 @@ def run(options: Options) -> None:
         for count, curve in ((nodes, large), (_NODES_OF_LONG_RUN, small)):
             axes.plot(list(curve), list(curve.values()), marker=".", label=f"{count:,} nodes")
         axes.set_xscale("symlog", linthresh=few // _STEPS)
-        axes.set(xlabel="different pod shapes seen", ylabel="MiB", xlim=(0, None), ylim=(0, None))
+        axes.set(xlabel="different pod shapes seen", ylabel="MiB", xlim=(0, None))
+        axes.set_ylim(0, 1.1 * max(*large.values(), *small.values()))

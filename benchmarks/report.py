@@ -53,3 +53,4 @@ def draw_bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Sequence[f
         axes.bar_label(axes.barh(places, values, thickness, label=label), fmt="%.1f", padding=2)
     axes.set_yticks(range(len(groups)), groups)
     axes.invert_yaxis()
+    axes.margins(x=0.12)

@@ -44,4 +44,7 @@ def run(options: Options) -> None:
         for what, curve in curves.items():
             label = what.partition(",")[0]
             axes.loglog(sizes, [value / curve[0] for value in curve], marker=".", label=label)
+        axes.minorticks_off()
+        axes.set_xticks(sizes, [f"{nodes:,}" for nodes in sizes])
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.set(xlabel="nodes", ylabel=f"ratio to {sizes[0]:,} nodes")

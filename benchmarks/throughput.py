@@ -14,17 +14,18 @@ from typing import NamedTuple
 from benchmarks.report import against, draw_bars, plot, print_table, ratio
 from benchmarks.rig import Options, do_nothing, numafit_serving
 from benchmarks.synthetic.machines import Machine, make_machines
-from benchmarks.synthetic.shapes import NAMESPACE, SHAPES, pending_pod, running_pod
+from benchmarks.synthetic.shapes import SHAPES, pending_pod, running_pod
 from extender.cli.options import notice
-from extender.kube.client import Unreachable, connect
-from extender.kube.watch import watch_once
-from tests.lab import ControlPlane, Json, LabError, object_path
+from extender.kube.client import connect
+from extender.kube.resources import PODS
+from extender.kube.watch import Watcher
+from tests.lab import ControlPlane, Json, LabError, object_path, wait_for
 
 ALONE, BASELINE, NUMAFIT, SHORTLIST = "no extender", "do-nothing", "numafit", "shortlist: 50"
-_PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+_BATCH = "batch-"
 _TARGET = 0.9
 _RESIDENTS_PER_NODE = 1
-_GIVE_UP_AFTER_SILENCE = 60
+_GIVE_UP_AFTER = 90  # seconds without a binding
 
 
 class Outcome(NamedTuple):
@@ -69,29 +70,42 @@ def _lift_rate_limit(config: Json) -> None:
     config["clientConnection"] |= {"qps": 5000, "burst": 5000}
 
 
-def _binding_times(control: ControlPlane, version: str, expected: int) -> list[float]:
-    client, times = connect(str(control.kubeconfig)), {}
-    with suppress(Unreachable):  # The rest fit nowhere; the table shows how many were placed.
-        for _, pod in watch_once(client, _PODS, version, 3600, _GIVE_UP_AFTER_SILENCE):
-            now = time.monotonic()
-            if pod.get("spec", {}).get("nodeName"):
-                times.setdefault(pod["metadata"]["name"], now)
-            stalled = now - next(reversed(times.values()), now) > _GIVE_UP_AFTER_SILENCE
-            if len(times) == expected or stalled:
-                break
-    return list(times.values())
+class _Bindings:
+    """A watch's sink, which notes when each pod of the batch is first seen on a node."""
+
+    def __init__(self) -> None:
+        self.times: dict[str, float] = {}
+
+    def put(self, pod: Json) -> None:
+        name = pod["metadata"]["name"]
+        if name.startswith(_BATCH) and pod["spec"].get("nodeName"):
+            self.times.setdefault(name, time.monotonic())
+
+    remove = put
+
+    def replace(self, pods: Iterable[Json]) -> None:
+        for pod in pods:
+            self.put(pod)
+
+    def wait_for(self, expected: int) -> list[float]:
+        with suppress(LabError):  # The rest fit nowhere; the table shows how many were placed.
+            while (seen := len(self.times)) < expected:
+                wait_for(lambda: len(self.times) > seen, "a binding", _GIVE_UP_AFTER, 0.25)
+        return sorted(self.times.copy().values())
 
 
 def _place(control: ControlPlane, variant: str, pods: int) -> Outcome:
     """The pods wait before the scheduler starts; the clock runs from first to last binding."""
     shapes = enumerate(islice(cycle(SHAPES), pods))
-    batch = [_as_typed(pending_pod(shape, f"batch-{index}")) for index, shape in shapes]
+    batch = [_as_typed(pending_pod(shape, f"{_BATCH}{index}")) for index, shape in shapes]
     _in_parallel(control.create, batch)
-    with _extender(control, variant) as url, ThreadPoolExecutor(1) as pool:
-        version = control.api.get(f"{_PODS}?limit=1")["metadata"]["resourceVersion"]
-        watching = pool.submit(_binding_times, control, version, pods)
-        with control.start_scheduler(url, _lift_rate_limit):
-            times = watching.result()
+    bindings = _Bindings()
+    watcher = Watcher(connect(str(control.kubeconfig)), PODS, bindings)
+    watcher.start()
+    wait_for(lambda: watcher.health().listed, "the list of pods")
+    with _extender(control, variant) as url, control.start_scheduler(url, _lift_rate_limit):
+        times = bindings.wait_for(pods)
+    watcher.stop()
     _in_parallel(control.delete, batch)
     if len(times) < 2:
         raise LabError(f"the scheduler placed {len(times)} pods with {variant}")
