@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from extender.config.model import Config, NodePool
 from extender.errors import InputError
 from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION, Cap, parse_cap
 from extender.objects.fields import Fields
+from policies.preemption import Labels
 
 
 class Node(NamedTuple):
@@ -21,11 +23,13 @@ class Node(NamedTuple):
     cap_error: str = ""  # why the annotation is ignored
     handlers: frozenset[str] | None = None  # None when the runtime does not report them
     images: Mapping[str, int] = {}  # sizes by name; read only when they count for the score
+    labels: Labels = ()
 
 
 def parse_node(node: Fields, config: Config) -> Node:
     metadata, status = node.child("metadata"), node.child("status")
     annotations = metadata.child("annotations")
+    labels = metadata.scalars("labels")
     cap, cap_error = None, ""
     if CAP_ANNOTATION in annotations:
         try:
@@ -42,7 +46,7 @@ def parse_node(node: Fields, config: Config) -> Node:
         sys.intern(metadata.scalar("name")),
         metadata.text("uid"),
         metadata.timestamp("creationTimestamp"),
-        config.pool_for(metadata.scalars("labels")),
+        config.pool_for(labels),
         {sys.intern(resource): amount for resource, amount in amounts.items()},
         status.child("nodeInfo").text("bootID"),
         cap,
@@ -53,4 +57,11 @@ def parse_node(node: Fields, config: Config) -> Node:
             for image in images
             for name in image.items("names")
         },
+        tuple(map(_shared_label, labels.items())),
     )
+
+
+@lru_cache(maxsize=4096)
+def _shared_label(label: tuple[str, str]) -> tuple[str, str]:
+    """Most labels recur on every node of a pool."""
+    return label
