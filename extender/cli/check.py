@@ -7,7 +7,7 @@ import unicodedata
 from typing import NamedTuple
 
 from extender.cli.domain_options import add_cluster_domain
-from extender.cli.options import add_output, notice, print_json
+from extender.cli.options import add_files, add_output, notice, print_json
 from extender.errors import InputError
 from extender.files.documents import Document, read_objects, reporting
 from extender.files.syntax import is_template
@@ -29,15 +29,7 @@ class _Checked(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-f",
-        "--filename",
-        action="extend",
-        nargs="+",
-        required=True,
-        metavar="PATH",
-        help="a file, a folder or - with pods and workloads; repeatable",
-    )
+    add_files(parser, "pods and workloads")
     add_cluster_domain(parser)
     parser.add_argument(
         "-n",

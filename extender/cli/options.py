@@ -5,7 +5,7 @@ import ipaddress
 import sys
 from typing import NamedTuple
 
-import orjson
+from extender.output import dump_json
 
 _HIGHEST_PORT = 65535
 
@@ -57,6 +57,18 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--context", metavar="NAME", help="use this context of the kubeconfig")
 
 
+def add_files(parser: argparse.ArgumentParser, holding: str, *, required: bool = True) -> None:
+    parser.add_argument(
+        "-f",
+        "--filename",
+        action="extend",
+        nargs="+",
+        required=required,
+        metavar="PATH",
+        help=f"a file, a folder or - with {holding}; repeatable",
+    )
+
+
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", choices=("text", "json"), default="text", help="default: %(default)s"
@@ -78,7 +90,7 @@ def add_logging(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(value: object) -> None:
-    print(orjson.dumps(value, option=orjson.OPT_INDENT_2).decode())
+    print(dump_json(value, indent=True).decode(), flush=True)
 
 
 def notice(text: str) -> None:

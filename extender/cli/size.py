@@ -1,10 +1,8 @@
 """`numafit size`: what a pod really requests, and why."""
 
 import argparse
-import json
-import sys
 
-from extender.cli.options import add_output, notice
+from extender.cli.options import add_files, add_output, notice, print_json
 from extender.config.loader import load_config
 from extender.errors import InputError
 from extender.files.documents import reporting
@@ -16,15 +14,7 @@ _BAD_INPUT = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-f",
-        "--filename",
-        action="extend",
-        nargs="+",
-        required=True,
-        metavar="PATH",
-        help="a file, a folder or - with pods, workloads and RuntimeClasses; repeatable",
-    )
+    add_files(parser, "pods, workloads and RuntimeClasses")
     parser.add_argument("--config", metavar="FILE", help="also show this file's probeOverhead")
     add_output(parser)
 
@@ -40,12 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
             sizes.append(size_of(workload, probe_cost))
 
     if arguments.output == "json":
-        # Not orjson, because a sum of quantities can pass 64 bits.
-        print(json.dumps([each.as_json() for each in sizes], indent=2), flush=True)
+        print_json([each.as_json() for each in sizes])
     elif sizes:
-        text = "\n\n".join(map(render, sizes))
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print("\n\n".join(map(render, sizes)), flush=True)
     for error in errors:
         notice(f"numafit size: {error}")
     if not sizes and not errors:

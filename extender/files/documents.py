@@ -84,6 +84,13 @@ def read_objects(paths: Iterable[str], on_error: OnError = None) -> Iterator[Doc
                         yield from _objects(section, value, (), {}, on_error)
 
 
+def objects_in(name: str, text: str) -> Iterator[Document]:
+    """The same for text that comes from no file, such as a request's body."""
+    for whole in split_sections(name, text, as_kubectl=True):
+        for section, value in whole.decode():
+            yield from _objects(section, value, (), {}, None)
+
+
 def read_values(
     file: str, on_error: OnError = None, *, as_kubectl: bool = True
 ) -> Iterator[tuple[Section, object]]:

@@ -51,6 +51,10 @@ def read_text(file: str) -> str:
         data = sys.stdin.buffer.read() if file == STDIN else Path(file).read_bytes()
     except OSError as error:
         raise InputError(f"{name}: cannot be read: {error.strerror}") from error
+    return decode_text(name, data)
+
+
+def decode_text(name: str, data: bytes) -> str:
     if data.startswith(_ARCHIVES):
         raise InputError(f"{name}: is compressed; unpack it first")
     encoding = _encoding(data)

@@ -1,7 +1,7 @@
 """Finds the pods in manifests: Pod objects, and the templates of workloads."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from extender.errors import FieldError
@@ -39,9 +39,16 @@ def read_workloads(
     runtime_classes: Mapping[str, RuntimeClass] | None = None,
     on_error: OnError = None,
 ) -> list[Workload]:
-    """A RuntimeClass anywhere in `paths` wins over one of that name in `runtime_classes`."""
+    return workloads_in(list(read_objects(paths, on_error)), runtime_classes, on_error)
+
+
+def workloads_in(
+    documents: Sequence[Document],
+    runtime_classes: Mapping[str, RuntimeClass] | None = None,
+    on_error: OnError = None,
+) -> list[Workload]:
+    """A RuntimeClass among `documents` wins over one of that name in `runtime_classes`."""
     classes = dict(runtime_classes or {})
-    documents = list(read_objects(paths, on_error))
     for document in documents:
         if document.kind == "RuntimeClass":
             with reporting(on_error), document.located():
