@@ -6,10 +6,11 @@ from flask import Blueprint, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from extender.scheduling.service import Service
+from extender.status.gauges import Gauges
 
 
 def status_routes(service: Service) -> Blueprint:
-    routes = Blueprint("status", __name__)
+    routes, gauges = Blueprint("status", __name__), Gauges(service)
 
     @routes.get("/healthz")
     def healthz() -> Response:
@@ -23,7 +24,8 @@ def status_routes(service: Service) -> Blueprint:
 
     @routes.get("/metrics")
     def metrics() -> Response:
-        return Response(generate_latest(service.metrics.registry), content_type=CONTENT_TYPE_LATEST)
+        exposition = generate_latest(service.metrics.registry) + generate_latest(gauges)
+        return Response(exposition, content_type=CONTENT_TYPE_LATEST)
 
     return routes
 

@@ -1,0 +1,1 @@
+"""What operators see of the ledger: the zone map and the gauges."""

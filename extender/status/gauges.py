@@ -1,0 +1,93 @@
+"""The ledger's present state as metrics, read at each scrape. No label names a pod or a node."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from extender.scheduling.service import Service
+from extender.status.census import State, take_census
+from policies.quantity import from_amount
+
+_UNITS = "in cores, bytes or devices"
+
+
+class Gauges(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        # However many scrape at once, one thread competes with the scheduler's calls.
+        self._turn = threading.Lock()
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        with self._turn:
+            return [*self._health(), *self._ledger()]
+
+    def _health(self) -> Iterator[GaugeMetricFamily]:
+        service = self._service
+        watches = service.watches()
+        yield _gauge("ready", "1 while /readyz answers 200.", not service.why_not_ready())
+        yield _by(
+            "resource",
+            "watch_age_seconds",
+            "Time since the API server was last heard on a watch.",
+            {watch.name: watch.age for watch in watches},
+        )
+        yield _by(
+            "resource",
+            "watch_stale",
+            "1 if a watch has been silent for longer than a healthy one is.",
+            {watch.name: service.is_stale(watch) for watch in watches},
+        )
+        yield _by(
+            "resource",
+            "watch_alive",
+            "1 while a watch's thread runs.",
+            {watch.name: watch.alive for watch in watches},
+        )
+        yield _by(
+            "resource",
+            "watch_missing",
+            "1 if numafit goes on without a resource that is not served or not allowed.",
+            {watch.name: watch.missing for watch in watches},
+        )
+
+    def _ledger(self) -> Iterator[GaugeMetricFamily]:
+        census = take_census(self._service)
+        states = Counter(census.states.values())
+        yield _by("state", "nodes", "Nodes by state.", {each: states[each] for each in State})
+        yield _gauge("capped_nodes", "Nodes with an allocatable cap in force.", census.capped)
+        yield _gauge("observed_nodes", "Nodes in observe mode.", census.observed)
+        yield _gauge("booked_pods", "Pods in zones that no NRT counts yet.", census.uncounted)
+        yield _gauge("departed_pods", "Pods that are gone and still in an NRT.", census.departed)
+        yield _gauge(
+            "longest_topology_lag_seconds",
+            "Age of the oldest arrival or departure that an NRT does not show.",
+            census.longest_lag,
+        )
+        yield _gauge(
+            "bindings_in_doubt",
+            "Pods booked on a node that the watch has not yet shown there.",
+            census.bindings_in_doubt,
+        )
+        yield _gauge("waiting_pods", "Pods that numafit refused on every node.", census.waiting)
+        yield _gauge("longest_wait_seconds", "The longest wait of those.", census.longest_wait)
+        yield _by("kind", "malformed_objects", "Objects that cannot be read.", census.malformed)
+        for name, meaning, amounts in (
+            ("free_capacity", f"Free in all zones, {_UNITS}.", census.free),
+            ("stranded_capacity", f"Free, but lost to fragmentation, {_UNITS}.", census.stranded),
+        ):
+            in_units = {each: float(from_amount(each, amounts[each])) for each in amounts}
+            yield _by("resource", name, meaning, in_units)
+
+
+def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"numafit_{name}", meaning, value)
+
+
+def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"numafit_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
