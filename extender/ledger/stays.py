@@ -30,7 +30,7 @@ def seen_stay(pod: Pod, now: float, *, listed: bool) -> Stay:
     if progress.admitted:
         admitted = min(max(arrived, pod.started + _ROUNDING if pod.started else arrived), now)
         initialised = admitted if progress.initialised else stay.initialised
-        stay = stay._replace(admitted=admitted, initialised=initialised)
+        stay = stay._replace(admitted=admitted, initialised=initialised, admitted_unseen=True)
     return stay._replace(leaving=min(stay.settled, now)) if progress.terminating else stay
 
 

@@ -7,7 +7,7 @@ from policies.inference import Explanation, can_hide
 from policies.ledger.counting import Cut, Reading, accounts_for, cautious, possible_cuts
 from policies.ledger.orders import Frontier
 from policies.ledger.outlook import Outlook, outlook_of
-from policies.ledger.projection import Projection, as_recorded, confirmed_by, project
+from policies.ledger.projection import Base, Projection, as_recorded, confirmed_by, project
 from policies.ledger.stays import NEVER, Machine, Stay, with_cohorts
 from policies.ledger.worlds import World
 from policies.pods.demand import Demand
@@ -36,11 +36,10 @@ class ZoneBook:
     __slots__ = (
         "_base",
         "_changed_at",
+        "_lost_sight_at",
         "_patience",
         "_projection",
         "_recount_at",
-        "_shown",
-        "_unexplained",
         "finished",
         "machine",
         "puzzle",
@@ -55,9 +54,8 @@ class ZoneBook:
         self.machine: Machine | None = None
         self.reading: Reading | None = None
         self.puzzle: Puzzle | None = None  # set while the NRT may hide something
-        self._base: tuple[World, ...] = ()  # what the zones may have held when the NRT was made
-        self._shown: Zones | None = None  # the figures behind `_base`
-        self._unexplained = False
+        self._base = Base()
+        self._lost_sight_at = -NEVER  # of a departed pod that NRTs may still count
         self._projection: Projection | None = None
         self._changed_at = -NEVER
         self._recount_at = NEVER
@@ -65,7 +63,7 @@ class ZoneBook:
     def read(self, reading: Reading | None, machine: Machine | None) -> None:
         """Takes a new NRT, or none. It is worked in by the next `outlook`."""
         if machine is not self.machine:
-            self._base, self._shown, self._projection, self.puzzle = (), None, None, None
+            self._base, self._projection, self.puzzle = Base(), None, None
             for stay in list(self.stays.values()):
                 if stay.counted:
                     self.stays[stay.uid] = stay._replace(cohort=None)
@@ -80,21 +78,22 @@ class ZoneBook:
         if self.machine and self.machine.pins(stay.demand):
             self._changed_at = now
         # The NRT may have told of this pod before the watch did.
-        told_early = self._unexplained and not stay.booked and (old is None or stay.departs)
+        told_early = not self._base.accounted and (stay.departs or not (old or stay.booked))
         self._recount_at = min(self._recount_at, now if told_early else now + self._patience.lag)
 
     def cancel(self, uid: str) -> None:
         """Forgets a pod that the kubelet never gave anything."""
         stay = self.stays.pop(uid, None)
         if stay and stay.counted and self.machine and self.machine.pins(stay.demand):
-            self._base, self._shown, self._recount_at = (), None, -NEVER
+            self._base, self._recount_at = Base(), -NEVER
 
     def explain(self, puzzle: Puzzle, explanations: Sequence[Explanation]) -> None:
         """Takes what inference has found, unless the node has moved on meanwhile."""
         if puzzle is self.puzzle:
             self.puzzle = None
             if explanations:
-                self._base = tuple(World(each.zones) for each in explanations)
+                worlds = tuple(World(each.zones) for each in explanations)
+                self._base = self._base._replace(worlds=worlds)
                 self._forget_places()
 
     def outlook(self, now: float) -> Outlook | None:
@@ -115,7 +114,7 @@ class ZoneBook:
     def suppose(self, gone: Collection[str], coming: Sequence[Stay], now: float) -> Outlook | None:
         """The outlook if these pods had left and those were on their way. Changes nothing."""
         machine = self.machine
-        if machine is None or not self._base:
+        if machine is None or not self._base.worlds:
             return None
         stays = [
             stay._replace(leaving=min(stay.leaving, now), gone=min(stay.gone, now))
@@ -147,24 +146,32 @@ class ZoneBook:
 
     def _recount(self, reading: Reading, machine: Machine, now: float) -> None:
         """Finds which moves the NRT shows, and starts afresh from there."""
-        reading = reading._replace(finished=list(self.finished.values()))
         overdue = now - self._patience.lag
+        is_first = not self._base.worlds
+        totals_tell = self._lost_sight_at < max(reading.earliest, overdue)
+        reading = reading._replace(
+            totals_tell=reading.matches is None if is_first else totals_tell,
+            finished=list(self.finished.values()),
+        )
         cuts = possible_cuts(list(self.stays.values()), reading, machine, overdue)
+        if self._projection and not self._projection.frontier.complete:
+            cuts = [cut for cut in cuts if cut.includes(cuts[0])]  # no older one is worth keeping
         for cut in cuts:
             if worlds := self._confirm(cut, reading.zones, machine, now):
                 self._count(cut)
                 break
         else:
-            worlds = (World(reading.zones),)
-            self._count(cautious(cuts))
+            worlds, cut = (World(reading.zones),), cautious(cuts)
+            self._count(cut)
             self._forget_places()
         stays = list(self.stays.values())
-        if worlds is not self._base:
-            self._base, self._shown, self._changed_at = worlds, reading.zones, now
-            self.puzzle = _puzzle(stays, reading.zones, machine)
-        self._unexplained = not accounts_for(stays, reading, machine)
-        moments = [stay.settled for stay in stays if not stay.counted]
-        moments += [stay.gone for stay in stays if stay.departs]
+        if worlds is not self._base.worlds:
+            self._changed_at, self.puzzle = now, _puzzle(stays, reading.zones, machine)
+        self._base = Base(worlds, reading.zones, accounts_for(stays, reading, machine))
+        if not self._base.accounted and (is_first or cut.departed):
+            self._lost_sight_at = now
+        moments = [self._lost_sight_at, *(stay.gone for stay in stays)]
+        moments += (stay.settled for stay in stays if not stay.counted)
         pending = [moment for moment in moments if overdue < moment < NEVER]
         self._recount_at = max(pending, default=NEVER) + self._patience.lag
 
@@ -173,15 +180,15 @@ class ZoneBook:
     ) -> tuple[World, ...]:
         """Worlds with known placements that the NRT bears out, if it shows just this cut."""
         pinning = self._pinning(machine)
-        if not self._base:
+        if not self._base.worlds:
             held = [stay for stay in pinning if cut.holds(stay)]
             if not all(stay.recorded for stay in held):
                 return ()
             return as_recorded(reported, self._assign_cohorts(held))
-        if reported == self._shown and not any(
+        if reported == self._base.shown and not any(
             stay.uid in cut.arrived or stay.uid in cut.departed for stay in pinning
         ):
-            return self._base
+            return self._base.worlds
         self._assign_cohorts([stay for stay in pinning if not stay.counted])
         return confirmed_by(reported, cut, self._base, self._pinning(machine), machine, now)
 
@@ -211,9 +218,8 @@ class ZoneBook:
         waiting = {move.key for move in projection.script.open}
         branches = projection.frontier.branches
         self._assign_cohorts([stay for stay in stays if not stay.counted])
-        self._base = tuple(
-            dict.fromkeys(each.world for each in branches if each.done == branches[0].done)
-        )
+        worlds = dict.fromkeys(each.world for each in branches if each.done == branches[0].done)
+        self._base = self._base._replace(worlds=tuple(worlds))
         played = frozenset(self.stays.keys() - (waiting - branches[0].done))
         left = {stay.uid for stay in stays if f"-{stay.uid}" in branches[0].done}
         self._count(Cut(played, departed | left))

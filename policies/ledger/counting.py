@@ -24,6 +24,8 @@ class Reading(NamedTuple):
     # Whether pods with these tokens give the fingerprint; None if there is none.
     matches: Callable[[list[int]], bool] | None = None
     exclusive_only: bool = False
+    # False while pods that numafit has lost sight of may be in the totals, and pass for others.
+    totals_tell: bool = True
     finished: Sequence[int] = ()  # tokens of finished pods, which kubelets before 1.34 still list
 
 
@@ -32,6 +34,9 @@ class Cut(NamedTuple):
 
     arrived: frozenset[str]
     departed: frozenset[str]
+
+    def includes(self, other: "Cut") -> bool:
+        return self.arrived >= other.arrived and self.departed >= other.departed
 
     def holds(self, stay: Stay) -> bool:
         return (stay.counted or stay.uid in self.arrived) and stay.uid not in self.departed
@@ -63,7 +68,7 @@ def possible_cuts(
         ]
     else:
         timed = _by_time(stays, reading, overdue)
-        cuts = adding_up(plausible(_prefixes(stays)))
+        cuts = adding_up(plausible(_prefixes(stays))) if reading.totals_tell else []
         cuts = [cut for cut in cuts if timed.arrived <= cut.arrived] or cuts or [timed]
         cuts = [_with_bystanders(cut, timed, stays, machine) for cut in cuts]
     cuts = sorted(
@@ -85,8 +90,23 @@ def cautious(cuts: Sequence[Cut]) -> Cut:
 
 
 def accounts_for(stays: Sequence[Stay], reading: Reading, machine: Machine) -> bool:
-    """Whether the counted pods add up to what the NRT shows in use."""
-    return not any(_shortfall(NOTHING, stays, reading, machine))
+    """Whether the NRT is of just the counted pods: by its fingerprint, or else by its totals."""
+    counted = [stay for stay in stays if stay.counted and _is_listed(stay, reading, machine)]
+    return _matches([stay.token for stay in counted], reading) or (
+        reading.totals_tell and not any(_shortfall(NOTHING, stays, reading, machine))
+    )
+
+
+def _is_listed(stay: Stay, reading: Reading, machine: Machine) -> bool:
+    return not reading.exclusive_only or any(shown_total(machine, stay.demand))
+
+
+def _matches(tokens: list[int], reading: Reading) -> bool:
+    if reading.matches is None:
+        return False
+    return reading.matches(tokens) or (
+        bool(reading.finished) and reading.matches([*{*tokens, *reading.finished}])
+    )
 
 
 def _by_fingerprint(
@@ -100,17 +120,13 @@ def _by_fingerprint(
     listed: list[Stay] = []
     unlisted: list[Stay] = []
     for stay in stays:
-        left_out = reading.exclusive_only and not any(shown_total(machine, stay.demand))
-        (unlisted if left_out else listed).append(stay)
+        (listed if _is_listed(stay, reading, machine) else unlisted).append(stay)
     # Without departures, no two cuts hold the same names.
     unique = not any(stay.departs for stay in listed)
     for candidates in (_prefixes(listed), _shuffles(listed)):
         found = []
         for cut in plausible(candidates):
-            tokens = [stay.token for stay in listed if cut.holds(stay)]
-            if reading.matches(tokens) or (
-                reading.finished and reading.matches([*{*tokens, *reading.finished}])
-            ):
+            if _matches([stay.token for stay in listed if cut.holds(stay)], reading):
                 found.append(cut)
                 if unique:
                     break

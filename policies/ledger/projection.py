@@ -12,6 +12,14 @@ from policies.ledger.worlds import World
 from policies.topology import Zones
 
 
+class Base(NamedTuple):
+    """What the zones may have held when the NRT was made."""
+
+    worlds: tuple[World, ...] = ()
+    shown: Zones | None = None  # the NRT's figures
+    accounted: bool = True  # False if it may lack a pod that is taken to be counted
+
+
 class Projection(NamedTuple):
     script: Script
     frontiers: tuple[Frontier, ...]  # before the first closing, and after each
@@ -22,7 +30,7 @@ class Projection(NamedTuple):
 
 
 def project(
-    base: Sequence[World],
+    base: Base,
     stays: Sequence[Stay],
     machine: Machine,
     now: float,
@@ -31,12 +39,19 @@ def project(
     """`stays` all pin something. Work that `earlier` shares with this one is not done again."""
     counted = [stay for stay in stays if stay.counted]
     moves = script([*counted, *with_cohorts(s for s in stays if not s.counted)], machine, now)
+    worlds = base.worlds
     unplaced = [stay for stay in counted if stay.cohort is None]
     if leaving := [stay for stay in unplaced if stay.departs]:
         staying = tuple(stay.demand for stay in unplaced if not stay.departs)
         demands = tuple(stay.demand for stay in leaving)
-        base = [guess for world in base for guess in locate(world, demands, staying, machine)]
-    frontiers = [Frontier(tuple(map(Branch, base)))]
+        guesses = [guess for world in worlds for guess in locate(world, demands, staying, machine)]
+        worlds = tuple(dict.fromkeys(guesses if base.accounted else [*worlds, *guesses]))
+    # What else a pod could have led to is lost with the process that booked it.
+    complete = not any(
+        stay.recorded and not (stay.recorded_sure or stay.counted) and stay.admitted_unseen
+        for stay in stays
+    )
+    frontiers = [Frontier(tuple(map(Branch, worlds)), complete)]
     if earlier and earlier.frontiers[0] == frontiers[0]:
         frontiers = [*earlier.frontiers[: 1 + _shared(earlier.script.closings, moves.closings)]]
     for closing in moves.closings[len(frontiers) - 1 :]:
@@ -47,7 +62,7 @@ def project(
 def confirmed_by(
     reported: Zones,
     cut: Cut,
-    base: Sequence[World],
+    base: Base,
     stays: Sequence[Stay],
     machine: Machine,
     now: float,

@@ -36,6 +36,7 @@ class Stay(NamedTuple):
     cohort: str | None = None
     recorded: Placement | None = None  # what an earlier process predicted
     recorded_sure: bool = False
+    admitted_unseen: bool = False  # before this process knew of the pod
 
     @property
     def earliest(self) -> float:

@@ -1,0 +1,128 @@
+"""`serve` in this process, with a clock to move and an API server that only takes notes."""
+
+import copy
+import re
+from datetime import UTC, datetime
+
+from extender.config.loader import parse_config
+from extender.objects.fields import Fields
+from extender.scheduling.service import Service
+from extender.web.app import create_app
+from tests.lab.objects import make_node, make_nrt, make_pod
+
+START = 2_000_000_000.0
+
+
+def stamp(moment):
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def cpus(name, count, **spec):
+    """A Guaranteed pod."""
+    return make_pod(name, {"cpu": count, "memory": "1Gi"}, **{"uid": name, **spec})
+
+
+def cpu_zones(*free, size=8):
+    return [{"cpu": (each, size)} for each in free]
+
+
+def machine(name, *free, size=8, pods=None, policy="single-numa-node", **node):
+    """A Node and its NRT, with these CPUs free in each zone and memory left unmanaged."""
+    names = None if pods is None else [("default", each) for each in pods]
+    return (
+        make_node(name, {"cpu": size * len(free), "memory": "64Gi"}, **node),
+        make_nrt(name, cpu_zones(*free, size=size), policy, pods=names),
+    )
+
+
+def on(node, pod, phase="Running", **status):
+    """The pod as the API server has it once it is bound."""
+    pod = copy.deepcopy(pod)
+    pod["spec"]["nodeName"] = node
+    pod["status"] = {"phase": phase, **status}
+    return pod
+
+
+class Notes:
+    """Stands in for the API client. Set `error` to have writes fail."""
+
+    def __init__(self):
+        self.writes = []
+        self.error = None
+
+    def post(self, path, body, _timeout):
+        if self.error:
+            raise self.error
+        self.writes.append((path, body))
+
+    patch = post
+
+
+class Rig:
+    def __init__(self, *objects, config=None, now=START):
+        self.now = now
+        self.api = Notes()
+        self.service = Service(parse_config(Fields(config)), self.api, lambda: self.now)
+        self.cluster = self.service.cluster
+        self.http = create_app(self.service).test_client()
+        for kind, feed in self.service.feeds.by_kind.items():
+            feed.replace(each for each in objects if each["kind"] == kind)
+        self.cluster.finish_loading()
+        self.service.ready.set()
+
+    def put(self, *objects):
+        for each in objects:
+            self.service.feeds.by_kind[each["kind"]].put(each)
+
+    def remove(self, *objects):
+        for each in objects:
+            self.service.feeds.by_kind[each["kind"]].remove(each)
+
+    def wait(self, seconds):
+        self.now += seconds
+
+    def filter(self, pod, names):
+        return self.http.post("/filter", json={"Pod": pod, "NodeNames": names}).json
+
+    def refusal(self, pod, node="n"):
+        """The code in the reply for this node; None if it passes."""
+        reply = self.filter(pod, [node])
+        assert reply["Error"] == ""
+        if reply["NodeNames"] == [node]:
+            return None
+        return re.search(r"\((\w+)\)$", reply["FailedNodes"][node])[1]
+
+    def scores(self, pod, names):
+        reply = self.http.post("/prioritize", json={"Pod": pod, "NodeNames": names}).json
+        return {each["Host"]: each["Score"] for each in reply}
+
+    def bind(self, pod, node="n"):
+        """Returns the error. As in a cluster, the watch has brought the pod by now."""
+        self.put(pod)
+        metadata = pod["metadata"]
+        call = {"PodName": metadata["name"], "PodNamespace": metadata["namespace"], "Node": node}
+        return self.http.post("/bind", json={**call, "PodUID": metadata["uid"]}).json["Error"]
+
+    def bound(self, pod, node="n", phase="Running"):
+        """Binds the pod, and returns it as stored: with the Binding's annotations."""
+        assert self.bind(pod, node) == ""
+        condition = {"type": "PodScheduled", "lastTransitionTime": stamp(self.now)}
+        started = {"startTime": stamp(self.now)} if phase == "Running" else {}
+        stored = on(node, pod, phase, conditions=[condition], **started)
+        annotations = self.api.writes[-1][1]["metadata"].get("annotations", {})
+        stored["metadata"].setdefault("annotations", {}).update(annotations)
+        self.put(stored)
+        return stored
+
+    def free(self, node="n", resource="cpu"):
+        """Each state that the zones may be in, in whole CPUs."""
+        self.cluster.catch_up()
+        outlook = self.cluster.views[node].outlook
+        states = [outlook.likely]
+        if not outlook.open:
+            states += [branch.world.zones for branch in outlook.frontier.branches]
+        row = outlook.likely.layout.row[resource]
+        return {tuple(amount // 1000 for amount in zones.free[row]) for zones in states}
+
+    def metric(self, name, **labels):
+        return self.service.metrics.registry.get_sample_value(name, labels) or 0
