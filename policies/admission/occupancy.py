@@ -1,6 +1,7 @@
 """Moves a node's zones from one state to the next, as pods come and go."""
 
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from policies.admission.masks import members
@@ -76,7 +77,13 @@ def release(zones: Zones, placement: Placement) -> Zones:
     """The state once the pod is gone. Memory goes back to the lowest zone of its mask first."""
     layout, free, groups = zones.layout, list(zones.free), list(zones.memory_groups)
     touched = 0
-    for block in blocks_of(placement.lasting + placement.lingering, layout):
+    grants = placement.lasting + placement.lingering
+    blocks = blocks_of(grants, layout)
+    masks = {block.mask for block in blocks if block.is_memory}
+    if any(a & b for a, b in combinations(masks, 2)):
+        # Against the group rule, so one block could give back another's bytes and strand its own.
+        blocks = [block for grant in grants for block in blocks_of([grant], layout)]
+    for block in blocks:
         used = less(layout.allocatable[block.row], free[block.row])
         returned = in_turn(used, block.amount, members(block.mask))
         free[block.row] = tuple(added(free[block.row], returned))

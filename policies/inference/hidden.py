@@ -1,8 +1,8 @@
 """Whether a node can hide anything, and what it then most likely hides."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 
+from policies.admission.hints import holds
 from policies.admission.masks import CutOffError
 from policies.admission.requests import PodRequests, requests_of
 from policies.inference.budget import Budget
@@ -15,7 +15,8 @@ from policies.resources import ONE_CPU
 from policies.topology import KubeletSettings, Layout, Policy, Zones
 
 MAX_EXPLANATIONS = 8
-MAX_STEPS = 6000
+MAX_STEPS = 4000
+MAX_OUTLINE_STEPS = 1500
 
 
 def can_hide(demands: Sequence[Demand], reported: Zones, settings: KubeletSettings) -> bool:
@@ -41,17 +42,7 @@ def can_hide(demands: Sequence[Demand], reported: Zones, settings: KubeletSettin
 def _pod_can_hide(pod: PodRequests, layout: Layout, settings: KubeletSettings) -> bool:
     if not pod.containers:
         return False
-    spans = len(layout.ids) > 1 and (
-        settings.policy in (Policy.BEST_EFFORT, Policy.NONE)
-        or settings.align_by_socket
-        or (
-            not any(
-                all(layout.allocatable[row][zone] >= need for row, need in pod.whole.needs)
-                for zone in range(len(layout.ids))
-            )
-            and settings.policy is Policy.RESTRICTED
-        )
-    )
+    spans = _may_span(pod, layout, settings)
     if spans and any(each.memory for each in pod.containers):
         return True
     inits = [each for each in pod.containers if each.is_init and each.counted]
@@ -63,20 +54,40 @@ def _pod_can_hide(pod: PodRequests, layout: Layout, settings: KubeletSettings) -
     return bool(inits and leftovers_of(0, pod, settings))
 
 
+def _may_span(pod: PodRequests, layout: Layout, settings: KubeletSettings) -> bool:
+    if len(layout.ids) == 1 or settings.policy is Policy.SINGLE_NUMA_NODE:
+        return False
+    if settings.policy is not Policy.RESTRICTED or settings.align_by_socket:
+        return True
+    zones = range(len(layout.ids))
+    return not any(holds(layout.allocatable, pod.whole.needs, 1 << zone) for zone in zones)
+
+
 def infer(
     demands: Sequence[Demand], reported: Zones, settings: KubeletSettings
 ) -> tuple[Explanation, ...]:
     """The true states that would give this NRT, likeliest first. `demands` are oldest first.
 
-    Empty if there is none, or none was found within `MAX_STEPS`.
+    Empty if there is none. If the search runs out of steps first, the placements hold only what
+    init containers left behind.
     """
     if replayed := replay(demands, reported, settings):
         return (replayed,)
     pods = [requests_of(demand, reported.layout, settings) for demand in demands]
+    found, cut_off = _distinct(Search(pods, reported, settings, Budget(MAX_STEPS)).explanations())
+    if cut_off and not found:
+        found, _ = _distinct(Search(pods, reported, settings, Budget(MAX_OUTLINE_STEPS)).outlines())
+    return found
+
+
+def _distinct(explanations: Iterator[Explanation]) -> tuple[tuple[Explanation, ...], bool]:
+    """Also says whether the search was cut off."""
     found: dict[Zones, Explanation] = {}
-    with suppress(CutOffError):
-        for explanation in Search(pods, reported, settings, Budget(MAX_STEPS)).explanations():
+    try:
+        for explanation in explanations:
             found.setdefault(explanation.zones, explanation)
             if len(found) == MAX_EXPLANATIONS:
                 break
-    return tuple(found.values())
+    except CutOffError:
+        return tuple(found.values()), True
+    return tuple(found.values()), False

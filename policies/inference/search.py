@@ -1,10 +1,14 @@
 """Explains an NRT whose pods did not simply arrive one after another."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import product
 
 from policies.admission import occupy, shows
-from policies.admission.requests import PodRequests
+from policies.admission.masks import members
+from policies.admission.requests import Needs, PodRequests
+from policies.admission.splits import in_turn, less
 from policies.inference.budget import Budget
 from policies.inference.explanation import Explanation, vacant
 from policies.inference.groupings import Groupings
@@ -16,6 +20,9 @@ from policies.topology import KubeletSettings, Policy, Zones
 
 # Each tenant and each leftover costs a level of recursion.
 _MAX_DEPTH = 400
+
+# Given the hosts' seats, the state before leftovers; None if the others find no seats.
+_Completion = Callable[[Seating], Explanation | None]
 
 
 class Search:
@@ -33,18 +40,30 @@ class Search:
         self._leftovers = [
             each for index, pod in enumerate(pods) for each in leftovers_of(index, pod, settings)
         ]
-        hosts = {(each.pod, each.beside) for each in self._leftovers}
-
-        def is_host(tenant: Tenant) -> bool:
-            return any((tenant.pod, each.name) in hosts for each in tenant.containers)
-
+        beside: dict[tuple[int, str | None], Needs] = defaultdict(tuple)
+        for each in self._leftovers:
+            beside[each.pod, each.beside] += ((each.row, each.amount),)
+        tenants = (
+            tenant._replace(leaves=summed(beside[tenant.pod, c.name] for c in tenant.containers))
+            for tenant in tenants_of(pods, reported.layout, settings)
+        )
         # Only where the hosts of leftovers sit can change the hidden state, so they go first.
-        tenants = sorted(tenants_of(pods, reported.layout, settings), key=self._size, reverse=True)
-        self._tenants = sorted(tenants, key=is_host, reverse=True)
-        self._hosts = sum(map(is_host, tenants))
+        self._tenants = sorted(tenants, key=self._priority, reverse=True)
+        self._hosts = sum(bool(each.leaves) for each in self._tenants)
 
     def explanations(self) -> Iterator[Explanation]:
         """Those with the fewest grouped zones, and of those the ones that need no stray."""
+        return self._first_tier(self._seat_the_rest)
+
+    def outlines(self) -> Iterator[Explanation]:
+        """The same, but only the hosts of leftovers are seated; no pod's own zones are told.
+
+        On a node with many small pods an exact seating is hard to find, and there are so many
+        that it would say little.
+        """
+        return self._first_tier(self._outline)
+
+    def _first_tier(self, complete: _Completion) -> Iterator[Explanation]:
         layout, tenants = self._reported.layout, self._tenants
         totals = dict(summed(each.counted + each.memory for each in tenants))
         if len(tenants) + len(self._leftovers) > _MAX_DEPTH or not self._adds_up(totals):
@@ -58,24 +77,23 @@ class Search:
             self._budget,
         )
         passes = (False, True) if self._settings.policy is Policy.BEST_EFFORT else (False,)
-        for links in range(len(layout.ids)):
-            for strays in passes:
-                found = False
-                for groups in groupings.with_links(links):
-                    seating = Seating(
-                        tenants, groups, self._reported, self._settings, self._budget, strays=strays
-                    )
-                    for explanation in self._explain(seating):
-                        found = True
-                        yield explanation
-                if found:
-                    return
+        for links, strays in product(range(len(layout.ids)), passes):
+            found = False
+            for groups in groupings.with_links(links):
+                seating = Seating(
+                    tenants, groups, self._reported, self._settings, self._budget, strays=strays
+                )
+                for explanation in self._explain(seating, complete):
+                    found = True
+                    yield explanation
+            if found:
+                return
 
-    def _size(self, tenant: Tenant) -> tuple[object, ...]:
+    def _priority(self, tenant: Tenant) -> tuple[object, ...]:
         allocatable = self._reported.layout.allocatable
         needs = tenant.counted + tenant.memory
         share = sum(amount / (sum(allocatable[row]) or 1) for row, amount in needs)
-        return tenant.width, share, needs
+        return bool(tenant.leaves), tenant.width, share, needs
 
     def _adds_up(self, totals: dict[int, int]) -> bool:
         layout = self._reported.layout
@@ -85,7 +103,9 @@ class Search:
                 return False
         return True
 
-    def _explain(self, seating: Seating) -> Iterator[Explanation]:
+    def _explain(self, seating: Seating, complete: _Completion) -> Iterator[Explanation]:
+        if not seating.has_seats_for_all():
+            return
         count = len(self._reported.layout.ids)
         for _ in seating.solutions(0, self._hosts):
             hosts, seats = self._tenants[: self._hosts], seating.seats
@@ -93,10 +113,24 @@ class Search:
             leftovers = [(each, whereabouts(each, hosts, seats, count)) for each in self._leftovers]
             running = None
             for held in hiding_places(leftovers, self._reported.free, self._budget):
-                running = running or self._seat_the_rest(seating)
+                running = running or complete(seating)
                 if running is None:
                     break
                 yield self._with_leftovers(running, held)
+
+    def _outline(self, seating: Seating) -> Explanation:
+        layout, rows, _ = self._reported
+        free, pinned = list(rows), [0] * len(layout.ids)
+        for mask, use in seating.groups:
+            for row, (_, most) in use.items():
+                left = less(
+                    layout.allocatable[row], in_turn(layout.allocatable[row], most, members(mask))
+                )
+                free[row] = tuple(left[z] if mask >> z & 1 else n for z, n in enumerate(free[row]))
+            for zone in members(mask):
+                pinned[zone] = mask
+        zones = Zones(layout, tuple(free), tuple(pinned))
+        return Explanation(zones, (Placement(),) * self._pod_count)
 
     def _seat_the_rest(self, seating: Seating) -> Explanation | None:
         with closing(seating.solutions(self._hosts, len(self._tenants))) as solutions:

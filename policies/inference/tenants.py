@@ -17,6 +17,7 @@ class Tenant(NamedTuple):
     counted: Needs
     memory: Needs
     width: int  # of its preferred masks; 0 if it has none
+    leaves: Needs = ()  # the leftovers that are in its zones
 
 
 class Leftover(NamedTuple):

@@ -63,12 +63,15 @@ def test_the_number_of_explanations_is_bounded():
     assert len(found) == len({tuple(each) for each in found}) == hidden.MAX_EXPLANATIONS
 
 
-def test_a_search_with_no_solution_ends():
+def test_a_search_that_is_cut_off_still_counts_what_is_held():
     rng = random.Random(1)
     sizes = [2 * rng.randint(1, 99) for _ in range(60)]
     used = [sum(sizes[zone::8]) + (-1) ** zone for zone in range(8)]  # odd, so never a sum of them
-    reported = zones(memory=([2000 - each for each in used], [2000] * 8))
-    assert infer([pod(app(memory=size)) for size in sizes], reported, kubelet("none")) == ()
+    reported = zones(memory=([2000 - n for n in used], [2000] * 8), cpu=([7] + [8] * 7, [8] * 8))
+    demands = [LEAKY] + [pod(app(memory=size)) for size in sizes]
+    (found,) = infer(demands, reported, kubelet())
+    assert free(found.zones, "cpu") == [4] + [8] * 7
+    assert not any(placement.lasting for placement in found.placements)
 
 
 @settings(max_examples=150)
@@ -81,6 +84,8 @@ def test_every_explanation_gives_the_nrt(rng, in_full):
     found = infer(demands, reported, config)
     assert len({each.zones for each in found}) == len(found)
     for state, placements in found:
+        if not any(placement.lasting for placement in placements):
+            continue  # cut off
         assert shows(state, placements, reported)
         for placement, (_, true) in zip(placements, tenants, strict=True):
             assert _totals(placement) == _totals(true)
