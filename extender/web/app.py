@@ -6,6 +6,7 @@ from werkzeug.exceptions import HTTPException
 
 from extender.scheduling.service import Service
 from extender.web.bodies import json_response
+from extender.web.explain import explain_routes
 from extender.web.page import page_routes
 from extender.web.status import status_routes
 from extender.web.verbs import verb_routes
@@ -14,6 +15,7 @@ from extender.web.verbs import verb_routes
 def create_app(service: Service, *, with_verbs: bool = True) -> Flask:
     app = Flask("numafit", static_folder=None)
     app.register_blueprint(status_routes(service))
+    app.register_blueprint(explain_routes(service))
     app.register_blueprint(page_routes(service))
     if with_verbs:
         app.register_blueprint(verb_routes(service))

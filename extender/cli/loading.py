@@ -1,0 +1,61 @@
+"""Reads a cluster once, for the commands that look and leave."""
+
+import gc
+import logging
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from extender.cli.options import notice
+from extender.kube import resources
+from extender.ledger.feeds import Feed, Feeds
+from extender.output import printable
+from extender.terminal import Progress
+
+_Item = TypeVar("_Item")
+_MOST_NOTICES = 20
+
+
+def live_feeds(feeds: Feeds) -> dict[resources.Resource, Feed]:
+    """NRTs come before pods, so that no NRT counts a pod that is newer than the list of pods."""
+    return {
+        resources.NODES: feeds.nodes,
+        resources.RUNTIME_CLASSES: feeds.runtime_classes,
+        resources.TOPOLOGIES: feeds.topologies,
+        resources.PODS: feeds.pods,
+    }
+
+
+def counting(items: Iterable[_Item], label: str, progress: Progress) -> Iterator[_Item]:
+    progress.begin(label)
+    for item in items:
+        progress.step()
+        yield item
+    gc.freeze()  # what has been read stays to the end, so collections would only cost time
+
+
+class Notices(logging.Handler):
+    """While it is entered, prints the first few warnings as a command's notices."""
+
+    def __init__(self, command: str, progress: Progress, most: int = _MOST_NOTICES) -> None:
+        super().__init__(logging.WARNING)
+        self._prefix = f"numafit {command}: notice: "
+        self._progress = progress
+        self._most = most
+        self._count = 0
+
+    def __enter__(self) -> None:
+        logging.getLogger("extender").addHandler(self)
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("extender").removeHandler(self)
+        if 0 < self._most < self._count:
+            self._say(f"and {self._count - self._most:,} more; numafit doctor sums them up")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._count += 1
+        if self._count <= self._most:
+            self._say(record.getMessage())
+
+    def _say(self, text: str) -> None:
+        self._progress.clear()
+        notice(self._prefix + printable(text))

@@ -1,0 +1,1 @@
+"""Where a pod fits and why not elsewhere, for `numafit explain` and `POST /explain`."""

@@ -1,0 +1,77 @@
+"""An explanation as JSON. CPU is in millicores, and the rest in base units."""
+
+from extender.explain import wording
+from extender.explain.analysis import Explanation, Suggestion
+from extender.explain.verdicts import Verdict
+from extender.objects.fields import Json
+from policies.explain.replicas import KeepGoing
+from policies.refusal import Code
+
+_NEAREST_MISSES = 10
+
+
+def as_json(explanation: Explanation, pause: KeepGoing) -> Json:
+    subject, demand = explanation.subject, explanation.shape.demand
+
+    def node(verdict: Verdict) -> Json:
+        pause()
+        return _node(verdict, explanation)
+
+    nearest = [each for each in explanation.misses[:_NEAREST_MISSES] if each.refusal]
+    return {
+        "kind": subject.kind,
+        "name": subject.name,
+        "namespace": subject.namespace,
+        "qos": demand.qos,
+        "requests": dict(demand.requests),
+        "workloadReplicas": subject.own_replicas,
+        "replicas": explanation.wanted,
+        "replicasThatFit": explanation.replicas,
+        "complete": explanation.count_is_exact and explanation.search_is_complete,
+        "suggestions": [_suggestion(each) for each in explanation.suggestions],
+        "notApplied": list(subject.unapplied_checks()),
+        "notes": list(wording.notes(explanation)),
+        "nearestMisses": [node(each) for each in nearest],
+        "nodes": [node(each) for each in explanation.verdicts],
+    }
+
+
+def _node(verdict: Verdict, explanation: Explanation) -> Json:
+    refusal, outlook = verdict.refusal, verdict.view.outlook
+    node: Json = {
+        "name": verdict.name,
+        "fits": verdict.fits,
+        "reason": wording.reason(verdict, explanation),
+        "code": verdict.code,
+    }
+    if not verdict.view.enforced:
+        node["mode"] = "observe"
+    if refusal and refusal.resource:
+        node |= {"container": refusal.container, "resource": refusal.resource}
+        node["needed"] = refusal.needed
+        if outlook and refusal.code in (Code.TOPOLOGY_AFFINITY, Code.UNEXPECTED_ADMISSION):
+            node["freeByZone"] = dict(zip(outlook.likely.layout.names, refusal.free, strict=True))
+        else:
+            node["free"] = refusal.free[0]
+    if verdict.fits:
+        node["zones"] = zones_used(verdict)
+    return node
+
+
+def zones_used(verdict: Verdict) -> list[str]:
+    if not (verdict.placement and verdict.view.outlook):
+        return []
+    layout, used = verdict.view.outlook.likely.layout, {g.zone for g in verdict.placement.grants}
+    return [name for zone, name in zip(layout.ids, layout.names, strict=True) if zone in used]
+
+
+def _suggestion(suggestion: Suggestion) -> Json:
+    return {
+        "action": suggestion.action,
+        "text": wording.advice(suggestion),
+        "changes": [
+            {"container": container, "resource": resource, "from": before, "to": after}
+            for container, resource, before, after in suggestion.changes
+        ],
+        "nodes": suggestion.nodes,
+    }

@@ -1,0 +1,70 @@
+"""One node's verdict, from the judge that /filter asks."""
+
+from typing import NamedTuple
+
+from extender.explain.sites import Site
+from policies.explain.replicas import has_pod_slot
+from policies.fit import Judge, NodeView
+from policies.placement import Placement
+from policies.refusal import Code, Refusal
+
+TOO_MANY_PODS = "TooManyPods"
+DOUBTS = frozenset(
+    {
+        Code.ADMISSION_ORDER,
+        Code.ZONES_UNCERTAIN,
+        Code.KUBELET_REFUSED,
+        Code.REBOOTED,
+        Code.AWAITING_TOPOLOGY,
+        Code.UNREADABLE_TOPOLOGY,
+    }
+)
+
+
+class Verdict(NamedTuple):
+    site: Site
+    code: str = ""  # a refusal's code or one of the scheduler's checks; empty if the pod fits
+    # The figures. Behind a doubt, they are what the likeliest state of the zones would say.
+    refusal: Refusal | None = None
+    placement: Placement | None = None
+
+    @property
+    def view(self) -> NodeView:
+        return self.site.view
+
+    @property
+    def name(self) -> str:
+        return self.site.view.name
+
+    @property
+    def fits(self) -> bool:
+        return not self.code
+
+    @property
+    def only_waits(self) -> bool:
+        """Whether the pod will fit once a doubt has ended."""
+        return self.code in DOUBTS and self.refusal is None
+
+    @property
+    def let_through(self) -> bool:
+        """Whether observe mode passes the pod all the same."""
+        refused = isinstance(self.code, Code) and self.code is not Code.NODE_TOTAL
+        return refused and not self.view.enforced
+
+
+def verdict_on(site: Site, judge: Judge) -> Verdict:
+    if site.excluded_by or site.resident:
+        return Verdict(site, site.excluded_by)
+    if not has_pod_slot(site.view):
+        return Verdict(site, TOO_MANY_PODS)
+    if judge.shape.needs_nothing:
+        return Verdict(site)
+    outcome = judge.verdict(site.view)
+    if isinstance(outcome, Placement):
+        if site.held and (judge.refuses(site.held) or not has_pod_slot(site.held)):
+            return Verdict(site, Code.NOMINATED)
+        return Verdict(site, placement=outcome)
+    if outcome.code in DOUBTS:
+        likely = judge.likely(site.view)
+        return Verdict(site, outcome.code, likely if isinstance(likely, Refusal) else None)
+    return Verdict(site, outcome.code, outcome)

@@ -1,0 +1,122 @@
+"""`POST /explain`: the answer of `numafit explain -o json`, from the running ledger."""
+
+import threading
+from collections.abc import Mapping
+
+from flask import Blueprint, Response, request
+from werkzeug import exceptions
+
+from extender.config.values import whole_number
+from extender.errors import InputError
+from extender.explain.analysis import OutOfTimeError, Pace, explain
+from extender.explain.report import as_json
+from extender.explain.subject import Subject, subject_in_ledger, subject_of
+from extender.files.documents import Document, objects_in
+from extender.files.text import decode_text
+from extender.ledger.cluster import Cluster
+from extender.objects.fields import Fields
+from extender.objects.workloads import workloads_in
+from extender.output import dump_json
+from extender.scheduling.service import Service
+from extender.web.bodies import json_response, read_body
+
+MAX_BODY = 1 << 20
+MAX_REPLICAS = 10_000
+MAX_WORKLOADS = 8
+MAX_SECONDS = 5.0
+MAX_WAITING = 4
+_PODS_AT_A_TIME = 2000
+_BODY = "request"
+
+
+def explain_routes(service: Service) -> Blueprint:
+    routes = Blueprint("explain", __name__)
+
+    @routes.post("/explain")
+    def answer() -> Response:
+        try:
+            body = read_body(request, MAX_BODY)
+        except InputError as error:
+            raise exceptions.RequestEntityTooLarge(str(error)) from error
+        if not service.ready.is_set():
+            raise exceptions.ServiceUnavailable("the cluster's state is still being read")
+        try:
+            with TURNS:
+                return json_response(_explained(service, body, request.args))
+        except InputError as error:
+            raise exceptions.BadRequest(str(error)) from error
+        except OutOfTimeError as error:
+            raise exceptions.ServiceUnavailable(str(error)) from error
+
+    return routes
+
+
+class Turns:
+    """One explanation runs at a time, and a few wait. Threads would only share one interpreter."""
+
+    def __init__(self) -> None:
+        self._places = threading.Semaphore(1 + MAX_WAITING)
+        self._running = threading.Lock()
+
+    def __enter__(self) -> None:
+        if self._places.acquire(blocking=False):
+            if self._running.acquire(timeout=MAX_SECONDS):
+                return
+            self._places.release()
+        raise exceptions.TooManyRequests("other explanations are being worked out; try again")
+
+    def __exit__(self, *_: object) -> None:
+        self._running.release()
+        self._places.release()
+
+
+TURNS = Turns()  # for the whole process, which has an application for each listener
+
+
+def _explained(service: Service, body: bytes, query: Mapping[str, str]) -> bytes:
+    cluster, pace = service.cluster, Pace(service.right_of_way.give_way, MAX_SECONDS)
+    documents = []
+    for document in objects_in(_BODY, decode_text(_BODY, body)):
+        if not pace():
+            raise OutOfTimeError("there was no time to read the request")
+        documents.append(document)
+    # An object without a kind says what is wanted, as the query does.
+    is_question = len(documents) == 1 and not documents[0].kind
+    asked = Fields({**(documents[0].fields.raw if is_question else {}), **query})
+    wanted = whole_number(asked, "replicas", 1, MAX_REPLICAS, 1)
+    namespace = asked.scalar("namespace") or "default"
+    if is_question and (key := next((each for each in ("pod", "Pod") if each in asked), None)):
+        pod = Fields({"kind": "Pod", **asked.child(key).raw})
+        documents = [documents[0]._replace(fields=pod, path=(key,))]
+    elif "name" in asked and (is_question or not documents):
+        documents = []
+    if documents or "name" not in asked:
+        subjects = _from_manifests(documents, cluster, namespace)
+    else:
+        subjects = [_by_name(cluster, namespace, asked.scalar("name"), pace)]
+    answers = (as_json(explain(cluster, subject, wanted, pace), pace) for subject in subjects)
+    return b"[%b]" % b",".join(map(dump_json, answers))
+
+
+def _from_manifests(documents: list[Document], cluster: Cluster, namespace: str) -> list[Subject]:
+    with cluster.lock:
+        runtime_classes = dict(cluster.runtime_classes)
+    workloads = workloads_in(documents, runtime_classes)
+    if not workloads:
+        raise InputError('send a pod, a workload, or {"namespace": "...", "name": "..."}')
+    if len(workloads) > MAX_WORKLOADS:
+        raise InputError(
+            f"the request has {len(workloads)} workloads; the limit is {MAX_WORKLOADS}"
+        )
+    return [subject_of(each, cluster.config, namespace) for each in workloads]
+
+
+def _by_name(cluster: Cluster, namespace: str, name: str, pace: Pace) -> Subject:
+    with cluster.lock:
+        pods = list(cluster.pods.values())
+    for start in range(0, len(pods), _PODS_AT_A_TIME):
+        pace()
+        for pod in pods[start : start + _PODS_AT_A_TIME]:
+            if pod.name == name and pod.traits.namespace == namespace:
+                return subject_in_ledger(pod)
+    raise exceptions.NotFound(f"pod {name!r} was not found in namespace {namespace!r}")

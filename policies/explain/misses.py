@@ -1,0 +1,64 @@
+"""What a pod asks of a node's zones, and how near the node comes to having it."""
+
+from typing import NamedTuple
+
+from policies.admission.requests import Request, requests_of
+from policies.admission.scope import least_widths
+from policies.fit import NodeView, Shape
+from policies.ledger.stays import Machine
+from policies.pods.demand import Demand
+from policies.topology import Policy, Scope
+
+
+class Ask(NamedTuple):
+    """What must be found together: by one container, or at scope `pod` by all of them."""
+
+    container: str  # empty for the whole pod
+    needs: dict[str, int]
+    # In how many zones each hint provider wants it. Empty where the policy takes any number.
+    widths: frozenset[int]
+
+
+def asks_of(demand: Demand, machine: Machine) -> list[Ask]:
+    pod = requests_of(demand, machine.layout, machine.settings)
+    whole = machine.settings.scope is Scope.POD and pod.containers
+    return [_ask(request, machine) for request in ((pod.whole,) if whole else pod.containers)]
+
+
+def ask_of(demand: Demand, machine: Machine, container: str) -> Ask:
+    """That of the container which a refusal names, or else the pod's."""
+    pod = requests_of(demand, machine.layout, machine.settings)
+    return _ask(next((r for r in pod.containers if r.name == container), pod.whole), machine)
+
+
+def _ask(request: Request, machine: Machine) -> Ask:
+    layout, policy = machine.layout, machine.settings.policy
+    widths = {1} if policy is Policy.SINGLE_NUMA_NODE else set()
+    if policy is Policy.RESTRICTED:
+        widths = least_widths(request, layout)
+    needs = {layout.resources[row]: need for row, need in request.needs if need}
+    return Ask(request.name, needs, frozenset(widths))
+
+
+def nearness(shape: Shape, view: NodeView) -> float:
+    """Roughly the share of the pod that the node could hold, from 0 to 1. It only sorts nodes."""
+    shares = [1.0]
+    for resource, amount in shape.demand.requests:
+        room = view.room.get(resource, 0)
+        left = room if shape.exempt else view.room_under_cap.get(resource, room)
+        shares.append(_share(left, amount))
+    if view.outlook and not shape.skips_numa:
+        layout, free, _ = view.outlook.likely
+        for ask in asks_of(shape.demand, view.outlook.machine):
+            rows = [(free[layout.row[resource]], need) for resource, need in ask.needs.items()]
+            width = max(ask.widths, default=len(layout.ids))
+            if width == 1 and rows:
+                zones = range(len(layout.ids))
+                shares.append(max(min(_share(row[z], need) for row, need in rows) for z in zones))
+            else:
+                shares += (_share(sum(sorted(row)[-width:]), need) for row, need in rows)
+    return min(shares)
+
+
+def _share(free: int, need: int) -> float:
+    return min(max(free, 0), need) / need
