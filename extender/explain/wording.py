@@ -7,6 +7,7 @@ from extender.explain.analysis import Explanation, Suggestion
 from extender.explain.sites import NODE_NAME, NODE_SELECTOR
 from extender.explain.verdicts import DOUBTS, TOO_MANY_PODS, Verdict
 from extender.output import counted
+from policies.explain.limits import AUTOSCALER_LIMIT, CAP_LIMIT, DRA_LIMIT
 from policies.explain.misses import Ask, ask_of
 from policies.explain.shrink import Change
 from policies.ledger.outlook import Outlook
@@ -16,12 +17,6 @@ from policies.reasons import MEANING
 from policies.refusal import Code, Refusal
 from policies.resources import CPU, ONE_CPU, PODS, is_device, is_memory
 
-AUTOSCALER_LIMIT = (
-    "The cluster autoscaler ignores extenders: it adds no node for a pod that only numafit refuses."
-)
-DRA_LIMIT = "DRA devices (resourceClaims) are neither counted nor aligned to NUMA zones."
-CAP_LIMIT = "Only numafit enforces the allocatable cap: another scheduler's pods ignore it."
-
 _MEANINGS: dict[str, str] = {
     **{str(code): meaning for code, meaning in MEANING.items()},
     NODE_NAME: "the pod's nodeName names another node",
@@ -29,7 +24,7 @@ _MEANINGS: dict[str, str] = {
     TOO_MANY_PODS: "the node runs as many pods as it may",
 }
 _UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
-_LONGEST_EXACT = len("99999Mi")
+_LONGEST_EXACT = len("9999Mi")
 _ZONES_NAMED = 8
 
 

@@ -1,0 +1,1 @@
+"""The checks of `numafit doctor`. Each yields findings, and each finding has its fix."""

@@ -1,0 +1,59 @@
+"""What a check has found, and how it is printed."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from extender.objects.fields import Json
+from extender.output import counted, some
+from extender.terminal import DIM, GREEN, RED, YELLOW, Style
+
+_OBJECTS_SHOWN = 5
+
+
+class Check(StrEnum):
+    CRD = "crd"
+    NRT = "nrt"
+    FINGERPRINT = "fingerprint"
+    DEVICES = "devices"
+    POOLS = "pools"
+    MALFORMED = "malformed"
+    RBAC = "rbac"
+    SCHEDULER = "scheduler"
+    LIMITS = "limits"
+
+
+class Finding(NamedTuple):
+    check: Check
+    message: str
+    fix: str
+    objects: Sequence[str] = ()
+    is_problem: bool = True  # otherwise a note, which leaves the exit status at 0
+
+    @property
+    def level(self) -> str:
+        return "problem" if self.is_problem else "note"
+
+    def as_json(self) -> Json:
+        return {
+            "level": self.level,
+            "check": self.check,
+            "message": self.message,
+            "fix": self.fix,
+            "objects": list(self.objects),
+        }
+
+
+def render(findings: Sequence[Finding], examined: Sequence[str], style: Style) -> Iterator[str]:
+    for each in findings:
+        heading = f"{each.level} ({each.check}): {each.message}"
+        yield from style.wrap(heading, 0, RED if each.is_problem else YELLOW)
+        if each.objects:
+            yield from style.wrap(some(each.objects, _OBJECTS_SHOWN), 2, DIM, hanging=0)
+        yield from style.wrap(f"fix: {each.fix}", 2, hanging=5)
+        yield ""
+    problems = sum(each.is_problem for each in findings)
+    verdict = f"{counted(problems, 'problem')} found" if problems else "All is well"
+    yield from style.wrap(
+        f"{verdict}. Examined: {'; '.join(examined)}.", 0, RED if problems else GREEN
+    )
