@@ -1,0 +1,62 @@
+{{- $self := list . "scheduler" -}}
+{{ include "numafit.serviceAccount" $self }}
+---
+{{ include "numafit.clusterRoleBinding" (list . "scheduler" "system:kube-scheduler" "scheduler") }}
+---
+{{ include "numafit.clusterRoleBinding" (list . "volumes" "system:volume-scheduler" "scheduler") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: {{ .Values.scheduler.leaseNamespace | quote }}
+  {{- include "numafit.clusterMetadata" (list . "lease") | nindent 2 }}
+rules:
+  # system:kube-scheduler already lets it create the lease.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .Values.scheduler.name | quote }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: {{ .Values.scheduler.leaseNamespace | quote }}
+  {{- include "numafit.clusterMetadata" (list . "lease") | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "numafit.name" (list . "lease") }}
+{{ include "numafit.subjects" $self }}
+{{- if .Values.scheduler.extender }}
+{{- $role := include "numafit.name" (list . "serve") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "numafit.clusterMetadata" (list . "serve") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/binding, events]
+    verbs: [create]
+  # For the retry annotation. This subresource cannot change a pod's spec.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+---
+{{ include "numafit.clusterRoleBinding" (list . "serve" $role "scheduler") }}
+{{- end }}
