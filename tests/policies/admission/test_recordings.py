@@ -3,7 +3,7 @@
 import pytest
 
 from policies.admission import admit, prepare
-from tests.corpus import RECORDINGS, Tally, predict, read_lines
+from tests.corpus import DATA, RECORDINGS, Tally, predict, read_lines
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
@@ -20,3 +20,11 @@ def test_predictions_meet_the_targets(path):
     assert in_full.plain.total() + in_full.hidden.total() >= 1000
     assert in_full.missed_targets() == []
     assert lowest_first.share_wrong <= 0.003
+
+
+def test_verdicts_hold_on_a_recording_that_did_not_shape_the_model():
+    tally = Tally()
+    for line in read_lines(DATA / "kubelet-verdicts-held-out/seed4.jsonl.xz"):
+        tally.add_verdict(line, predict(line))
+    # It has many pods with devices under policy `none`, whose zones are a matter of chance.
+    assert set(tally.missed_targets()) <= {"95% of all zones"}
