@@ -7,6 +7,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -23,19 +24,46 @@ log = logging.getLogger(__name__)
 _MAX_SHAPES = 512
 _TIMEOUT = 5.0
 _PAUSE_AFTER_FAILURE = 2.0
+# The longest that pods of lower priority wait for the scheduler to try a nudged pod, in seconds.
+_HEAD_START = 1.5
 # A refused pod that the watch has not brought by then does not exist.
 _UNSEEN_LIMIT = 60.0
+_ANY_NODE = -1  # every bit set
+_POD_IS_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class _NodeSets:
+    """Sets of nodes as the bits of an int, so that each waiting pod can afford its own."""
+
+    def __init__(self) -> None:
+        self._bits: dict[str, int] = {}
+
+    def of(self, names: Iterable[str]) -> int:
+        indexes = [self._bits.setdefault(name, len(self._bits)) for name in names]
+        flags = bytearray(len(self._bits) // 8 + 1)
+        for index in indexes:
+            flags[index >> 3] |= 1 << (index & 7)
+        return int.from_bytes(flags, "little")
+
+    def holds(self, nodes: int, name: str) -> bool:
+        index = self._bits.get(name)
+        return nodes == _ANY_NODE or (index is not None and bool(nodes >> index & 1))
+
+
+class _Waiter(NamedTuple):
+    pod: Pod
+    # Where numafit refused it. A node that the scheduler's own checks ruled out is of no use to
+    # this pod, even if it is to another of the same shape.
+    refused_on: int
 
 
 @dataclass
 class _Group:
     judge: Judge
-    # Where numafit refused them. Nodes that the scheduler's own checks ruled out are of no use.
-    # None after a restart, when that is not known.
-    refused_on: tuple[str, ...] | None
-    pods: dict[str, Pod] = field(default_factory=dict)
+    position: int | None  # in the log of changes; None to look at every node
+    waiters: dict[str, _Waiter] = field(default_factory=dict)
+    refused_on: int = 0  # where any of them was
     open_nodes: set[str] = field(default_factory=set)  # those of them that may fit now
-    position: int | None = None  # in the log of changes; None to look at every node
 
 
 class WaitingRoom:
@@ -45,25 +73,26 @@ class WaitingRoom:
         self._cluster = cluster
         self._groups: LRUCache[Shape, _Group] = LRUCache(_MAX_SHAPES)
         self._shapes: dict[str, Shape] = {}
+        self._sets = _NodeSets()
         self.since: dict[str, float] = {}  # by UID: when a pod was first refused, until it passes
         cluster.pod_observers.append(self._pod_changed)
 
     def enter(self, pod: Pod, refused_on: Iterable[str] | None) -> None:
+        """None for nodes that are not known, as after a restart."""
         cluster = self._cluster
         shape = cluster.shape_of(pod)
         self._withdraw(pod.uid)
+        if not self._groups:
+            self._sets = _NodeSets()  # forget the nodes that have gone
         group = self._groups.get(shape)
         if group is None:
-            group = self._groups[shape] = _Group(Judge(shape), (), position=cluster.changes.end)
+            group = self._groups[shape] = _Group(Judge(shape), cluster.changes.end)
         if refused_on is None:
-            group.refused_on, group.position = None, None
-        elif group.refused_on is not None:
-            names = {*group.refused_on, *refused_on}
-            if len(names) > len(group.refused_on):
-                group.refused_on = tuple(
-                    cluster.views[n].name for n in names & cluster.views.keys()
-                )
-        group.pods[pod.uid], self._shapes[pod.uid] = pod, shape
+            nodes, group.position = _ANY_NODE, None
+        else:
+            nodes = self._sets.of(filter(cluster.views.__contains__, refused_on))
+        group.refused_on |= nodes
+        group.waiters[pod.uid], self._shapes[pod.uid] = _Waiter(pod, nodes), shape
         self.since.setdefault(pod.uid, cluster.now())
 
     def leave(self, uid: str) -> None:
@@ -80,29 +109,26 @@ class WaitingRoom:
             return
         changed = None if group.position is None else cluster.changes.since(group.position)
         group.position = cluster.changes.end
-        names = set(cluster.views if changed is None else changed)
-        if names and group.refused_on is not None:
-            names.intersection_update(group.refused_on)
-        views = [cluster.views.get(name) for name in names]
-        group.open_nodes.update(
-            name
-            for name, view in zip(names, views, strict=True)
-            if view is None or not view.enforced or not group.judge.refuses(view)
-        )
+        for name in set(cluster.views if changed is None else changed):
+            view = cluster.views.get(name) if self._sets.holds(group.refused_on, name) else None
+            if view and not (view.enforced and group.judge.refuses(view)):
+                group.open_nodes.add(name)
 
     def most_deserving(self) -> Pod | None:
         """The pod that fits now and has the highest priority, then the longest wait."""
-        fitting = []
-        for group in list(self._groups.values()):
-            if group.open_nodes:
-                pod = max(group.pods.values(), key=_rank)
-                if self._fits(group, pod):
-                    fitting.append(pod)
-        return max(fitting, key=_rank, default=None)
+        groups = [group for group in self._groups.values() if group.open_nodes]
+        return max(filter(None, map(self._first_that_fits, groups)), key=_rank, default=None)
 
     def nudged(self, uid: str) -> None:
         """It comes back in if it is refused again."""
         self._withdraw(uid)
+
+    def is_being_tried(self, uid: str) -> bool:
+        """Whether a nudged pod has yet to be booked, or refused again."""
+        pod = self._cluster.pods.get(uid)
+        if pod is None or pod.node or pod.progress.terminating:
+            return False
+        return uid not in self._shapes and uid not in self._cluster.bookings
 
     def forget_unseen(self) -> None:
         cluster = self._cluster
@@ -111,19 +137,24 @@ class WaitingRoom:
             if uid not in cluster.pods:
                 self.leave(uid)
 
-    def _fits(self, group: _Group, pod: Pod) -> bool:
-        for name in list(group.open_nodes):
-            view = self._cluster.views.get(name)
-            if view and (not view.enforced or not code_on(self._cluster, group.judge, pod, name)):
-                return True
-            group.open_nodes.discard(name)
-        return False
+    def _first_that_fits(self, group: _Group) -> Pod | None:
+        cluster, open_nodes = self._cluster, self._sets.of(group.open_nodes)
+        hopeful = [each for each in group.waiters.values() if each.refused_on & open_nodes]
+        for pod, refused_on in sorted(hopeful, key=lambda each: _rank(each.pod), reverse=True):
+            for name in list(group.open_nodes):
+                if self._sets.holds(refused_on, name):
+                    view = cluster.views.get(name)
+                    if view and not (view.enforced and code_on(cluster, group.judge, pod, name)):
+                        return pod
+                    group.open_nodes.discard(name)
+        group.open_nodes.clear()
+        return None
 
     def _withdraw(self, uid: str) -> None:
         shape = self._shapes.pop(uid, None)
         if shape and (group := self._groups.get(shape)):
-            group.pods.pop(uid, None)
-            if not group.pods:
+            group.waiters.pop(uid, None)
+            if not group.waiters:
                 del self._groups[shape]
 
     def _pod_changed(self, old: Pod | None, pod: Pod | None, listed: bool) -> None:
@@ -152,6 +183,7 @@ class Nudger:
         self._client = client
         self._metrics = metrics
         self._not_before = 0.0
+        self._ahead: list[tuple[Pod, float]] = []  # nudged pods, and until when each goes first
         self._last_error = ""
 
     def step(self) -> None:
@@ -164,9 +196,10 @@ class Nudger:
         with cluster.lock:
             now = cluster.now()
             pod = waiting.most_deserving() if now >= self._not_before else None
-            if pod is None:
+            if pod is None or self._must_give_way(pod, now):
                 return
             waiting.nudged(pod.uid)
+            self._ahead.append((pod, now + _HEAD_START))
         try:
             # The status subresource takes annotations too, and needs no right to change a spec.
             self._client.patch(
@@ -179,6 +212,15 @@ class Nudger:
         else:
             self._metrics.retries.labels("sent").inc()
 
+    def _must_give_way(self, pod: Pod, now: float) -> bool:
+        """Nudges sent in order do not make bookings in order: the scheduler backs pods off."""
+        self._ahead = [
+            (each, until)
+            for each, until in self._ahead
+            if now < until and self._waiting.is_being_tried(each.uid)
+        ]
+        return any(each.traits.priority > pod.traits.priority for each, _ in self._ahead)
+
     def _failed(self, pod: Pod, error: ClusterError) -> None:
         if isinstance(error, ApiError) and error.status in _POD_IS_GONE:
             return
@@ -190,6 +232,3 @@ class Nudger:
             self._not_before = self._cluster.now() + _PAUSE_AFTER_FAILURE
             if pod.uid in self._waiting.since:
                 self._waiting.enter(pod, None)
-
-
-_POD_IS_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
