@@ -3,6 +3,7 @@
 ClusterError
 ├── ApiError      the API server answered, and said no
 └── Unreachable   no usable answer came, so the outcome of a write is unknown
+    └── NotSent   no connection could be made, so a write has had no effect
 """
 
 import time
@@ -40,6 +41,10 @@ class ApiError(ClusterError):
 
 
 class Unreachable(ClusterError):  # noqa: N818
+    pass
+
+
+class NotSent(Unreachable):
     pass
 
 
@@ -149,7 +154,8 @@ class KubeClient:
             if isinstance(error, exceptions.SSLError):
                 with suppress(ClusterError):  # It must not hide that the outcome is unknown.
                     self._credentials.reload()
-            raise Unreachable(
+            unconnected = (exceptions.NewConnectionError, exceptions.ConnectTimeoutError)
+            raise (NotSent if isinstance(error, unconnected) else Unreachable)(
                 f"{_label(method, url)}: no answer from {route.server}: {_cause(error)}"
             ) from error
 

@@ -49,8 +49,8 @@ DISRUPTION_BUDGETS = Resource(
     "poddisruptionbudgets",
     ("/apis/policy/v1",),
     {
-        HTTPStatus.FORBIDDEN: "not allowed to list poddisruptionbudgets.policy, so the victims that"
-        " numafit adds to a preemption ignore them; grant list and watch on them"
+        HTTPStatus.FORBIDDEN: "not allowed to list poddisruptionbudgets.policy, so numafit adds no"
+        " victims to a preemption; grant list and watch on them"
     },
 )
 

@@ -4,8 +4,10 @@ import logging
 from http import HTTPStatus
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from extender.errors import ClusterError, NumafitError
-from extender.kube.client import ApiError, KubeClient
+from extender.kube.client import ApiError, KubeClient, NotSent
 from extender.ledger.cluster import Cluster
 from extender.objects.fields import Fields, Json
 from extender.objects.placement_annotation import PLACEMENT_ANNOTATION, Record, format_record
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 _TIMEOUT = 15.0
 # The API server gives up on any request after a minute, so by then the watch has had its say.
 BINDING_LIFETIME = 120.0
+_REMEMBERED_RECORDS = 4096
 
 
 class BindError(NumafitError):
@@ -56,6 +59,8 @@ class Binder:
         self._handoff = handoff
         self._feedback = feedback
         self._metrics = metrics
+        # By UID and node, for a Binding that has to be sent again.
+        self._records: LRUCache[tuple[str, str], Record | None] = LRUCache(_REMEMBERED_RECORDS)
 
     def bind(self, request: BindRequest) -> None:
         cluster, node = self._cluster, request.node
@@ -64,15 +69,18 @@ class Binder:
             with cluster.lock:
                 cluster.catch_up()
                 is_repeat = node in cluster.books and pod.uid in cluster.books[node].pods
-                record = None if is_repeat else self._check_and_book(pod, node)
+                if not is_repeat:
+                    self._records[pod.uid, node] = self._check_and_book(pod, node)
+                elif node in cluster.bookings.get(pod.uid, ()):
+                    cluster.bookings[pod.uid][node] = cluster.now()  # its lifetime starts anew
+                record = self._records.get((pod.uid, node))
         finally:
             self._handoff.landed(request.uid)
         try:
             if self._client:
                 self._client.post(f"{pod.path}/binding", _binding(pod, node, record), _TIMEOUT)
         except ClusterError as error:
-            # After a server error or a lost reply the pod may be bound: only the watch can tell.
-            failed = isinstance(error, ApiError) and error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+            failed = _had_no_effect(error)
             if failed and not is_repeat:
                 cluster.release(pod.uid, node)
             self._metrics.binds.labels("failed" if failed else "unknown").inc()
@@ -130,6 +138,13 @@ class Binder:
         if not isinstance(placement, Placement):
             return None
         return Record(placement, booked, not placement.grants or is_sure(view.outlook, pod.demand))
+
+
+def _had_no_effect(error: ClusterError) -> bool:
+    """After a server error or a lost reply the pod may be bound: only the watch can tell."""
+    if isinstance(error, ApiError):
+        return error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+    return isinstance(error, NotSent)
 
 
 def _binding(pod: Pod, node: str, record: Record | None) -> Json:

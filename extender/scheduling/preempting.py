@@ -1,7 +1,7 @@
 """The preempt verb: no pod is evicted unless that frees a zone that the preemptor can use."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cachetools import LRUCache
 
@@ -23,8 +23,11 @@ _WHOLE_NODE = (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP)
 
 
 class Preemptor:
-    def __init__(self, cluster: Cluster, metrics: Metrics) -> None:
+    def __init__(
+        self, cluster: Cluster, metrics: Metrics, sees_budgets: Callable[[], bool]
+    ) -> None:
         self._cluster = cluster
+        self._sees_budgets = sees_budgets
         self._metrics = metrics
         # The scheduler clears a nomination when a second attempt finds nothing, so keep it here.
         self._nominations: LRUCache[str, str] = LRUCache(_REMEMBERED_NOMINATIONS)
@@ -39,7 +42,8 @@ class Preemptor:
             if self._awaits_its_victims(pod, judge):
                 self._metrics.preemptions.labels("dropped").inc(len(offered))
                 return {}
-        deadline = time.monotonic() + _SEARCH_TIME
+        # Unless the disruption budgets are known, any further victim might break one.
+        deadline = time.monotonic() + (_SEARCH_TIME if self._sees_budgets() else 0)
         kept = {}
         for node, victims in offered.items():
             with cluster.lock:
@@ -48,7 +52,8 @@ class Preemptor:
             self._metrics.preemptions.labels(result).inc()
             if more is not None:
                 kept[node] = [*victims, *more]
-        return kept
+        # A node without victims would fail the scheduler's whole attempt.
+        return {node: victims for node, victims in kept.items() if victims}
 
     def _awaits_its_victims(self, pod: Pod, judge: Judge) -> bool:
         """Whether pods have already died for this one, on a node whose NRT still counts them."""

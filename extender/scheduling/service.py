@@ -55,7 +55,7 @@ class Service:
         self.binder = Binder(
             cluster, client, self.filtering, self._handoff, self._feedback, metrics
         )
-        self.preemptor = Preemptor(cluster, metrics)
+        self.preemptor = Preemptor(cluster, metrics, self._sees_budgets)
         self.ready = threading.Event()
         cluster.pod_observers.append(self._pod_changed)
         timing = timing or Timing()
@@ -124,11 +124,14 @@ class Service:
 
     def _job(self, name: str, step: Callable[[], None], interval: float) -> threading.Thread:
         def run() -> None:
-            while not self._stopped.wait(interval):
-                self.right_of_way.give_way()
-                step()
+            try:
+                while not self._stopped.wait(interval):
+                    self.right_of_way.give_way()
+                    step()
+            except Exception:
+                # This fails /healthz, and a restart rebuilds everything.
+                log.exception("the %s thread has stopped", name)
 
-        # An error ends the thread, which fails /healthz: a restart rebuilds everything.
         return threading.Thread(target=run, name=name, daemon=True)
 
     def _keep_ledger(self) -> None:
@@ -151,6 +154,10 @@ class Service:
             with_zones = sum(view.outlook is not None for view in cluster.views.values())
         counts = {"nodes": len(cluster.views), "topologies": with_zones, "pods": len(cluster.pods)}
         log.info("ready", extra=counts)
+
+    def _sees_budgets(self) -> bool:
+        watcher = self._watchers.get(resources.DISRUPTION_BUDGETS)
+        return not (watcher and (watcher.health().missing or self.is_stale(watcher.health())))
 
     def _sweep(self) -> None:
         pods = self._watchers[resources.PODS].health()
