@@ -13,6 +13,13 @@ from extender.scheduling.binding import BindRequest
 from extender.scheduling.filtering import Filtered
 from policies.reasons import SENTENCES, UNRESOLVABLE
 
+# Decoded, a value takes up to 200 bytes, however short its text: the size of a body says little.
+MAX_VALUES = 6_000_000
+MAX_NODES = 100_000
+MAX_VICTIMS = 200_000
+MAX_POD = 4 << 20  # the API server takes no object above 3 MiB
+MAX_NAME = 253
+
 
 class Offer(NamedTuple):
     """The nodes of a filter or prioritize call."""
@@ -22,6 +29,9 @@ class Offer(NamedTuple):
 
 
 def decode(body: bytes) -> Fields:
+    # Each value but the outermost comes after one of these.
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise InputError(f"the request has more than the limit of {MAX_VALUES:,} JSON values")
     try:
         request = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -37,12 +47,14 @@ def pod_of(request: Fields) -> Fields:
     pod = request.child("Pod")
     if "spec" not in pod:
         raise pod.error("spec", "is missing")
+    if len(_encoded(pod.raw, "Pod")) > MAX_POD:
+        raise request.error("Pod", f"is larger than the limit of {MAX_POD >> 20} MiB")
     return pod
 
 
 def offer_of(request: Fields) -> Offer:
     if "NodeNames" in request:
-        names = request.items("NodeNames")
+        names = request.items("NodeNames", MAX_NODES)
         try:
             "".join(names)  # the quickest test that all are strings
         except TypeError:
@@ -52,7 +64,7 @@ def offer_of(request: Fields) -> Offer:
         return Offer(names, None)
     if "Nodes" not in request:
         raise InputError("the request has neither NodeNames nor Nodes")
-    nodes = list(request.child("Nodes").children("items"))
+    nodes = list(request.child("Nodes").children("items", MAX_NODES))
     names = [node.child("metadata").required_text("name") for node in nodes]
     return Offer(names, [node.raw for node in nodes])
 
@@ -63,7 +75,8 @@ def filter_reply(offer: Offer, filtered: Filtered) -> Json:
         reply["NodeNames"] = filtered.passed
     else:
         by_name = dict(zip(offer.names, offer.nodes, strict=True))
-        reply["Nodes"] = {"items": [by_name[name] for name in filtered.passed]}
+        passed = {"items": [by_name[name] for name in dict.fromkeys(filtered.passed)]}
+        reply["Nodes"] = orjson.Fragment(_encoded(passed, "Nodes"))
     if refused := filtered.refused:
         reply["FailedNodes"] = {name: SENTENCES[code] for name, code in refused.items()}
         if not UNRESOLVABLE.isdisjoint(refused.values()):
@@ -75,11 +88,25 @@ def filter_reply(offer: Offer, filtered: Filtered) -> Json:
 
 def bind_request(request: Fields) -> BindRequest:
     return BindRequest(
-        request.required_text("PodNamespace"),
-        request.required_text("PodName"),
+        _name(request, "PodNamespace"),
+        _name(request, "PodName"),
         request.text("PodUID"),
-        request.required_text("Node"),
+        _name(request, "Node"),
     )
+
+
+def _name(request: Fields, key: str) -> str:
+    name = request.required_text(key)
+    if len(name) > MAX_NAME or name in (".", ".."):
+        raise request.error(key, f"{reprlib.repr(name)} cannot be the name of an object")
+    return name
+
+
+def _encoded(value: Json, key: str) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError as error:
+        raise FieldError((key,), "is nested deeper than the limit of 250 levels") from error
 
 
 class Candidate(NamedTuple):
@@ -91,9 +118,14 @@ def candidates_of(request: Fields) -> dict[str, Candidate]:
     """Victims come as bare UIDs, or as whole pods when `nodeCacheCapable` is off."""
     whole = "NodeNameToVictims" in request
     nodes = request.child("NodeNameToVictims" if whole else "NodeNameToMetaVictims")
-    candidates = {}
+    if len(nodes.raw) > MAX_NODES:
+        raise FieldError(nodes.path, f"has {len(nodes.raw)} entries; the limit is {MAX_NODES}")
+    candidates, total = {}, 0
     for name in nodes.raw:
         node = nodes.child(name)
+        total += len(node.items("Pods"))
+        if total > MAX_VICTIMS:
+            raise FieldError(nodes.path, f"has more than the limit of {MAX_VICTIMS:,} victims")
         victims = [
             pod_uid(pod) if whole else pod.required_text("UID") for pod in node.children("Pods")
         ]
