@@ -155,12 +155,6 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
 
 class _Master(Arbiter):  # type: ignore[misc]
-    def start(self) -> None:
-        super().start()
-        for sock, listener in zip(self.LISTENERS, self.app.listeners, strict=True):
-            bound = Address(listener.address.host, sock.getsockname()[1])
-            log.info("listening on %s://%s", "https" if listener.tls else "http", bound)
-
     def spawn_worker(self) -> Any:
         # A signal that reached the worker before it had its own handlers would be lost.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)

@@ -61,6 +61,9 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self.poller.register(self.PIPE[0], selectors.EVENT_READ)  # Signals are written here.
         for sock, listener in zip(self.sockets, self.app.listeners, strict=True):
             self.poller.register(sock, selectors.EVENT_READ, listener)
+            if self.age == 1:  # Said once, and only when start-up can no longer fail.
+                bound = Address(listener.address.host, sock.getsockname()[1])
+                log.info("listening on %s://%s", "https" if listener.tls else "http", bound)
         next_sweep = 0.0
         while self.alive:
             self._accept_for(_TICK)

@@ -230,5 +230,4 @@ def test_a_port_in_use_is_one_line(start):
 def test_an_input_error_in_the_worker_reaches_the_caller(start):
     daemon = start(start="fail", workers=2).daemon
     assert daemon.wait() == 2
-    lines = [line for line in daemon.log_text().splitlines() if "listening on" not in line]
-    assert lines == ["the snapshot is broken"]
+    assert daemon.log_text() == "the snapshot is broken\n"
