@@ -4,8 +4,8 @@ from extender.explain import wording
 from extender.explain.analysis import Explanation, Suggestion
 from extender.explain.verdicts import Verdict
 from extender.objects.fields import Json
+from policies.explain.misses import BY_ZONE
 from policies.explain.replicas import KeepGoing
-from policies.refusal import Code
 
 _NEAREST_MISSES = 10
 
@@ -49,7 +49,7 @@ def _node(verdict: Verdict, explanation: Explanation) -> Json:
     if refusal and refusal.resource:
         node |= {"container": refusal.container, "resource": refusal.resource}
         node["needed"] = refusal.needed
-        if outlook and refusal.code in (Code.TOPOLOGY_AFFINITY, Code.UNEXPECTED_ADMISSION):
+        if outlook and refusal.code in BY_ZONE:
             node["freeByZone"] = dict(zip(outlook.likely.layout.names, refusal.free, strict=True))
         else:
             node["free"] = refusal.free[0]

@@ -9,7 +9,7 @@ from extender.explain.report import zones_used
 from extender.explain.verdicts import DOUBTS, Verdict
 from extender.output import counted, some
 from extender.terminal import BOLD, DIM, GREEN, RED, YELLOW, Style
-from policies.explain.misses import ask_of, asks_of
+from policies.explain.misses import asks_of, shortage
 from policies.pods.spec import Role
 from policies.refusal import Code
 
@@ -108,8 +108,8 @@ def _drawing(verdict: Verdict, explanation: Explanation, style: Style) -> Iterat
     if not (refusal and outlook and asks_of(demand, outlook.machine)):
         return
     layout = outlook.likely.layout
-    ask = ask_of(demand, outlook.machine, refusal.container)
-    rows = list(wording.zone_figures(refusal, outlook, ask).items())[:_RESOURCES_DRAWN]
+    ask, by_resource, _ = shortage(refusal, demand, outlook)
+    rows = list(by_resource.items())[:_RESOURCES_DRAWN]
     if not rows:
         return
     # A zone alone can only be called short of what must be found in one.
@@ -122,7 +122,7 @@ def _drawing(verdict: Verdict, explanation: Explanation, style: Style) -> Iterat
         for zone in zones:
             total = layout.allocatable[layout.row[resource]][zone]
             amounts = (wording.figure(resource, each) for each in (free[zone], total))
-            short = free[zone] < ask.needs[resource]
+            short = free[zone] < ask.needs.get(resource, 0)
             cell = f"{_bar(free[zone], total)} {' of '.join(amounts)}"
             column.append((cell, (RED if short else GREEN) if judged else ""))
         columns.append(column)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import combinations, islice
 
 from extender.explain.analysis import Explanation, Suggestion
 from extender.explain.sites import NODE_NAME, NODE_SELECTOR
 from extender.explain.verdicts import DOUBTS, TOO_MANY_PODS, Verdict
 from extender.output import counted
 from policies.explain.limits import AUTOSCALER_LIMIT, CAP_LIMIT, DRA_LIMIT
-from policies.explain.misses import Ask, ask_of
+from policies.explain.misses import Shortage, asks_of, shortage
 from policies.explain.shrink import Change
 from policies.ledger.outlook import Outlook
 from policies.pods.demand import Demand
@@ -16,6 +17,7 @@ from policies.quantity import format_amount
 from policies.reasons import MEANING
 from policies.refusal import Code, Refusal
 from policies.resources import CPU, ONE_CPU, PODS, is_device, is_memory
+from policies.topology import PerZone, Scope
 
 _MEANINGS: dict[str, str] = {
     **{str(code): meaning for code, meaning in MEANING.items()},
@@ -26,6 +28,7 @@ _MEANINGS: dict[str, str] = {
 _UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
 _LONGEST_EXACT = len("9999Mi")
 _ZONES_NAMED = 8
+_CHOICES_TRIED = 256
 
 
 def meaning(code: str) -> str:
@@ -95,39 +98,26 @@ def _figures(refusal: Refusal, verdict: Verdict, explanation: Explanation) -> st
     return f"{who} needs {_in_zones(refusal, outlook, explanation.shape.demand)}"
 
 
-def zone_figures(refusal: Refusal, outlook: Outlook, ask: Ask) -> dict[str, tuple[int, ...]]:
-    """What each zone has of each resource asked for, the one that the refusal names first."""
-    layout, free, _ = outlook.likely
-    rows = {resource: free[layout.row[resource]] for resource in ask.needs}
-    if refusal.resource not in rows:
-        return rows
-    first = rows.pop(refusal.resource)
-    by_zone = refusal.code in (Code.TOPOLOGY_AFFINITY, Code.UNEXPECTED_ADMISSION)
-    return {refusal.resource: refusal.free if by_zone else first, **rows}
-
-
 def _in_zones(refusal: Refusal, outlook: Outlook, demand: Demand) -> str:
-    code, resource, needed, free, container = refusal
-    layout, before, groups = outlook.likely
-    ask = ask_of(demand, outlook.machine, container)
-    rows = zone_figures(refusal, outlook, ask)
+    code, resource, needed, free, _ = refusal
+    layout, before, _ = outlook.likely
+    short = shortage(refusal, demand, outlook)
+    ask, rows, cause = short.ask, short.free, ""
     width = max(ask.widths, default=0)
-    if code is Code.UNEXPECTED_ADMISSION and not is_memory(resource):
-        width = 0
-    cause = ""
+    if code is Code.UNEXPECTED_ADMISSION:  # one manager has failed by itself
+        width = width if is_memory(resource) else 0
+        rows = {name: row for name, row in rows.items() if name == resource or is_memory(name)}
     if sum(sorted(free)[-width:]) < needed:
         rows = {resource: free}
     elif len(ask.widths) > 1:
-        counts = " or ".join(map(str, sorted(ask.widths)))
+        counts = _joined(map(str, sorted(ask.widths)))
         return (
             f"{quantities(ask.needs)}, which take different numbers of zones ({counts}); "
             "the restricted policy admits only one number for all"
         )
-    elif any(map(is_memory, rows)) and any(groups) and (width != 1 or _any_shared(groups)):
-        cause = "; the memory manager keeps a zone to the set of zones that its memory is used with"
-    elif len(rows) == 1 or _some_zone_has(rows, ask):
-        cause = "; the pod's earlier containers, whose resources it reuses, tie it to other zones"
-    elif width == 1:
+    elif _has_room(rows, ask.needs, width):
+        cause = f"; but {_why_room_is_no_use(short, width, outlook, demand)}"
+    else:
         rows = {name: row for name, row in rows.items() if min(row) < ask.needs[name]}
     span = {0: "", 1: " in one zone"}.get(width, f" in {width} zones")
     wanted = quantities({name: ask.needs.get(name, needed) for name in rows})
@@ -136,19 +126,33 @@ def _in_zones(refusal: Refusal, outlook: Outlook, demand: Demand) -> str:
         for zone, name in enumerate(layout.names[:_ZONES_NAMED])
     ]
     more = ", ..." if len(layout.names) > _ZONES_NAMED else ""
-    after = " after the earlier containers" if free != before[layout.row[resource]] else ""
+    moved = any(row != before[layout.row[name]] for name, row in rows.items())
+    after = " after the earlier containers" if moved else ""
     return f"{wanted}{span}; {', '.join(has)}{more}{after}{cause}"
 
 
-def _any_shared(groups: Iterable[int]) -> bool:
-    return any(mask.bit_count() > 1 for mask in groups)
-
-
-def _some_zone_has(rows: Mapping[str, tuple[int, ...]], ask: Ask) -> bool:
+def _has_room(rows: Mapping[str, PerZone], needs: Mapping[str, int], width: int) -> bool:
+    """Whether, by the figures alone, so many zones have all of it. 0 stands for all zones."""
+    count = len(next(iter(rows.values())))
+    choices = islice(combinations(range(count), width or count), _CHOICES_TRIED)
     return any(
-        all(free >= ask.needs[name] for name, free in zip(rows, zone, strict=True))
-        for zone in zip(*rows.values(), strict=True)
+        all(sum(row[zone] for zone in zones) >= needs.get(name, 0) for name, row in rows.items())
+        for zones in choices
     )
+
+
+def _why_room_is_no_use(short: Shortage, width: int, outlook: Outlook, demand: Demand) -> str:
+    """The rules that can be at work here, as a refusal does not say which one was."""
+    causes = []
+    groups, container = short.memory_groups, short.ask.container
+    is_shared = any(mask.bit_count() > 1 for mask in groups)
+    if any(map(is_memory, short.free)) and (is_shared or (any(groups) and width != 1)):
+        causes.append("a zone with memory in use cannot join another set of zones")
+    if container and outlook.machine.settings.scope is Scope.POD:
+        causes.append("it must keep to the zones that were chosen for the whole pod")
+    elif container and container != asks_of(demand, outlook.machine)[0].container:
+        causes.append("what the earlier containers hold or leave behind ties it to other zones")
+    return ", or ".join(causes) or "the kubelet does not choose those zones"
 
 
 def advice(suggestion: Suggestion) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from extender.output import printable
 from extender.size.report import ContainerSize, Figure, Size
 from policies.quantity import format_amount
 from policies.resources import CPU, is_device
@@ -16,12 +17,7 @@ def render(size: Size) -> str:
     for block in (_requests(size), _alignment(size), _node(size), _probes(size)):
         if block:
             lines += ["", *(f"  {line}".rstrip() for line in block)]
-    return "\n".join(map(_printable, lines))
-
-
-def _printable(text: str) -> str:
-    """A name from a file must not move the terminal's cursor."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "\n".join(map(printable, lines))
 
 
 def _heading(size: Size) -> str:

@@ -2,12 +2,19 @@
 
 from typing import NamedTuple
 
+from policies.admission import admit, occupy
 from policies.admission.requests import Request, requests_of
 from policies.admission.scope import least_widths
 from policies.fit import NodeView, Shape
+from policies.ledger.outlook import Outlook
 from policies.ledger.stays import Machine
+from policies.placement import Placement
 from policies.pods.demand import Demand
-from policies.topology import Policy, Scope
+from policies.refusal import Code, Refusal
+from policies.topology import Mask, PerZone, Policy, Scope, Zones
+
+# The refusals whose figures are one for each zone.
+BY_ZONE = (Code.TOPOLOGY_AFFINITY, Code.UNEXPECTED_ADMISSION)
 
 
 class Ask(NamedTuple):
@@ -19,16 +26,36 @@ class Ask(NamedTuple):
     widths: frozenset[int]
 
 
+class Shortage(NamedTuple):
+    """What was asked when the pod was refused, and what each zone had then."""
+
+    ask: Ask
+    free: dict[str, PerZone]  # first the resource that the refusal names
+    memory_groups: tuple[Mask, ...]
+
+
 def asks_of(demand: Demand, machine: Machine) -> list[Ask]:
     pod = requests_of(demand, machine.layout, machine.settings)
     whole = machine.settings.scope is Scope.POD and pod.containers
     return [_ask(request, machine) for request in ((pod.whole,) if whole else pod.containers)]
 
 
-def ask_of(demand: Demand, machine: Machine, container: str) -> Ask:
+def _ask_of(demand: Demand, machine: Machine, container: str) -> Ask:
     """That of the container which a refusal names, or else the pod's."""
     pod = requests_of(demand, machine.layout, machine.settings)
     return _ask(next((r for r in pod.containers if r.name == container), pod.whole), machine)
+
+
+def _state_before(demand: Demand, machine: Machine, zones: Zones, container: str) -> Zones:
+    """The zones as a container finds them. At scope `pod` there is one choice, at the start."""
+    names = [each.name for each in demand.containers]
+    if machine.settings.scope is Scope.POD or container not in names[1:]:
+        return zones
+    earlier = demand._replace(containers=demand.containers[: names.index(container)])
+    placement = admit(earlier, zones, machine.settings)
+    if isinstance(placement, Placement):
+        return occupy(zones, Placement(lasting=placement.lasting))  # the rest may be reused
+    return zones
 
 
 def _ask(request: Request, machine: Machine) -> Ask:
@@ -38,6 +65,17 @@ def _ask(request: Request, machine: Machine) -> Ask:
         widths = least_widths(request, layout)
     needs = {layout.resources[row]: need for row, need in request.needs if need}
     return Ask(request.name, needs, frozenset(widths))
+
+
+def shortage(refusal: Refusal, demand: Demand, outlook: Outlook) -> Shortage:
+    machine, layout = outlook.machine, outlook.machine.layout
+    ask = _ask_of(demand, machine, refusal.container)
+    _, free, groups = _state_before(demand, machine, outlook.likely, refusal.container)
+    named = sorted(ask.needs, key=lambda resource: resource != refusal.resource)
+    rows = {resource: free[layout.row[resource]] for resource in named}
+    if refusal.code in BY_ZONE:
+        rows[refusal.resource] = refusal.free
+    return Shortage(ask, rows, groups)
 
 
 def nearness(shape: Shape, view: NodeView) -> float:

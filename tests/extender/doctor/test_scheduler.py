@@ -1,0 +1,80 @@
+import os
+
+import pytest
+import yaml
+
+from tests.commands import numafit, saved
+from tests.lab.control_plane import SCHEDULER_CONFIG
+
+
+@pytest.fixture(autouse=True)
+def _no_cluster(monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", os.devnull)
+
+
+def edited(extender=(), **top):
+    config = yaml.safe_load(SCHEDULER_CONFIG.read_text())
+    config["extenders"][0].update(extender)
+    return config | top
+
+
+def doctor(path):
+    return numafit("doctor", "--scheduler-config", path, "-o", "json")
+
+
+@pytest.mark.parametrize(
+    "path", [SCHEDULER_CONFIG, SCHEDULER_CONFIG.parent / "manifests/scheduler.yaml"]
+)
+def test_the_shipped_configurations_are_clean(path):
+    result = doctor(path)
+    assert (result.status, result.json) == (0, [])
+    assert "no cluster was examined" in result.err
+
+
+@pytest.mark.parametrize(
+    ("config", "level", "fix"),
+    [
+        (edited({"nodeCacheCapable": None}), "problem", "set nodeCacheCapable: true"),
+        (edited({"ignorable": True}), "problem", "set ignorable: false"),
+        (edited(percentageOfNodesToScore=None), "problem", "set percentageOfNodesToScore: 100"),
+        (edited(profiles=[{"percentageOfNodesToScore": 50}]), "problem", "ToScore: 100"),
+        (edited(extenders=[]), "problem", "add one with urlPrefix"),
+        (edited({"bindVerb": None}), "problem", "set bindVerb: bind"),
+        (edited({"filterVerb": "predicates"}), "problem", "set filterVerb: filter"),
+        (edited({"weight": 0}), "problem", "set weight"),
+        (edited({"urlPrefix": "127.0.0.1:8888"}), "problem", "urlPrefix: http://"),
+        (edited({"httpTimout": "5s"}), "problem", "httpTimeout"),
+        (edited({"enableHTTPS": True}), "problem", "tlsConfig.caFile"),
+        (edited({"preemptVerb": None}), "note", "set preemptVerb: preempt"),
+        (edited({"managedResources": [{"name": "a.io/b"}]}), "note", "remove managedResources"),
+    ],
+)
+def test_each_mistake_has_its_fix(tmp_path, config, level, fix):
+    result = doctor(saved(tmp_path / "scheduler.json", config))
+    (finding,) = result.json
+    assert (result.status, finding["level"]) == (level == "problem", level)
+    assert fix in finding["fix"]
+
+
+def test_other_extenders_and_an_overridden_percentage_are_left_alone(tmp_path):
+    config = edited(percentageOfNodesToScore=10, profiles=[{"percentageOfNodesToScore": 100}])
+    config["extenders"].insert(0, {"urlPrefix": "http://gpu-share", "filterVerb": "filter"})
+    assert doctor(saved(tmp_path / "scheduler.json", config)).json == []
+
+
+def test_a_finding_names_its_line(tmp_path):
+    text = SCHEDULER_CONFIG.read_text().replace("ignorable: false", "ignorable: yes")
+    path = tmp_path / "scheduler.yaml"
+    path.write_text(text.replace("\n", "\r\n"), encoding="utf-16", newline="")
+    line = text[: text.index("ignorable: yes")].count("\n") + 1
+    assert doctor(path).json[0]["objects"] == [f"{path}:{line}"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [({"kind": "Pod"}, "holds no KubeScheduler"), (edited({"ignorable": "x"}), "true or false")],
+)
+def test_a_file_that_cannot_be_checked_is_an_error(tmp_path, content, message):
+    result = doctor(saved(tmp_path / "scheduler.json", content))
+    assert result.status == 2
+    assert message in result.err
