@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
 from extender.cli import options
-from extender.cli.loading import Notices, counting, live_feeds
+from extender.cli.loading import Notices, counting, live_feeds, snapshot_objects
 from extender.config.loader import load_config
 from extender.config.model import Config
 from extender.doctor.findings import Check, Finding, render
@@ -17,7 +17,6 @@ from extender.doctor.scheduler import check_scheduler, profile_names, read_sched
 from extender.doctor.survey import Survey
 from extender.doctor.topology import check_topologies
 from extender.errors import ClusterError, InputError
-from extender.files.documents import read_objects
 from extender.kube.client import ApiError, KubeClient, connect
 from extender.kube.resources import TOPOLOGIES, AbsentError, open_list
 from extender.ledger.snapshot import load_snapshot
@@ -98,7 +97,7 @@ def _client(arguments: argparse.Namespace) -> KubeClient | None:
 
 def _from_snapshot(paths: list[str], config: Config, progress: Progress) -> Survey:
     survey = Survey(config, is_live=False)
-    for document in counting(read_objects(paths), "reading the snapshot", progress):
+    for document in snapshot_objects(paths, survey.feeds, progress):
         survey.note(document.fields)
         load_snapshot([document], survey.feeds)
     return survey

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
 from extender.cli import options
-from extender.cli.loading import Notices, counting, live_feeds
+from extender.cli.loading import Notices, counting, live_feeds, snapshot_objects
 from extender.config.loader import load_config
 from extender.config.values import nearest, whole_number
 from extender.errors import FieldError, InputError
@@ -104,7 +104,7 @@ def _load(
     if arguments.snapshot:
         namespace = arguments.namespace or "default"
         namesakes: list[Document] = []
-        documents = counting(read_objects(arguments.snapshot), "reading the snapshot", progress)
+        documents = snapshot_objects(arguments.snapshot, feeds, progress)
         load_snapshot(_noting(documents, arguments.pod, namesakes), feeds)
         if not arguments.pod:
             return namespace, []

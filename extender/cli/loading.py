@@ -6,10 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from extender.cli.options import notice
+from extender.files.documents import Document, read_objects
 from extender.kube import resources
 from extender.ledger.feeds import Feed, Feeds
+from extender.objects.fields import folded
 from extender.output import printable
 from extender.terminal import Progress
+
+log = logging.getLogger(__name__)
 
 _Item = TypeVar("_Item")
 _MOST_NOTICES = 20
@@ -31,6 +35,18 @@ def counting(items: Iterable[_Item], label: str, progress: Progress) -> Iterator
         progress.step()
         yield item
     gc.freeze()  # what has been read stays to the end, so collections would only cost time
+
+
+def snapshot_objects(paths: list[str], feeds: Feeds, progress: Progress) -> Iterator[Document]:
+    """A misspelt kind would be skipped like any other kind, so it is reported here."""
+    by_spelling = {folded(kind): feed for kind, feed in feeds.by_kind.items()}
+    for document in counting(read_objects(paths), "reading the snapshot", progress):
+        kind = document.kind
+        if kind not in feeds.by_kind and (feed := by_spelling.get(folded(kind))):
+            problem = f"{document.describe(('kind',))}: kind: got {kind!r}; write {feed.kind}"
+            feed.problems[document.name] = problem
+            log.warning("%s", problem)
+        yield document
 
 
 class Notices(logging.Handler):

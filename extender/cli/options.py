@@ -2,6 +2,7 @@
 
 import argparse
 import ipaddress
+import json
 import sys
 from typing import NamedTuple
 
@@ -90,7 +91,10 @@ def add_logging(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(value: object) -> None:
-    print(dump_json(value, indent=True).decode(), flush=True)
+    text = dump_json(value, indent=True).decode()
+    if not text.isascii() and (sys.stdout.encoding or "utf-8").lower() != "utf-8":
+        text = json.dumps(value, indent=2)  # the stream's own escapes would not be JSON
+    print(text, flush=True)
 
 
 def notice(text: str) -> None:

@@ -3,6 +3,7 @@
 import difflib
 import re
 import reprlib
+import unicodedata
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -23,6 +24,11 @@ SWITCH_WORDS = {
     for word in words
     for spelling in (word, word.title(), word.upper())
 }
+
+
+def folded(word: str) -> str:
+    """Without case, width, spaces or punctuation, to recognise a word that was typed loosely."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", word[:100]).lower()))
 
 
 class Switch(str):

@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extender.errors import InputError
-from extender.objects.fields import Fields
+from extender.objects.fields import Fields, folded
 from extender.objects.fingerprint import FINGERPRINT_PREFIX
 from policies.quantity import to_amount
+from policies.resources import CPU, MEMORY
 from policies.topology import Layout, PerZone, Policy, Scope, Zones, at_face_value
 
 MAX_ZONES = 64  # the width of the kubelet's own masks
@@ -149,6 +150,9 @@ def _exported(
 
 def _supply(entry: Fields) -> tuple[str, _Supply]:
     resource = entry.required_text("name")
+    meant = folded(resource) if folded(resource) in (CPU, MEMORY) else resource.strip()
+    if meant != resource:
+        raise entry.error("name", f"got {resource!r}; write {meant}")
     stated = {
         key: to_amount(resource, entry.quantity(key))
         for key in ("capacity", "allocatable", "available")

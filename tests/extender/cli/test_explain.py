@@ -10,6 +10,7 @@ import pytest
 
 from extender import terminal
 from tests.commands import numafit, saved
+from tests.lab import run_numafit
 from tests.lab.objects import make_node, make_nrt, make_pod
 from tests.rig import cpu_zones, cpus, machine
 
@@ -105,6 +106,13 @@ def test_a_large_cluster_gives_a_short_answer_and_a_stray_nrt_a_notice(tmp_path)
     assert len(out.splitlines()) < 40
     assert "n0, n1, n10 and 397 more" in out
     assert "no Node of the same name: ghost\\x1b[2J" in err
+
+
+def test_an_ascii_terminal_still_gets_text_and_valid_json(snapshot, tmp_path):
+    words = ("explain", "-f", saved(tmp_path / "pod.json", cpus("zoë", 1)), "--snapshot", snapshot)
+    env = {"PYTHONIOENCODING": "ascii"}
+    assert "default/zo\\xeb fits" in run_numafit(*words, env=env).stdout
+    assert json.loads(run_numafit(*words, "-o", "json", env=env).stdout)[0]["name"] == "zoë"
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])

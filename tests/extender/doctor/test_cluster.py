@@ -45,6 +45,8 @@ MISTAKES = {
         "from an earlier Node",
     ),
     "malformed-nrt": ([NODE, make_nrt("n", [{"cpu": "lots"}])], [], "'lots' is not a quantity"),
+    "misspelt-kind": ([NODE, {**NRT, "kind": "noderesourcetopology"}], [], "write NodeResourceT"),
+    "misspelt-resource": ([NODE, make_nrt("n", [{"CPU": 8}])], [], "got 'CPU'; write cpu"),
     "malformed-cap": (machine("n", 8, annotations={CAP: "{cpu"}), [], "cap of 1 node is ignored"),
     "device": ([WITH_GPU, NRT], [], "devices: example.com/gpu is allocatable on 1 node"),
     "fingerprint": ([*machine("n", 7, 8, pods=["x"]), running("a")], [], "matches no set"),
