@@ -10,6 +10,7 @@ from flask import Blueprint, Response, request
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from werkzeug.exceptions import BadRequest, ServiceUnavailable
 
+from extender.output import counted
 from extender.scheduling.service import Service
 from extender.status import wording
 from extender.status.cards import display_order
@@ -82,7 +83,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(amount=wording.amount, duration=wording.duration, count=wording.count)
+    templates.filters.update(amount=wording.amount, duration=wording.duration, count=counted)
     templates.filters["in_display_order"] = lambda names: sorted(names, key=display_order)
     templates.globals.update(link=_link, style=_STYLE, STATES=wording.STATES, MEANING=MEANING)
     return templates

@@ -1,0 +1,104 @@
+import json
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from extender.kube.watch import WatchHealth
+from tests.lab import make_node, make_nrt
+from tests.rig import START, Rig, cpu_zones, cpus, machine, stamp
+
+
+def gauge(rig, name, **labels):
+    families = text_string_to_metric_families(rig.http.get("/metrics").text)
+    (family,) = (each for each in families if each.name == f"numafit_{name}")
+    (value,) = (each.value for each in family.samples if each.labels == labels)
+    return round(value)
+
+
+def test_a_pod_is_booked_until_an_nrt_counts_it_and_departed_until_one_does_not():
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+
+    def figures():
+        names = (
+            "bindings_in_doubt",
+            "booked_pods",
+            "departed_pods",
+            "longest_topology_lag_seconds",
+        )
+        return [gauge(rig, name) for name in names]
+
+    assert rig.bind(cpus("a", 4)) == ""
+    assert figures() == [1, 1, 0, 0]
+    pod = rig.bound(cpus("a", 4))
+    rig.wait(20)
+    assert figures() == [0, 1, 0, 20]
+    assert gauge(rig, "nodes", state="behind") == 1
+    rig.put(make_nrt("n", cpu_zones(4, 8), pods=[("default", "a")]))
+    assert figures() == [0, 0, 0, 0]
+    assert gauge(rig, "nodes", state="current") == 1
+    rig.wait(20)
+    rig.remove(pod)
+    rig.wait(10)
+    assert figures() == [0, 0, 1, 10]
+    rig.put(make_nrt("n", cpu_zones(8, 8), pods=[]))
+    assert figures() == [0, 0, 0, 0]
+
+
+def test_zones_are_uncertain_while_a_pod_terminates():
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+    pod = rig.bound(cpus("a", 4))
+    rig.wait(20)
+    rig.put(make_nrt("n", cpu_zones(4, 8), pods=[("default", "a")]))
+    rig.wait(1)
+    pod["metadata"]["deletionTimestamp"] = stamp(rig.now + 30)
+    rig.put(pod)
+    assert gauge(rig, "nodes", state="uncertain") == 1
+
+
+def test_a_pod_in_the_shared_pool_puts_no_nrt_behind():
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+    rig.bound(cpus("a", "500m"))
+    assert gauge(rig, "booked_pods") == 0
+
+
+def test_the_longest_wait_is_that_of_a_pod_that_still_waits():
+    rig = Rig(*machine("n", 4, 4))
+    pods = [cpus(name, 6) for name in "ab"]
+    for pod in pods:
+        rig.put(pod)
+        assert rig.refusal(pod)
+        rig.wait(100)
+    for pod, expected in zip(pods, [(2, 200), (1, 100)], strict=True):
+        assert (gauge(rig, "waiting_pods"), gauge(rig, "longest_wait_seconds")) == expected
+        rig.remove(pod)
+    assert (gauge(rig, "waiting_pods"), gauge(rig, "longest_wait_seconds")) == (0, 0)
+
+
+def test_every_node_is_counted_once():
+    cap = {"numafit.dev/allocatable": json.dumps({"cpu": "10", "expires": stamp(START + 60)})}
+    split = [each for number in range(70) for each in machine(f"n{number}", 3, 5)]
+    rig = Rig(*split, make_node("plain", {"cpu": 16}, annotations=cap), config={"mode": "observe"})
+    rig.put(make_nrt("n0", [{"cpu": "lots"}]))
+    states = {
+        each: gauge(rig, "nodes", state=each) for each in ("current", "doubted", "no_topology")
+    }
+    assert states == {"current": 69, "doubted": 1, "no_topology": 1}
+    assert gauge(rig, "malformed_objects", kind="NodeResourceTopology") == 1
+    assert gauge(rig, "observed_nodes") == 71
+    assert gauge(rig, "free_capacity", resource="cpu") == 70 * 8
+    assert gauge(rig, "stranded_capacity", resource="cpu") == 70 * 3
+    assert gauge(rig, "capped_nodes") == 1
+    rig.wait(61)
+    rig.cluster.catch_up()
+    assert gauge(rig, "capped_nodes") == 0
+
+
+def test_watches():
+    rig = Rig()
+    rig.service.watches = lambda: [
+        WatchHealth("pods", listed=True, alive=True, missing=False, age=400, error=""),
+        WatchHealth("nodes", listed=True, alive=False, missing=True, age=2, error=""),
+    ]
+    names = ("watch_age_seconds", "watch_stale", "watch_alive", "watch_missing")
+    assert [gauge(rig, name, resource="pods") for name in names] == [400, 1, 1, 0]
+    assert [gauge(rig, name, resource="nodes") for name in names] == [2, 0, 0, 1]
+    assert gauge(rig, "ready") == 0
