@@ -1,0 +1,69 @@
+# Every replica watches the whole cluster, so figures about the cluster take `max`, not `sum`.
+groups:
+  - name: numafit
+    rules:
+      - alert: NumafitDown
+        expr: absent(numafit_ready == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No numafit is ready, so its scheduler places no pods. Read its log.
+      - alert: NumafitWatchStale
+        expr: numafit_watch_stale == 1 or numafit_watch_alive == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: numafit's view of {{ $labels.resource }} is stale. Its /readyz gives the cause.
+      - alert: NumafitResourceMissing
+        expr: max by (resource) (numafit_watch_missing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: numafit cannot list {{ $labels.resource }}. Run numafit doctor.
+      - alert: NumafitPodsRefusedForLong
+        expr: max(numafit_longest_wait_seconds) > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has been refused for over 15 minutes. Run numafit explain on it.
+      - alert: NumafitKubeletRefusedPod
+        expr: max by (reason) (increase(numafit_kubelet_refusals_total{verdict="yes"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A kubelet gave {{ $labels.reason }} after numafit's yes. Run numafit doctor.
+      - alert: NumafitTopologyBehind
+        expr: max(numafit_longest_topology_lag_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An NRT is over 10 minutes behind its pods. Check the exporter on that node.
+      - alert: NumafitMalformedObjects
+        expr: max by (kind) (numafit_malformed_objects) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: numafit cannot read a {{ $labels.kind }}. Its log names the object and the field.
+      - alert: NumafitRequestErrors
+        expr: |
+          sum by (verb) (rate(numafit_request_errors_total[5m]))
+            / sum by (verb) (rate(numafit_request_duration_seconds_count[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of {{ $labels.verb }} calls end in an error. Read numafit's log.
+      - alert: NumafitBindingsFailing
+        expr: |
+          sum(rate(numafit_binds_total{result=~"failed|unknown"}[5m]))
+            / sum(rate(numafit_binds_total[5m])) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server does not take over 20% of numafit's Bindings. Read numafit's log.
+      - alert: NumafitSlow
+        expr: |
+          histogram_quantile(0.99,
+            sum by (le) (rate(numafit_request_duration_seconds_bucket{verb="filter"}[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One filter call in 100 takes over a second. Check that numafit has enough CPU.
