@@ -28,30 +28,14 @@ class Gauges(Collector):
         service = self._service
         watches = service.watches()
         yield _gauge("ready", "1 while /readyz answers 200.", not service.why_not_ready())
-        yield _by(
-            "resource",
-            "watch_age_seconds",
-            "Time since the API server was last heard on a watch.",
-            {watch.name: watch.age for watch in watches},
-        )
-        yield _by(
-            "resource",
-            "watch_stale",
-            "1 if a watch has been silent for longer than a healthy one is.",
-            {watch.name: service.is_stale(watch) for watch in watches},
-        )
-        yield _by(
-            "resource",
-            "watch_alive",
-            "1 while a watch's thread runs.",
-            {watch.name: watch.alive for watch in watches},
-        )
-        yield _by(
-            "resource",
-            "watch_missing",
-            "1 if numafit goes on without a resource that is not served or not allowed.",
-            {watch.name: watch.missing for watch in watches},
-        )
+        ages = {watch.name: watch.age for watch in watches}
+        stale = {watch.name: service.is_stale(watch) for watch in watches}
+        alive = {watch.name: watch.alive for watch in watches}
+        missing = {watch.name: watch.missing for watch in watches}
+        yield _by("resource", "watch_age_seconds", "Time since the API server was heard.", ages)
+        yield _by("resource", "watch_stale", "1 if a watch has been silent too long.", stale)
+        yield _by("resource", "watch_alive", "1 while a watch's thread runs.", alive)
+        yield _by("resource", "watch_missing", "1 if it is not served or not allowed.", missing)
 
     def _ledger(self) -> Iterator[GaugeMetricFamily]:
         census = take_census(self._service)
