@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from policies.admission import Admitter
 from policies.doubts import Doubt
-from policies.ledger.outlook import Outlook, doubt
+from policies.ledger.outlook import Outlook, doubt, is_plainly_safe
 from policies.ledger.stays import Machine
 from policies.ledger.worlds import admitter_for
 from policies.placement import Placement
@@ -14,10 +14,9 @@ from policies.pods.demand import Demand
 from policies.refusal import Code, Refusal
 from policies.resources import PODS, Amounts
 from policies.scoring import Scoring, score
-from policies.topology import KubeletSettings
 
+UNPROVEN = Code.ADMISSION_ORDER
 _NOTHING_PINNED = Placement()
-_NO_SETTINGS = KubeletSettings()
 
 
 class Shape(NamedTuple):
@@ -63,8 +62,11 @@ class Judge:
         self._charged_to_cap = {} if shape.exempt else charged
         self._admitters: dict[Machine, Admitter | None] = {}
 
-    def refuses(self, node: NodeView) -> Code | None:
-        """The hot path: `verdict` without the figures."""
+    def refuses(self, node: NodeView, *, search: bool = True) -> Code | None:
+        """The hot path: `verdict` without the figures.
+
+        Without `search`, a node that only playing out every order could clear gets `UNPROVEN`.
+        """
         room = node.room
         for resource, amount in self._requests:
             if room.get(resource, 0) < amount:
@@ -78,7 +80,9 @@ class Judge:
         code = admitter.refuses(outlook.likely)
         if code or outlook.certain or self.shape.exempt:
             return code
-        return doubt(outlook, self.shape.demand)
+        if is_plainly_safe(outlook, self.shape.demand, admitter):
+            return None
+        return doubt(outlook, self.shape.demand) if search else UNPROVEN
 
     def verdict(self, node: NodeView) -> Placement | Refusal:
         code = self.refuses(node)
@@ -101,9 +105,7 @@ class Judge:
     def score(self, node: NodeView, scoring: Scoring) -> int:
         demand, outlook = self.shape.demand, node.outlook
         if outlook is None:
-            return score(
-                scoring, demand, None, None, _NO_SETTINGS, node.allocatable, node.requested
-            )
+            return score(scoring, demand, None, None, None, node.allocatable, node.requested)
         placement = self.likely(node)
         if isinstance(placement, Refusal):
             return 0

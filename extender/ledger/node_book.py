@@ -82,7 +82,7 @@ class NodeBook:
                 self._looked = now - self._config.exporter_period - WRITE_DELAY, now
             else:
                 self._looked = nrt.written - WRITE_DELAY, min(nrt.written + 1, now)
-        if (old and old.report.zones) != (nrt and nrt.report.zones):
+        if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
             self.trust.something_changed()
         self._left_behind = False
         self._read_topology()
@@ -215,7 +215,10 @@ class NodeBook:
             matches if report.fingerprint else None,
             report.exclusive_only,
         )
-        self.zones.read(reading, shared_machine(layout, settings))
+        machine = self.zones.machine
+        if machine is None or (machine.layout, machine.settings) != (layout, settings):
+            machine = shared_machine(layout, settings)
+        self.zones.read(reading, machine)
 
     def _is_of_another_node(self, nrt: Nrt, node: Node) -> bool:
         """Whether a deleted node of the same name has left this NRT behind."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from policies.inference import Explanation, can_hide
-from policies.ledger.counting import Cut, Reading, accounts_for, cautious, possible_cuts
+from policies.ledger.counting import Cut, Reading, adds_up, cautious, is_identified, possible_cuts
 from policies.ledger.orders import Frontier
 from policies.ledger.outlook import Outlook, outlook_of
 from policies.ledger.projection import Base, Projection, as_recorded, confirmed_by, project
@@ -40,6 +40,7 @@ class ZoneBook:
         "_patience",
         "_projection",
         "_recount_at",
+        "_unmatched_since",
         "finished",
         "machine",
         "puzzle",
@@ -56,6 +57,7 @@ class ZoneBook:
         self.puzzle: Puzzle | None = None  # set while the NRT may hide something
         self._base = Base()
         self._lost_sight_at = -NEVER  # of a departed pod that NRTs may still count
+        self._unmatched_since = -NEVER  # when fingerprints stopped matching
         self._projection: Projection | None = None
         self._changed_at = -NEVER
         self._recount_at = NEVER
@@ -142,15 +144,17 @@ class ZoneBook:
         if outlook.certain or now < self._changed_at + self._patience.limit:
             return outlook
         first = Frontier(projection.frontier.branches[:1])
-        return Outlook(machine, outlook.likely, first, (), frozenset(), certain=True)
+        return Outlook(machine, outlook.likely, True, first)
 
     def _recount(self, reading: Reading, machine: Machine, now: float) -> None:
         """Finds which moves the NRT shows, and starts afresh from there."""
         overdue = now - self._patience.lag
         is_first = not self._base.worlds
-        totals_tell = self._lost_sight_at < max(reading.earliest, overdue)
+        may_be_late = now < self._unmatched_since + self._patience.limit
+        looked = overdue if may_be_late else max(reading.earliest, overdue)
         reading = reading._replace(
-            totals_tell=reading.matches is None if is_first else totals_tell,
+            totals_tell=reading.matches is None if is_first else self._lost_sight_at < looked,
+            may_be_late=may_be_late,
             finished=list(self.finished.values()),
         )
         cuts = possible_cuts(list(self.stays.values()), reading, machine, overdue)
@@ -167,7 +171,9 @@ class ZoneBook:
         stays = list(self.stays.values())
         if worlds is not self._base.worlds:
             self._changed_at, self.puzzle = now, _puzzle(stays, reading.zones, machine)
-        self._base = Base(worlds, reading.zones, accounts_for(stays, reading, machine))
+        identified = is_identified(stays, reading, machine)
+        self._unmatched_since = NEVER if identified else min(self._unmatched_since, now)
+        self._base = Base(worlds, reading.zones, identified or adds_up(stays, reading, machine))
         if not self._base.accounted and (is_first or cut.departed):
             self._lost_sight_at = now
         moments = [self._lost_sight_at, *(stay.gone for stay in stays)]

@@ -1,11 +1,13 @@
 """The filter and prioritize verbs."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from extender.config.model import Mode
 from extender.ledger.cluster import Cluster
 from extender.objects.pods import Pod
 from extender.scheduling.claims import code_on
@@ -17,6 +19,8 @@ from extender.scheduling.tables import Table, Tables
 from policies.refusal import Code
 
 _REMEMBERED_PODS = 4096
+_ENOUGH_NODES = 8
+_SEARCH_TIME = 1.0  # seconds
 
 
 class Filtered(NamedTuple):
@@ -42,6 +46,11 @@ class Filtering:
         self._history = history
         self._metrics = metrics
         self._hits, self._misses = metrics.cache.labels("hit"), metrics.cache.labels("miss")
+        self._refusals = {
+            (code, mode is Mode.ENFORCE): metrics.refusals.labels(code, mode)
+            for code in Code
+            for mode in Mode
+        }
 
     def filter(self, pod: Pod, names: Sequence[str]) -> Filtered:
         cluster = self._cluster
@@ -53,8 +62,7 @@ class Filtering:
             if shape.needs_nothing:
                 return Filtered(names, {})
             table = self._tables.current(shape)
-            passed = list(filter(table.passes.__getitem__, names))
-            self._count(table, len(names))
+            passed = self._passing(table, names)
             own_codes = self._own_codes(table, pod)
             if own_codes:
                 passed = [
@@ -80,6 +88,19 @@ class Filtering:
             table = self._tables.current(self._cluster.shape_of(pod))
             return b"[%b]" % b",".join(map(table.entries.__getitem__, names))
 
+    def _passing(self, table: Table, names: Sequence[str]) -> list[str]:
+        passed = list(filter(table.passes.__getitem__, names))
+        # A search is dear, and needless while the scheduler has enough to choose from.
+        if len(passed) < _ENOUGH_NODES and table.unproven:
+            give_up = time.monotonic() + _SEARCH_TIME
+            for name in list(filter(table.unproven.__contains__, dict.fromkeys(names))):
+                if len(passed) == _ENOUGH_NODES or time.monotonic() > give_up:
+                    break
+                if table.prove(name):
+                    passed.append(name)
+        self._count(table, len(names))
+        return passed
+
     def _own_codes(self, table: Table, pod: Pod) -> dict[str, Code | None]:
         """The nodes where this pod's verdict differs from its shape's."""
         cluster = self._cluster
@@ -97,10 +118,15 @@ class Filtering:
         return sorted(passed, key=table.scores.__getitem__, reverse=True)[:most]
 
     def _count(self, table: Table, asked: int) -> None:
-        misses = table.judged.total()
-        self._hits.inc(max(0, asked - misses))
-        self._misses.inc(misses)
-        for (code, enforced), count in table.judged.items():
-            if code:
-                self._metrics.refusals.labels(code, "enforce" if enforced else "observe").inc(count)
-        table.judged.clear()
+        fresh, table.fresh = table.fresh, []
+        self._hits.inc(max(0, asked - len(fresh)))
+        if fresh:
+            self._misses.inc(len(fresh))
+            codes, unproven = table.codes, table.unproven
+            tally = Counter(
+                (codes[view.name], view.enforced)
+                for view in fresh
+                if view.name in codes and view.name not in unproven
+            )
+            for key, count in tally.items():
+                self._refusals[key].inc(count)

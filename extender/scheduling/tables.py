@@ -1,6 +1,5 @@
 """Verdicts and scores, kept for each pod shape and redone only for nodes that have changed."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar
@@ -9,7 +8,7 @@ import orjson
 from cachetools import LRUCache
 
 from extender.ledger.cluster import Cluster
-from policies.fit import Judge, NodeView, Shape
+from policies.fit import UNPROVEN, Judge, NodeView, Shape
 from policies.images import image_score
 from policies.refusal import Code
 from policies.scoring import MAX_SCORE
@@ -51,7 +50,8 @@ class Table:
         self.scores = _ByNode(cluster.views, self._score, lambda _: 0)
         self.entries = _ByNode(cluster.views, self._entry, lambda name: _entry(name, 0))
         self.codes: dict[str, Code] = {}  # of the nodes that are refused, or would be
-        self.judged: Counter[tuple[Code | None, bool]] = Counter()  # not yet in the metrics
+        self.unproven: dict[str, None] = {}  # refused for now, though a search might clear them
+        self.fresh: list[NodeView] = []  # judged since the metrics were last told
         self._cluster = cluster
         self._position = cluster.changes.end
         self._image_epoch = cluster.image_epoch
@@ -60,7 +60,7 @@ class Table:
         cluster = self._cluster
         changed = cluster.changes.since(self._position)
         self._position = cluster.changes.end
-        for kept in (self.passes, self.codes, self.scores, self.entries):
+        for kept in (self.passes, self.codes, self.unproven, self.scores, self.entries):
             if changed is None:
                 kept.clear()
             elif kept:
@@ -75,12 +75,24 @@ class Table:
         """Frees the memory now: these point back at the table, and would wait for the collector."""
         del self.passes, self.scores, self.entries
 
+    def prove(self, name: str) -> bool:
+        """Gives an unproven node its search, and says whether it passes."""
+        view = self._cluster.views[name]
+        del self.unproven[name], self.codes[name]
+        if code := self.judge.refuses(view):
+            self.codes[name] = code
+            self.fresh.append(view)
+        passes = self.passes[name] = code is None
+        return passes
+
     def _passes(self, view: NodeView) -> bool:
-        code = self.judge.refuses(view)
-        self.judged[code, view.enforced] += 1
+        self.fresh.append(view)
+        code = self.judge.refuses(view, search=False)
         if code is None:
             return True
         self.codes[view.name] = code
+        if code is UNPROVEN and view.enforced:
+            self.unproven[view.name] = None
         return not view.enforced
 
     def _score(self, view: NodeView) -> int:
@@ -98,13 +110,15 @@ class Table:
 
     def _entry(self, view: NodeView) -> bytes:
         known = self.scores.get(view.name)
-        return _entry(view.name, self._score(view) if known is None else known)
+        return _shared_entry(view.name, self._score(view) if known is None else known)
 
 
-@lru_cache(maxsize=1 << 16)
 def _entry(name: str, score: int) -> bytes:
-    """A node's part of a prioritize reply. Shapes that agree share it."""
+    """A node's part of a prioritize reply."""
     return orjson.dumps({"Host": name, "Score": score})
+
+
+_shared_entry = lru_cache(maxsize=1 << 16)(_entry)
 
 
 class Tables:

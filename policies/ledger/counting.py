@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from policies.ledger.stays import Machine, Stay, shown_total
+from policies.ledger.stays import NEVER, Machine, Stay, shown_total
 from policies.topology import Zones
 
 # The kubelet may take a few moves in another order than numafit heard of them.
@@ -26,6 +26,8 @@ class Reading(NamedTuple):
     exclusive_only: bool = False
     # False while pods that numafit has lost sight of may be in the totals, and pass for others.
     totals_tell: bool = True
+    # True where fingerprints do match as a rule: one that does not may be from any time.
+    may_be_late: bool = False
     finished: Sequence[int] = ()  # tokens of finished pods, which kubelets before 1.34 still list
 
 
@@ -37,6 +39,9 @@ class Cut(NamedTuple):
 
     def includes(self, other: "Cut") -> bool:
         return self.arrived >= other.arrived and self.departed >= other.departed
+
+    def overlaps(self, other: "Cut") -> bool:
+        return bool(self.arrived & other.arrived or self.departed & other.departed)
 
     def holds(self, stay: Stay) -> bool:
         return (stay.counted or stay.uid in self.arrived) and stay.uid not in self.departed
@@ -68,16 +73,14 @@ def possible_cuts(
         ]
     else:
         timed = _by_time(stays, reading, overdue)
-        cuts = adding_up(plausible(_prefixes(stays))) if reading.totals_tell else []
+        cuts = adding_up(_proven(plausible(_prefixes(stays)), stays)) if reading.totals_tell else []
         cuts = [cut for cut in cuts if timed.arrived <= cut.arrived] or cuts or [timed]
         cuts = [_with_bystanders(cut, timed, stays, machine) for cut in cuts]
     cuts = sorted(
         set(cuts), key=lambda cut: (len(cut.arrived) + len(cut.departed), *map(sorted, cut))
     )
     recent = _moves_after(stays, overdue)
-    old = [
-        cut for cut in cuts if not (cut.arrived & recent.arrived or cut.departed & recent.departed)
-    ]
+    old = [cut for cut in cuts if not cut.overlaps(recent)]
     return list(dict.fromkeys([*old[-1:], *cuts]))
 
 
@@ -89,12 +92,15 @@ def cautious(cuts: Sequence[Cut]) -> Cut:
     )
 
 
-def accounts_for(stays: Sequence[Stay], reading: Reading, machine: Machine) -> bool:
-    """Whether the NRT is of just the counted pods: by its fingerprint, or else by its totals."""
+def is_identified(stays: Sequence[Stay], reading: Reading, machine: Machine) -> bool:
+    """Whether the NRT's fingerprint is that of the counted pods."""
     counted = [stay for stay in stays if stay.counted and _is_listed(stay, reading, machine)]
-    return _matches([stay.token for stay in counted], reading) or (
-        reading.totals_tell and not any(_shortfall(NOTHING, stays, reading, machine))
-    )
+    return _matches([stay.token for stay in counted], reading)
+
+
+def adds_up(stays: Sequence[Stay], reading: Reading, machine: Machine) -> bool:
+    """Whether the NRT's totals are those of the counted pods."""
+    return reading.totals_tell and not any(_shortfall(NOTHING, stays, reading, machine))
 
 
 def _is_listed(stay: Stay, reading: Reading, machine: Machine) -> bool:
@@ -123,31 +129,28 @@ def _by_fingerprint(
         (listed if _is_listed(stay, reading, machine) else unlisted).append(stay)
     # Without departures, no two cuts hold the same names.
     unique = not any(stay.departs for stay in listed)
+    found = []
     for candidates in (_prefixes(listed), _shuffles(listed)):
-        found = []
         for cut in plausible(candidates):
             if _matches([stay.token for stay in listed if cut.holds(stay)], reading):
                 found.append(cut)
                 if unique:
                     break
-        if found:
-            return [_plus(cut, _moves_before(unlisted, reading.latest)) for cut in found]
-    return []
+        # A reused name can make the wrong pods match.
+        if any(unique or not any(_shortfall(cut, stays, reading, machine)) for cut in found):
+            break
+    return [_plus(cut, _moves_before(unlisted, reading.latest)) for cut in found]
 
 
 def _timelines(stays: Sequence[Stay]) -> Iterator[list[tuple[str, bool]]]:
-    """The uncounted moves as (uid, departs): in the order of admission, then in that of binding."""
-    departures = [(stay.gone, stay.leaving, stay.uid, True) for stay in stays if stay.departs]
-    uncounted = [stay for stay in stays if not stay.counted]
-    earlier = None
-    for arrivals in (
-        [(min(stay.admitted, stay.gone), stay.arrived, stay.uid, False) for stay in uncounted],
-        [(stay.arrived, stay.arrived, stay.uid, False) for stay in uncounted],
-    ):
-        moves = [move[2:] for move in sorted(arrivals + departures, key=lambda move: move[:2])]
-        if moves != earlier:
-            yield moves
-        earlier = moves
+    """The uncounted moves as (uid, departs): in the order of their proof, then of first word."""
+    moves = [(min(s.admitted, s.gone), s.arrived, s.uid, False) for s in stays if not s.counted]
+    moves += [(stay.gone, stay.leaving, stay.uid, True) for stay in stays if stay.departs]
+    by_proof = sorted(moves, key=lambda move: move[:2])
+    yield [move[2:] for move in by_proof]
+    by_first_word = sorted(moves, key=lambda move: move[1])
+    if by_first_word != by_proof:
+        yield [move[2:] for move in by_first_word]
 
 
 def _cut_of(moves: Sequence[tuple[str, bool]]) -> Cut:
@@ -165,12 +168,12 @@ def _prefixes(stays: Sequence[Stay]) -> Iterator[Cut]:
 
 def _shuffles(stays: Sequence[Stay]) -> Iterator[Cut]:
     """Prefixes that lack some of the moves just before their last."""
-    moves = next(_timelines(stays))
-    for last in range(len(moves) - 1, max(0, len(moves) - 1 - _SHUFFLE_DEPTH), -1):
-        start = max(0, last - _SHUFFLE_WIDTH)
-        for size in range(last - start):
-            for kept in combinations(moves[start:last], size):
-                yield _cut_of([*moves[:start], *kept, moves[last]])
+    for moves in _timelines(stays):
+        for last in range(len(moves) - 1, max(0, len(moves) - 1 - _SHUFFLE_DEPTH), -1):
+            start = max(0, last - _SHUFFLE_WIDTH)
+            for size in range(last - start):
+                for kept in combinations(moves[start:last], size):
+                    yield _cut_of([*moves[:start], *kept, moves[last]])
 
 
 def _shortfall(cut: Cut, stays: Sequence[Stay], reading: Reading, machine: Machine) -> list[int]:
@@ -198,7 +201,7 @@ def _by_time(stays: Sequence[Stay], reading: Reading, overdue: float) -> Cut:
         for stay in stays
         if not stay.counted
         and stay.arrived <= reading.latest
-        and stay.admitted <= max(reading.earliest, overdue)
+        and stay.admitted <= (overdue if reading.may_be_late else max(reading.earliest, overdue))
     )
     departed = frozenset(
         stay.uid
@@ -207,6 +210,18 @@ def _by_time(stays: Sequence[Stay], reading: Reading, overdue: float) -> Cut:
         or (stay.leaving <= reading.latest and (stay.counted or stay.uid in arrived))
     )
     return Cut(arrived, departed)
+
+
+def _proven(cuts: Iterable[Cut], stays: Sequence[Stay]) -> Iterator[Cut]:
+    """In the totals, a pod that comes can pass for one that goes, so take no move on trust."""
+    pinning = [stay for stay in stays if stay.demand.pins_anything]
+    if not any(stay.departs for stay in pinning):
+        return iter(cuts)
+    unproven = Cut(
+        frozenset(stay.uid for stay in pinning if min(stay.admitted, stay.gone) == NEVER),
+        frozenset(stay.uid for stay in pinning if stay.gone == NEVER),
+    )
+    return (cut for cut in cuts if not cut.overlaps(unproven))
 
 
 def _with_bystanders(cut: Cut, timed: Cut, stays: Sequence[Stay], machine: Machine) -> Cut:

@@ -6,6 +6,7 @@ windows overlap can come in any order, unless the kubelet's own sorting rules th
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from policies.ledger.stays import NEVER, Machine, Stay
@@ -16,6 +17,14 @@ from policies.resources import is_memory
 from policies.topology import KubeletSettings, Policy
 
 
+class Credence(Enum):
+    """What an earlier process's prediction is worth."""
+
+    CERTAIN = auto()
+    OPEN = auto()  # the kubelet has yet to decide
+    GUESS = auto()  # it was one of several, and the others are lost with that process
+
+
 class Move(NamedTuple):
     key: str
     holder: Hashable
@@ -24,7 +33,7 @@ class Move(NamedTuple):
     follows: frozenset[str] = frozenset()  # keys of moves that surely come first
     beside: frozenset[Hashable] = frozenset()  # holders whose init containers may still be running
     recorded: Placement | None = None
-    trust_recorded: bool = False
+    credence: Credence = Credence.OPEN
 
 
 class Closing(NamedTuple):
@@ -70,14 +79,13 @@ def _arrivals(stays: list[Stay], starters: list[Stay], machine: Machine) -> Iter
     for stay in stays:
         cohorts[stay.holder].append(stay)
     all_sure = all(each.recorded_sure for each in stays if each.recorded)
-    trusted = {each.uid for each in stays if all_sure and each.recorded and each.admitted < NEVER}
+    credence = Credence.CERTAIN if all_sure else Credence.GUESS
+    past = {each.uid for each in stays if each.recorded and each.admitted_unseen}
     ordered = not _can_refuse(machine.settings)
     ends: dict[str, float] = {}
     for members in cohorts.values():
         # Identical pods are interchangeable, so the first proof is taken to be the first pod's.
-        proofs = (
-            each.arrived if ordered or each.uid in trusted else each.settled for each in members
-        )
+        proofs = (each.arrived if ordered or each.uid in past else each.settled for each in members)
         ends.update(zip((each.uid for each in members), sorted(proofs), strict=True))
     overlapping: list[Stay] = []
     for stay in stays:
@@ -94,7 +102,7 @@ def _arrivals(stays: list[Stay], starters: list[Stay], machine: Machine) -> Iter
             frozenset(each.uid for each in overlapping if before[each.holder]),
             _starting_between(starters, stay.arrived, ends[stay.uid]),
             stay.recorded,
-            stay.uid in trusted,
+            credence if stay.uid in past else Credence.OPEN,
         )
         yield _Window(stay.arrived, ends[stay.uid], move)
         overlapping.append(stay)

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from policies.admission import force, occupy, release
-from policies.ledger.moves import Closing, Move
+from policies.ledger.anywhere import arrivals_anywhere, reshuffled
+from policies.ledger.moves import Closing, Credence, Move
 from policies.ledger.stays import Machine
 from policies.ledger.worlds import World, has_room, predict
 from policies.placement import Placement
 
 MAX_BRANCHES = 256
+_MAX_STEPS = 1024
 
 
 class Branch(NamedTuple):
@@ -36,8 +38,11 @@ def play(branch: Branch, move: Move, machine: Machine) -> Iterator[Branch]:
         return
     if move.recorded:
         yield Branch(world.after_arrival(move.holder, move.recorded), done, branch.surprises)
-        if move.trust_recorded and has_room(world.zones, move.recorded):
+        if move.credence is Credence.CERTAIN and has_room(world.zones, move.recorded):
             return
+        if move.credence is Credence.GUESS:
+            for after in arrivals_anywhere(world, move.holder, move.recorded, machine):
+                yield Branch(after, done, branch.surprises)
     for zones in dict.fromkeys((world.zones, world.while_starting(move.beside))):
         verdict = predict(machine, move.demand, zones)
         admitted = isinstance(verdict, Placement)
@@ -64,35 +69,57 @@ def next_moves(branch: Branch, moves: Sequence[Move]) -> Iterator[Move]:
 
 
 def commute(world: World, moves: Sequence[Move], machine: Machine) -> bool:
-    """Whether order is of no account: each pod gets the same place, first or last."""
+    """Whether order is of no account: each pod gets the same place, however full the node is."""
     demands = [move.demand for move in moves if move.demand]
     if not demands:
         return True
-    if len(demands) < len(moves) or any(move.recorded for move in moves):
+    leaving = {move.holder for move in moves if move.demand is None}
+    if any(move.recorded or (move.demand and move.holder in leaving) for move in moves):
         return False
-    starting = {holder for move in moves for holder in move.beside}
-    full, alone = world.while_starting(starting), {}
+    emptiest = world.zones
+    for placement in (each for holder in leaving for each in world.places(holder)):
+        emptiest = release(emptiest, placement)
+    fullest, places = world.while_starting({each for move in moves for each in move.beside}), {}
     for demand in demands:
-        placement = predict(machine, demand, world.zones)
-        if not isinstance(placement, Placement) or not has_room(full, placement):
+        verdict = predict(machine, demand, emptiest)
+        if not isinstance(verdict, Placement) or verdict.startup or not has_room(fullest, verdict):
             return False
-        if placement.startup:
-            return False
-        full, alone[demand] = occupy(full, placement), placement
+        fullest, places[demand] = occupy(fullest, verdict), verdict
     return all(
-        predict(machine, demand, release(full, placement)) == placement
-        for demand, placement in alone.items()
+        predict(machine, demand, release(fullest, placement)) == placement
+        for demand, placement in places.items()
     )
 
 
 def close(frontier: Frontier, closing: Closing, machine: Machine) -> Frontier:
     """Keeps the branches in which the move has happened, after any others that may come first."""
+    reached, complete = _reach(frontier, closing, machine)
+    fewest = min(branch.surprises for branch in reached)
+    branches = [branch for branch in reached if branch.surprises == fewest]
+    if len(branches) > 1 and any(branch.done for branch in branches):
+        # A branch that another leads to anyway need not be kept.
+        implied = {
+            after
+            for branch in branches
+            for move in next_moves(branch, closing.others)
+            for after in play(branch, move, machine)
+        }
+        branches = [branch for branch in branches if branch not in implied]
+    if complete and len(branches) <= MAX_BRANCHES:
+        return Frontier(tuple(branches))
+    # Some outcomes are lost. Once few enough pods are left, all that they allow stand in.
+    is_quiet = not (branches[0].done or any(move.demand for move in closing.others))
+    if is_quiet and (worlds := reshuffled(branches[0].world, machine, MAX_BRANCHES)):
+        return Frontier(tuple(map(Branch, worlds)))
+    return Frontier(tuple(branches[:1]), complete=False)
+
+
+def _reach(frontier: Frontier, closing: Closing, machine: Machine) -> tuple[list[Branch], bool]:
     move = closing.move
-    # Bind order is the likeliest: older arrivals, this move, then the rest.
+    # Bind order is the likeliest.
     moves = sorted([*closing.others, move], key=lambda each: (each.demand is None, each.rank))
     reached: dict[Branch, None] = {}
     seen: set[Branch] = set()
-    complete = frontier.complete
     stack = list(reversed(frontier.branches))
     while stack:
         branch = stack.pop()
@@ -100,14 +127,11 @@ def close(frontier: Frontier, closing: Closing, machine: Machine) -> Frontier:
             reached[branch._replace(done=branch.done - {move.key})] = None
         elif branch not in seen:
             seen.add(branch)
-            if reached and len(seen) + len(reached) > 2 * MAX_BRANCHES:
-                complete = False
-                break
+            if reached and (len(seen) > _MAX_STEPS or not frontier.complete):
+                return list(reached), False
             options = list(next_moves(branch, moves))
             waiting = [each for each in moves if each.key not in branch.done]
             if len(options) > 1 and commute(branch.world, waiting, machine):
                 options = [move]
             stack += reversed([after for each in options for after in play(branch, each, machine)])
-    fewest = min(branch.surprises for branch in reached)
-    kept = [branch for branch in reached if branch.surprises == fewest]
-    return Frontier(tuple(kept[:MAX_BRANCHES]), complete and len(kept) <= MAX_BRANCHES)
+    return list(reached), frontier.complete

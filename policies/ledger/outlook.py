@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from policies.admission import Admitter
 from policies.ledger.moves import Move, Script
-from policies.ledger.orders import MAX_BRANCHES, Branch, Frontier, commute, next_moves, play
+from policies.ledger.orders import Branch, Frontier, commute, next_moves, play
 from policies.ledger.stays import Machine
 from policies.ledger.worlds import admitter_for
 from policies.pods.demand import Demand
@@ -12,35 +13,69 @@ from policies.refusal import Code
 from policies.topology import Zones
 
 _NEWCOMER = "newcomer"
-# Up to this many open arrivals can be played out later, whatever they are.
-_FEW = 3
+# With no more open moves than this, their orders can always be played out later.
+_FEW_MOVES = 4
+_FEW_CASES = 4
+# Well below what the ledger can follow, because departures cannot be made to wait.
+_SEARCH_STEPS = 128
+
+
+class Case(NamedTuple):
+    """A branch at its tightest: nobody leaves, and init containers keep their memory."""
+
+    zones: Zones
+    arriving: tuple[Demand, ...]
 
 
 class Outlook(NamedTuple):
     machine: Machine
     likely: Zones  # every booked pod admitted, in bind order; no terminating pod gone yet
+    certain: bool  # whether that is the only state that the next pod can meet
     frontier: Frontier
-    open: tuple[Move, ...]
-    starting: frozenset[Hashable]
-    certain: bool  # whether `likely` is the only state that the next pod can meet
+    open: tuple[Move, ...] = ()
+    starting: frozenset[Hashable] = frozenset()
+    cases: tuple[Case, ...] = ()  # empty when there are too many to be worth a try
+    only_arriving: Demand | None = None  # set when pods of one shape are all that is uncertain
 
 
 def outlook_of(frontier: Frontier, script: Script, machine: Machine) -> Outlook:
     """`frontier` is what the script's closings have led to."""
-    branch = frontier.branches[0]
+    first = branch = frontier.branches[0]
     for move in script.open:
         if move.demand and move.key not in branch.done:
             branch = next(play(branch, move, machine))
     likely = branch.world.zones
-    certain = (
-        frontier.complete
-        and not script.open
-        and all(
-            each.world.zones == likely == each.world.while_starting(script.starting)
-            for each in frontier.branches
-        )
+    if not frontier.complete:
+        return Outlook(machine, likely, False, frontier, script.open, script.starting)
+    cases = tuple({_case(each, script): None for each in frontier.branches})
+    if not script.open and cases == (Case(likely, ()),):
+        return Outlook(machine, likely, True, frontier)
+    shapes = {move.demand for move in script.open}
+    is_plain = frontier.branches == (first,) and not script.starting and len(shapes) == 1
+    few = len(cases) <= _FEW_CASES and len(script.open) <= _FEW_MOVES
+    return Outlook(
+        machine,
+        likely,
+        False,
+        frontier,
+        script.open,
+        script.starting,
+        cases if few else (),
+        shapes.pop() if is_plain and not any(move.recorded for move in script.open) else None,
     )
-    return Outlook(machine, likely, frontier, script.open, script.starting, certain)
+
+
+def is_plainly_safe(outlook: Outlook, demand: Demand, admitter: Admitter) -> bool:
+    """A quick test for a pod that the likely state admits. False means that it takes a search."""
+    if demand == outlook.only_arriving:
+        return True
+    for zones, arriving in outlook.cases:
+        if outlook.open or outlook.starting:
+            if not admitter.in_any_order(zones, arriving):
+                return False
+        elif admitter.refuses(zones):
+            return False
+    return bool(outlook.cases)
 
 
 def doubt(outlook: Outlook, demand: Demand) -> Code | None:
@@ -50,34 +85,36 @@ def doubt(outlook: Outlook, demand: Demand) -> Code | None:
     machine = outlook.machine
     admitter = admitter_for(machine, demand)
     moves = _with_newcomer(outlook, demand)
+    if outlook.open and len(outlook.frontier.branches) * len(moves) > _SEARCH_STEPS + len(moves):
+        return Code.ADMISSION_ORDER
     unproven = []
     for branch in outlook.frontier.branches:
         waiting = [move for move in moves if move.key not in branch.done]
-        others = [move.demand for move in waiting[:-1] if move.demand]
-        if not others and admitter.refuses(branch.world.zones):
+        arriving = any(move.demand for move in waiting[:-1])
+        if not arriving and admitter.refuses(branch.world.zones):
             return Code.ZONES_UNCERTAIN
-        tightest = branch.world.while_starting(outlook.starting)
-        if len(waiting) == 1:
-            if admitter.refuses(tightest):
-                return Code.ADMISSION_ORDER
-        elif not (
-            (len(waiting) <= _FEW + 1 and admitter.in_any_order(tightest, others))
-            or commute(branch.world, waiting, machine)
-        ):
-            unproven.append(branch)
+        if len(waiting) > 1:
+            if not commute(branch.world, waiting, machine):
+                unproven.append(branch)
+        elif outlook.starting and admitter.refuses(branch.world.while_starting(outlook.starting)):
+            return Code.ADMISSION_ORDER
     return None if _safe_in_every_order(unproven, moves, machine) else Code.ADMISSION_ORDER
 
 
 def is_sure(outlook: Outlook, demand: Demand) -> bool:
     """Whether the likely placement of this pod, and those of the booked ones, are the only ones."""
-    if outlook.certain:
+    if outlook.certain or demand == outlook.only_arriving:
         return True
     first, *others = outlook.frontier.branches
     if others or not outlook.frontier.complete:
         return False
     waiting = [move for move in _with_newcomer(outlook, demand) if move.key not in first.done]
-    identical = all(move.demand == demand for move in waiting)
-    return identical or commute(first.world, waiting, outlook.machine)
+    return commute(first.world, waiting, outlook.machine)
+
+
+def _case(branch: Branch, script: Script) -> Case:
+    arriving = (move.demand for move in script.open if move.key not in branch.done)
+    return Case(branch.world.while_starting(script.starting), tuple(filter(None, arriving)))
 
 
 def _with_newcomer(outlook: Outlook, demand: Demand) -> list[Move]:
@@ -100,6 +137,6 @@ def _safe_in_every_order(branches: list[Branch], moves: Sequence[Move], machine:
                 if after not in seen:
                     seen.add(after)
                     stack.append(after)
-        if len(seen) > MAX_BRANCHES + len(moves) * len(branches):
+        if len(seen) > _SEARCH_STEPS + len(moves):
             return False
     return True

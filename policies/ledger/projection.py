@@ -46,12 +46,7 @@ def project(
         demands = tuple(stay.demand for stay in leaving)
         guesses = [guess for world in worlds for guess in locate(world, demands, staying, machine)]
         worlds = tuple(dict.fromkeys(guesses if base.accounted else [*worlds, *guesses]))
-    # What else a pod could have led to is lost with the process that booked it.
-    complete = not any(
-        stay.recorded and not (stay.recorded_sure or stay.counted) and stay.admitted_unseen
-        for stay in stays
-    )
-    frontiers = [Frontier(tuple(map(Branch, worlds)), complete)]
+    frontiers = [Frontier(tuple(map(Branch, worlds)))]
     if earlier and earlier.frontiers[0] == frontiers[0]:
         frontiers = [*earlier.frontiers[: 1 + _shared(earlier.script.closings, moves.closings)]]
     for closing in moves.closings[len(frontiers) - 1 :]:

@@ -74,12 +74,12 @@ def predict(machine: Machine, demand: Demand, zones: Zones) -> Placement | Refus
 
 
 def has_room(zones: Zones, placement: Placement) -> bool:
-    layout = zones.layout
-    free = {
-        (resource, zone): amount
-        for resource, row in zip(layout.resources, zones.free, strict=True)
-        for zone, amount in zip(layout.ids, row, strict=True)
-    }
-    for grant in placement.lasting + placement.lingering:
-        free[grant.resource, grant.zone] = free.get((grant.resource, grant.zone), -1) - grant.amount
-    return min(free.values(), default=0) >= 0
+    layout, free, _ = zones
+    taken: dict[tuple[str, int], int] = {}
+    for _, resource, zone, amount in placement.lasting + placement.lingering:
+        if resource not in layout.row or zone not in layout.ids:
+            return False
+        total = taken[resource, zone] = taken.get((resource, zone), 0) + amount
+        if total > free[layout.row[resource]][layout.ids.index(zone)]:
+            return False
+    return True

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from tests.extender.ledger.simulated_kubelet import GPU, SIZE, ZONES, SimulatedKubelet
+from tests.extender.ledger.simulated_kubelet import GPU, SIZE, SimulatedKubelet
 from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import Rig, on, stamp
 
@@ -33,6 +33,7 @@ class Story:
     def __init__(self, rng, method):
         self.rng = rng
         self.admitted = 0
+        self.has_restarted = False
         self.method = method
         self.uids = count()
         self.kubelet = SimulatedKubelet()
@@ -132,14 +133,17 @@ class Story:
         self.rig.put(self.nrt)
 
     def time_passes(self, seconds=None):
-        """Kubelets and watches keep up. An NRT is late only where a fingerprint can tell."""
+        """Kubelets and watches keep up. So does an NRT whose fingerprint may not match."""
         self.kubelet_takes_a_batch(len(self.unseen))
         self.watch_delivers(len(self.unsent))
-        while self.unwritten and not self.method:
+        while self.unwritten and (self.has_restarted or not self.method):
             self.exporter_writes()
         self.rig.wait(seconds or self.rng.choice([1, 3, 20]))
 
     def restart(self):
+        while self.unwritten and self.method:
+            self.exporter_writes()
+        self.has_restarted = True
         self.unsent = []
         self.rig = Rig(NODE, self.nrt, *self.stored.values(), now=self.rig.now + 0.5)
 

@@ -1,0 +1,111 @@
+"""The kubelet may admit a batch in any order. Zones have 8 CPUs."""
+
+from tests.lab.objects import container, make_node, make_nrt, make_pod
+from tests.rig import START, Rig, cpus, machine, on, stamp
+
+WAITING = "WaitingForKubelet"
+
+
+def tight_node():
+    """6 then 4 fits. But 4 first takes zone 0, and leaves no zone for 6."""
+    rig = Rig(*machine("n", 6, 4, pods=[]))
+    return rig, rig.bound(cpus("large", 6), phase="Pending")
+
+
+def test_a_pod_that_could_displace_a_booked_one_waits_for_the_kubelet():
+    rig, large = tight_node()
+    assert rig.refusal(cpus("small", 4)) == WAITING
+    assert WAITING in rig.bind(cpus("small", 4))
+
+    rig.put(on("n", large, "Pending", startTime=stamp(rig.now)))
+    assert rig.refusal(cpus("small", 4)) is None
+
+
+def test_the_wait_ends_if_the_kubelet_never_answers():
+    rig, _ = tight_node()
+    rig.wait(31)
+
+    assert rig.refusal(cpus("small", 4)) is None
+
+
+def test_a_daemonset_pod_does_not_wait():
+    rig, _ = tight_node()
+    pod = cpus("agent", 4)
+    pod["metadata"]["ownerReferences"] = [{"kind": "DaemonSet"}]
+
+    assert rig.refusal(pod) is None
+
+
+def test_identical_pods_never_wait_and_fill_every_slot():
+    rig = Rig(*machine("n", 15, 16, 7, size=16, pods=[]))
+
+    errors = [rig.bind(cpus(f"web-{index}", 3)) for index in range(14)]
+
+    assert errors[:12] == [""] * 12
+    assert all("TopologyAffinityError" in each for each in errors[12:])
+
+
+def test_different_pods_that_are_safe_in_any_order_do_not_wait():
+    rig = Rig(*machine("n", 64, 64, size=64, pods=[]))
+
+    assert [rig.bind(cpus(f"p{size}", size)) for size in range(1, 11)] == [""] * 10
+
+
+def overtaking():
+    rig = Rig(*machine("n", 8, 7, pods=[]))
+    pods = [rig.bound(cpus(name, size), phase="Pending") for name, size in (("a", 6), ("b", 3))]
+    rig.put(*(on("n", pod) for pod in pods))
+    return rig
+
+
+def test_both_outcomes_are_kept_until_an_nrt_tells():
+    rig = overtaking()
+    assert rig.free() == {(2, 4), (5, 1)}
+    assert rig.refusal(cpus("c", 4)) is None
+
+    rig.put(machine("n", 5, 1, pods="ab")[1])
+    assert rig.free() == {(5, 1)}
+
+
+def test_without_an_nrt_the_likeliest_outcome_is_taken_in_the_end():
+    rig = overtaking()
+    pair = make_pod("c", [container(f"c{n}", {"cpu": 2 * n, "memory": "1Gi"}) for n in (1, 2)])
+    assert rig.refusal(pair) == "ZonesUncertain"
+
+    rig.wait(301)
+    assert rig.refusal(pair) is None
+
+
+def test_the_kubelet_keeps_the_order_when_bind_and_creation_agree():
+    rig = Rig(*machine("n", 8, 7, pods=[]))
+    pods = []
+    for age, name, size in ((9, "a", 6), (5, "b", 3)):
+        pod = cpus(name, size)
+        pod["metadata"]["creationTimestamp"] = stamp(START - age)
+        pods.append(rig.bound(pod, phase="Pending"))
+    rig.put(*(on("n", pod) for pod in pods))
+
+    assert rig.free() == {(2, 4)}
+
+
+def test_a_zone_freed_before_the_kubelet_answers_may_be_taken():
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+    old = rig.bound(cpus("old", 5))
+    new = rig.bound(cpus("new", 6), phase="Pending")
+    rig.remove(old)
+    rig.put(on("n", new))
+
+    assert rig.free() == {(8, 2), (2, 8)}
+
+
+def test_memory_of_a_running_init_container_is_held():
+    zones = [{"cpu": 8, "memory": "16Gi"}]
+    rig = Rig(make_node("n", {"cpu": 8, "memory": "99Gi"}), make_nrt("n", zones, pods=[]))
+    loader = [container("load", {"cpu": 1, "memory": "12Gi"})]
+    pod = make_pod("model", {"cpu": 1, "memory": "2Gi"}, loader, uid="model")
+    rig.put(on("n", rig.bound(pod, phase="Pending"), "Pending", startTime=stamp(rig.now)))
+    other = make_pod("other", {"cpu": 1, "memory": "8Gi"})
+    assert rig.refusal(other) == WAITING
+
+    rig.put(on("n", pod))
+    assert rig.refusal(other) is None

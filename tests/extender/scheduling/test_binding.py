@@ -1,0 +1,97 @@
+import threading
+
+import pytest
+
+from extender.kube.client import ApiError, Unreachable
+from extender.scheduling.handoff import Handoff
+from tests.rig import Rig, cpus, machine, on
+
+POD = cpus("a", 6)
+
+
+@pytest.fixture
+def rig():
+    return Rig(*machine("n", 8, 0, pods=[]), *machine("m", 8, 0, pods=[]))
+
+
+def test_the_second_of_two_pods_that_passed_together_is_vetoed(rig):
+    assert [rig.refusal(each) for each in (POD, cpus("b", 6))] == [None, None]
+
+    assert rig.bind(POD) == ""
+    assert "TopologyAffinityError" in rig.bind(cpus("b", 6))
+    assert [path for path, _ in rig.api.writes] == ["/api/v1/namespaces/default/pods/a/binding"]
+
+
+@pytest.mark.parametrize("status", [403, 404, 409, 429])
+def test_a_failed_binding_releases_the_booking(rig, status):
+    rig.api.error = ApiError(status, "the cause")
+
+    assert "the cause" in rig.bind(POD)
+    assert rig.free() == {(8, 0)}
+
+
+@pytest.mark.parametrize("error", [Unreachable("lost"), ApiError(504, "timeout")], ids=str)
+class TestUnknownOutcome:
+    @pytest.fixture(autouse=True)
+    def in_doubt(self, rig, error):
+        rig.api.error = error
+        assert rig.bind(POD)
+        rig.api.error = None
+
+    def test_the_booking_holds_against_others_but_not_against_its_own_pod(self, rig):
+        assert rig.refusal(cpus("b", 6)) == "TopologyAffinityError"
+        assert rig.refusal(POD) is None
+
+    def test_a_conflict_on_the_second_try_does_not_release_it(self, rig):
+        rig.api.error = ApiError(409, "already assigned")
+        rig.bind(POD)
+
+        assert rig.free() == {(2, 0)}
+
+    def test_a_second_try_on_the_same_node_still_records_the_placement(self, rig):
+        assert "numafit.dev/placement" in rig.bound(POD)["metadata"]["annotations"]
+        assert rig.free() == {(2, 0)}
+
+    def test_it_ends_when_the_pod_turns_up_elsewhere(self, rig):
+        rig.put(on("m", POD))
+
+        assert (rig.free("n"), rig.free("m")) == ({(8, 0)}, {(2, 0)})
+
+    def test_it_ends_when_the_pod_is_deleted(self, rig):
+        rig.remove(POD)
+
+        assert rig.free() == {(8, 0)}
+
+    def test_it_ends_when_the_watch_has_long_shown_the_pod_unbound(self, rig):
+        for seconds, free in ((100, 2), (30, 8)):
+            rig.wait(seconds)
+            rig.service.binder.release_lost_bookings()
+            assert rig.free() == {(free, 0)}
+
+
+def test_filter_answers_while_a_binding_is_on_its_way(rig):
+    answers = []
+
+    def slow_post(*_):
+        asker = threading.Thread(target=lambda: answers.append(rig.refusal(cpus("b", 6))))
+        asker.start()
+        asker.join(30)
+
+    rig.api.post = slow_post
+
+    assert rig.bind(POD) == ""
+    assert answers == ["TopologyAffinityError"]
+
+
+def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
+    monkeypatch.setattr("extender.scheduling.handoff._LONGEST_WAIT", 60)
+    handoff = Handoff()
+    handoff.passed("first")
+    second = threading.Thread(target=handoff.wait_for_previous, args=("second",))
+    second.start()
+    second.join(0.05)
+    assert second.is_alive()
+
+    handoff.landed("first")
+    second.join(30)
+    assert not second.is_alive()

@@ -1,0 +1,221 @@
+import json
+import threading
+from random import Random
+
+import pytest
+
+from extender.objects.fields import Fields
+from extender.objects.pods import parse_pod
+from policies.fit import Judge
+from tests.lab.objects import container, make_node, make_pod
+from tests.rig import START, Rig, cpus, machine, on, stamp
+
+CAPPED = "AllocatableCapped"
+
+
+def capped(**cap):
+    annotations = {"numafit.dev/allocatable": json.dumps(cap)}
+    return make_node("n", {"cpu": 16, "memory": "64Gi"}, annotations=annotations)
+
+
+def memory(name, size, **spec):
+    return make_pod(name, [container("app", {}, {"memory": size})], uid=name, **spec)
+
+
+def test_failures_are_sent_only_when_no_node_passes():
+    rig = Rig(*machine("split", 3, 3), *machine("whole", 0, 6))
+
+    assert rig.filter(cpus("a", 4), ["split", "whole", "unknown"]) == {
+        "Error": "",
+        "NodeNames": ["whole", "unknown"],
+    }
+    assert list(rig.filter(cpus("a", 7), ["split", "whole"])["FailedNodes"]) == ["split", "whole"]
+
+
+def test_a_node_without_an_nrt_is_judged_on_its_sidecar_aware_sum():
+    sidecar = container("proxy", {"cpu": 2}, sidecar=True)
+    resident = make_pod("resident", {"cpu": 1}, [sidecar, container("init", {"cpu": 4})])
+    rig = Rig(make_node("n", {"cpu": 8, "memory": "4Gi"}), on("n", resident))
+
+    assert rig.refusal(cpus("a", 2)) is None
+    assert rig.refusal(cpus("b", 3)) == "InsufficientAllocatable"
+
+
+def test_a_change_of_allocatable_is_followed_at_once():
+    rig = Rig(make_node("n", {"cpu": 2, "memory": "4Gi"}))
+    assert rig.refusal(cpus("a", 3)) == "InsufficientAllocatable"
+
+    rig.put(make_node("n", {"cpu": 4, "memory": "4Gi"}))
+    assert rig.refusal(cpus("a", 3)) is None
+
+
+def test_a_skipped_pod_gets_no_numa_check_but_is_counted():
+    rig = Rig(*machine("n", 3, 3, pods=[]))
+    rig.bound(cpus("a", 4, annotations={"numafit.dev/skip": "true"}))
+
+    assert sum(rig.free().pop()) == 2
+
+
+class TestCap:
+    def test_it_binds_only_the_resources_that_the_pod_asks_for(self):
+        rig = Rig(capped(memory="8Gi"), on("n", memory("resident", "9Gi")))
+
+        assert rig.refusal(memory("a", "1Mi")) == CAPPED
+        assert CAPPED in rig.bind(memory("a", "1Mi"))
+        assert rig.refusal(make_pod("b", {"cpu": 1})) is None
+
+    def test_it_never_raises_allocatable(self):
+        assert Rig(capped(memory="1Ti")).refusal(memory("a", "65Gi")) == "InsufficientAllocatable"
+
+    def test_it_ends_on_time_without_an_event(self):
+        rig = Rig(capped(memory="8Gi", expires=stamp(START + 60)))
+        rig.wait(59)
+        assert rig.refusal(memory("a", "9Gi")) == CAPPED
+
+        rig.wait(1)
+        assert rig.refusal(memory("a", "9Gi")) is None
+
+    def test_it_lowers_the_score(self):
+        rig = Rig(capped(memory="16Gi"), make_node("free", {"cpu": 16, "memory": "64Gi"}))
+        scores = rig.scores(memory("a", "12Gi"), ["n", "free"])
+
+        assert scores["n"] < scores["free"]
+
+    def test_pods_that_repair_a_node_are_exempt(self):
+        rig = Rig(capped(memory="1Gi"))
+        agent = memory("agent", "2Gi")
+        agent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet"}]
+
+        assert rig.refusal(agent) is None
+        assert rig.refusal(memory("dns", "2Gi", priority=2_000_000_000)) is None
+        assert rig.refusal(memory("urgent", "2Gi", priority=1_000_000_000)) == CAPPED
+
+    def test_a_malformed_one_is_reported_once_and_ignored(self, caplog):
+        rig = Rig(capped(memory="1GB"))
+        rig.put(capped(memory="1GB"))
+
+        assert rig.refusal(memory("a", "9Gi")) is None
+        assert caplog.text.count("'1GB' is not a quantity") == 1
+
+    @pytest.mark.parametrize(("started", "code"), [(-100, None), (-10, CAPPED)])
+    def test_probes_are_charged_unless_the_measurement_has_them(self, started, code):
+        expires = stamp(START + 600)
+        node = capped(memory="3Gi", expires=expires)
+        state = {"version": 1, "expires": expires, "measured": stamp(START - 50)}
+        node["metadata"]["annotations"]["numafit.dev/reservation"] = json.dumps(state)
+        probed = memory("probed", "1Gi")
+        probed["spec"]["containers"][0]["livenessProbe"] = {"exec": {}, "periodSeconds": 1}
+        resident = on("n", probed, startTime=stamp(START + started))
+        rig = Rig(node, resident, config={"probeOverhead": {"memory": "600Mi"}})
+
+        assert rig.refusal({**probed, "metadata": {"name": "second"}}) == code
+
+
+class TestRuntimeHandlers:
+    KATA = {"kind": "RuntimeClass", "metadata": {"name": "sandbox"}, "handler": "kata"}  # noqa: RUF012
+
+    def node(self, name, **status):
+        node = make_node(name, {"cpu": 16, "memory": "64Gi"})
+        node["status"] |= status
+        return node
+
+    def test_a_node_is_refused_only_if_it_reports_handlers_and_lacks_this_one(self):
+        rig = Rig(
+            self.KATA,
+            self.node("has", runtimeHandlers=[{"name": ""}, {"name": "kata"}]),
+            self.node("lacks", runtimeHandlers=[{"name": "runc"}]),
+            self.node("silent"),
+        )
+        pod = make_pod("a", [{"name": "app"}], runtimeClassName="sandbox")
+
+        assert rig.filter(pod, ["has", "lacks", "silent"])["NodeNames"] == ["has", "silent"]
+        assert "lacks" in rig.filter(pod, ["lacks"])["FailedAndUnresolvableNodes"]
+
+    def test_an_image_earns_nothing_for_a_handler_that_pulls_its_own(self):
+        image = [{"names": ["stub:1"], "sizeBytes": 2 << 30}]
+        scoring = {"imageLocality": {"weight": 50, "ignoredHandlers": ["kata"]}}
+        nodes = self.node("has", images=image), self.node("lacks")
+        rig = Rig(self.KATA, *nodes, config={"scoring": scoring})
+
+        plain = rig.scores(cpus("a", 1), ["has", "lacks"])
+        sandboxed = rig.scores(cpus("b", 1, runtimeClassName="sandbox"), ["has", "lacks"])
+        assert plain["has"] > plain["lacks"] == sandboxed["has"] == sandboxed["lacks"]
+
+
+def test_observe_mode_refuses_nothing_and_counts():
+    pools = [{"selector": {"trial": "yes"}, "mode": "observe"}]
+    rig = Rig(
+        *machine("n", 3, 3, labels={"trial": "yes"}),
+        *machine("strict", 3, 3),
+        config={"nodePools": pools},
+    )
+
+    assert rig.filter(cpus("a", 4), ["n", "strict"])["NodeNames"] == ["n"]
+    assert rig.bind(cpus("a", 4)) == ""
+    assert rig.metric("numafit_observed_refusals_total", code="TopologyAffinityError") == 1
+
+
+def test_a_shortlist_keeps_the_best_nodes():
+    nodes = [each for free in range(1, 9) for each in machine(f"n{free}", free, 0)]
+    rig = Rig(*nodes, config={"shortlist": 2, "scoring": {"strategy": "MostAllocated"}})
+
+    assert rig.filter(cpus("a", 3), [f"n{free}" for free in range(1, 9)])["NodeNames"] == [
+        "n3",
+        "n4",
+    ]
+
+
+def test_a_node_that_needs_a_search_is_offered_only_when_few_others_are():
+    roomy = [f"roomy-{index}" for index in range(8)]
+    rig = Rig(*machine("n", 8, 8, pods=[]), *(x for name in roomy for x in machine(name, 8, 8)))
+    rig.bound(cpus("a", 6), phase="Pending")
+    rig.bound(cpus("b", 5), phase="Pending")
+
+    assert rig.filter(cpus("c", 2), ["n", *roomy])["NodeNames"] == roomy
+    assert set(rig.filter(cpus("c", 2), ["n", *roomy[:2]])["NodeNames"]) == {"n", *roomy[:2]}
+
+
+def test_cached_answers_equal_uncached_ones_under_churn_from_several_threads():
+    names = [f"n{index}" for index in range(6)]
+    rig = Rig(*(each for name in names for each in machine(name, 8, 8, pods=[])))
+    cluster, mismatches, compared = rig.cluster, [], []
+
+    def churn(seed):
+        rng = Random(seed)
+        for step in range(300):
+            name, uid = rng.choice(names), f"{seed}-{rng.randrange(8)}"
+            match rng.randrange(4):
+                case 0:
+                    rig.put(machine(name, rng.randint(0, 8), rng.randint(0, 8))[1])
+                case 1:
+                    rig.put(on(names[int(uid[-1]) % 6], cpus(uid, 1 + int(uid[-1]) % 3)))
+                case 2:
+                    rig.remove(cpus(uid, 1))
+                case _:
+                    node = machine(name, 8, 8)[0]
+                    rig.put(node) if step % 5 else rig.remove(node)
+
+    def ask(seed):
+        rng = Random(seed)
+        for _ in range(300):
+            pod = parse_pod(Fields(cpus("asked", rng.randint(1, 8))), cluster.config)
+            judge = Judge(cluster.shape_of(pod))
+            with cluster.lock:
+                passed = set(rig.service.filtering.filter(pod, names).passed)
+                scores = json.loads(rig.service.filtering.prioritize(pod, names))
+                for name, entry in zip(names, scores, strict=True):
+                    view = cluster.views.get(name)
+                    fits = not (view and judge.refuses(view))
+                    score = judge.score(view, cluster.config.scoring) if view else 0
+                    same = (name in passed, entry["Score"]) == (fits, score)
+                    (compared if same else mismatches).append(fits)
+
+    threads = [threading.Thread(target=job, args=(n,)) for job in (churn, ask) for n in (1, 2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+    assert not mismatches
+    assert len(compared) == 2 * 300 * len(names)
+    assert set(compared) == {True, False}

@@ -1,0 +1,100 @@
+"""Zones have 8 CPUs. Each test's pods are bound in the order given."""
+
+import pytest
+
+from tests.rig import Rig, cpus, machine
+
+URGENT = cpus("urgent", 6, priority=100)
+
+
+def cluster(*objects, **sizes):
+    rig = Rig(*machine("n", 8, 8, pods=[]), *objects)
+    pods = {
+        name: rig.bound(cpus(name, size, priority=index, labels={"app": name}))
+        for index, (name, size) in enumerate(sizes.items())
+    }
+    return rig, pods
+
+
+def preempt(rig, pod, **victims):
+    offered = {node: {"Pods": [{"UID": uid} for uid in uids]} for node, uids in victims.items()}
+    reply = rig.http.post("/preempt", json={"Pod": pod, "NodeNameToMetaVictims": offered}).json
+    kept = reply["NodeNameToMetaVictims"].items()
+    return {node: "".join(each["UID"] for each in entry["Pods"]) for node, entry in kept}
+
+
+def budget(app, allowed):
+    return {
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app, "namespace": "default"},
+        "spec": {"selector": {"matchLabels": {"app": app}}},
+        "status": {"disruptionsAllowed": allowed},
+    }
+
+
+def nominated(pod, node="n"):
+    return {**pod, "status": {"nominatedNodeName": node}}
+
+
+def test_victims_that_free_a_zone_are_kept_as_are_unknown_nodes():
+    rig, _ = cluster(a=6, b=7)
+
+    assert preempt(rig, URGENT, n="a", unknown="x") == {"n": "a", "unknown": "x"}
+
+
+def test_the_least_important_pod_that_helps_is_added():
+    rig, _ = cluster(a=4, b=4, c=4, d=4)
+
+    assert preempt(rig, URGENT, n="d") == {"n": "dc"}
+    assert preempt(rig, URGENT, n="ac") == {"n": "acb"}
+
+
+def test_several_are_added_but_none_for_nothing():
+    rig, _ = cluster(a=8, b=2, c=2, d=2, e=2)
+    rig.put(budget("a", 0))
+
+    assert preempt(rig, URGENT, n="e") == {"n": "ebc"}
+
+
+def test_no_pod_of_equal_priority_is_added():
+    rig, _ = cluster(a=4, b=4, c=4, d=4)
+
+    assert preempt(rig, cpus("meek", 6, priority=1), n="a") == {}
+
+
+@pytest.mark.parametrize(("allowed", "kept"), [(1, {"n": "acb"}), (0, {"n": "acd"})])
+def test_a_disruption_budget_is_respected(allowed, kept):
+    rig, _ = cluster(budget("b", allowed), a=4, b=4, c=4, d=4)
+
+    assert preempt(rig, URGENT, n="ac") == kept
+
+
+def test_a_nominated_pod_holds_its_zone_against_pods_of_no_higher_priority():
+    rig, _ = cluster(a=7)
+    rig.put(nominated(URGENT))
+
+    assert rig.refusal(cpus("other", 4, priority=100)) == "HeldForNominatedPod"
+    assert rig.refusal(cpus("small", 1)) is None
+    assert rig.refusal(cpus("higher", 4, priority=101)) is None
+    assert rig.refusal(nominated(URGENT)) is None
+
+
+def test_the_same_room_is_not_promised_to_a_second_preemptor():
+    rig, _ = cluster(budget("b", 0), a=6, b=7)
+    rig.put(nominated(URGENT))
+
+    assert preempt(rig, cpus("second", 6, priority=100), n="a") == {}
+
+
+def test_no_second_round_while_the_nrt_still_counts_the_victims():
+    old = {name: cpus(name, size, nodeName="n") for name, size in {"a": 4, "b": 4, "c": 3}.items()}
+    rig = Rig(*machine("n", 1, 4, pods="abc"), *old.values(), *machine("m", 8, 8, pods=[]))
+    rig.bound(cpus("x", 8), "m")
+    rig.put(nominated(URGENT))
+    rig.remove(old["a"])
+    rig.put(URGENT)  # the scheduler has cleared the nomination
+    assert rig.refusal(URGENT)
+    assert preempt(rig, URGENT, m="x") == {}
+
+    rig.put(machine("n", 5, 4, pods="bc")[1])
+    assert preempt(rig, URGENT, m="x") == {"m": "x"}
