@@ -1,11 +1,12 @@
 """Runs the speed and memory benchmarks. Tables go to standard output, as Markdown.
 
-The other modules here, such as `benchmarks.accuracy`, each run on their own with `python -m`.
+The others run one at a time, and take options of their own: `burst mixed --seed 2`.
 """
 
 import argparse
 import os
 import platform
+import runpy
 import sys
 
 from benchmarks import latency, load, memory, scaling, throughput
@@ -20,14 +21,18 @@ BENCHMARKS = {
     "load": load,
     "throughput": throughput,
 }
+STANDALONE = ("accuracy", "admission_cost", "burst", "reservation", "status")
 
 
 def main() -> int:
+    if sys.argv[1:] and sys.argv[1] in STANDALONE:
+        runpy.run_module(f"benchmarks.{sys.argv.pop(1)}", run_name="__main__", alter_sys=True)
+        return 0
     summaries = (f"  {name:<12}{each.__doc__.splitlines()[0]}" for name, each in BENCHMARKS.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="benchmarks:\n" + "\n".join(summaries),
+        epilog="\n".join(["benchmarks:", *summaries, "", f"others: {', '.join(STANDALONE)}"]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
@@ -38,7 +43,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
-        parser.error(f"no benchmark is called {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
+        if unknown[0] in STANDALONE:
+            parser.error(f"{unknown[0]} runs on its own; name it first, before its options")
+        known = ", ".join([*BENCHMARKS, *STANDALONE])
+        parser.error(f"no benchmark is called {unknown[0]}; choose from {known}")
     if any(nodes < 10 for nodes in arguments.nodes):
         parser.error("--nodes must be 10 or more")
     reports = ROOT / "build/benchmarks"

@@ -1,0 +1,1 @@
+"""Bursts of pods on a real scheduler, controller manager and kubelets, with stale NRTs."""

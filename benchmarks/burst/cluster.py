@@ -1,0 +1,153 @@
+"""One run's cluster: kubelets, controllers and a scheduler, with or without numafit."""
+
+import json
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.burst import exporter, oracle
+from benchmarks.burst.journal import Journal, Life
+from extender.kube import resources
+from extender.kube.client import connect
+from extender.kube.watch import Watcher
+from tests.lab import ControlPlane, Json, Numafit
+from tests.lab.kubelet import GI, DevicePool, KubeletConfig, Machine, Node
+
+GPU = "example.com/gpu"
+TWO_BY_16 = Machine(zones=2, cores_per_zone=16, memory_per_zone=32 * GI)
+EVERY_POLICY = tuple(
+    KubeletConfig(policy, scope)
+    for policy in ("single-numa-node", "restricted")
+    for scope in ("container", "pod")
+)
+_CONTROLLERS = "deployment,replicaset,statefulset"
+_QUIET = 3.0  # seconds; longer than the scheduler's first backoff and the kubelet's relist
+
+
+@dataclass(frozen=True)
+class Setup:
+    with_numafit: bool = True
+    refreshed: bool = False  # otherwise the NRTs stay as they were before the burst
+    kubelets: Sequence[KubeletConfig] = EVERY_POLICY
+    machine: Machine = TWO_BY_16
+    seed: int = 1
+    trace: Path | None = None  # a file for every event, as JSON lines
+
+    @property
+    def label(self) -> str:
+        nrts = "late" if self.refreshed else "frozen"
+        return f"numafit, {nrts} NRTs" if self.with_numafit else "stock scheduler"
+
+
+class Cluster:
+    """Context manager, for use inside `isolated()`. `prepare` runs before the first NRTs."""
+
+    def __init__(
+        self, control: ControlPlane, setup: Setup, prepare: Callable[[Node], None] = lambda _: None
+    ) -> None:
+        self.control = control
+        self.setup = setup
+        self.nodes: dict[str, Node] = {}
+        self.journal = Journal(self._on_verdict, self._trace)
+        self.numafit: Numafit | None = None
+        self._prepare = prepare
+        self._binds: Counter[str] = Counter()  # of the processes that were killed
+        self._trace_file = None
+
+    def __enter__(self) -> Self:
+        control, setup = self.control, self.setup
+        with ExitStack() as stack:
+            stack.callback(control.reset)
+            if setup.trace:
+                self._trace_file = stack.enter_context(setup.trace.open("w"))
+            self._start_kubelets(stack)
+            watcher = Watcher(connect(str(control.kubeconfig)), resources.PODS, self.journal)
+            watcher.start()
+            stack.callback(watcher.stop)
+            if setup.with_numafit:
+                self.numafit = self._start_numafit(stack)
+            self._controllers = stack.enter_context(control.start_controller_manager(_CONTROLLERS))
+            url = self.numafit and self.numafit.url
+            self._scheduler = stack.enter_context(control.start_scheduler(url))
+            for node in self.nodes.values() if setup.refreshed else ():
+                stack.callback(exporter.Exporter(node, self.write_nrt, setup.seed).stop)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def write_nrt(self, nrt: Json) -> None:
+        self._trace("put", self.control.apply(nrt))
+
+    def settle(self, limit: float) -> None:
+        """Waits until no pod has come, gone or moved on for a while; `limit` seconds at most."""
+        start = time.time()
+        while time.time() < min(max(start, self.journal.last_step) + _QUIET, start + limit):
+            time.sleep(0.1)
+
+    def stop_scheduling(self) -> None:
+        self._controllers.stop()
+        self._scheduler.stop()
+
+    def kill_numafit(self) -> None:
+        self._binds = self.binds()
+        self.numafit.kill()
+        self._trace("kill", {})
+
+    def start_numafit(self) -> None:
+        self.numafit.start()
+        self._trace("start", {})
+
+    def binds(self) -> Counter[str]:
+        """numafit's own count of bind calls, by result."""
+        text = self.numafit.get("/metrics").text if self.numafit else ""
+        samples = (each for kind in text_string_to_metric_families(text) for each in kind.samples)
+        ours = (each for each in samples if each.name == "numafit_binds_total")
+        return self._binds + Counter({each.labels["result"]: int(each.value) for each in ours})
+
+    def _start_kubelets(self, stack: ExitStack) -> None:
+        machine = self.setup.machine
+        gpus = [DevicePool(GPU, [2] * machine.zones)]
+
+        def start(index: int, config: KubeletConfig) -> Node:
+            node = stack.enter_context(Node(self.control, f"worker-{index}", machine, config, gpus))
+            self._trace("put", node.manifest())
+            self._prepare(node)
+            self.write_nrt(node.nrt())
+            return node
+
+        kubelets = self.setup.kubelets
+        with ThreadPoolExecutor(len(kubelets)) as pool:
+            self.nodes = {n.name: n for n in pool.map(start, range(len(kubelets)), kubelets)}
+
+    def _start_numafit(self, stack: ExitStack) -> Numafit:
+        config = Path(stack.enter_context(tempfile.TemporaryDirectory()), "numafit.json")
+        config.write_text(json.dumps({"exporterPeriod": f"{exporter.PERIOD}s"}))
+        arguments = "--kubeconfig", self.control.kubeconfig, "--config", config
+        numafit = stack.enter_context(Numafit("serve", *arguments))
+        stack.callback(lambda: self._trace("log", {"text": numafit.log_text()}))
+        return numafit
+
+    def _on_verdict(self, life: Life) -> None:
+        if not self.numafit:
+            return
+        node = self.nodes[life.node]
+        if life.refusal:
+            held = (each for each in self.journal.lives() if each.admitted and not each.gone)
+            running = [each.pod for each in held if each.node == node.name]
+            life.hidden = oracle.nrt_hides_cause(node, life.pod, running)
+        if self._trace_file:
+            self._trace("held", {"node": node.name, "pods": oracle.holdings(node)})
+
+    def _trace(self, event: str, obj: Json) -> None:
+        if self._trace_file:
+            self._trace_file.write(json.dumps({"at": time.time(), event: obj}) + "\n")
