@@ -57,10 +57,13 @@ def further_victims(
         return all(spent[budget] < budget.disruptions_allowed for budget in victim.budgets)
 
     ranked = sorted(candidates, key=lambda each: (each.priority, -each.started))
-    added: list[Victim] = []
-    for victim in [each for each in ranked if affordable(each, ())][:MAX_CANDIDATES]:
+    ranked = [each for each in ranked if affordable(each, ())][:MAX_CANDIDATES]
+    # One that completes the zone of the chosen comes before several that empty another zone.
+    for victim in ranked:
         if fits_without([*chosen, victim]):
             return [victim]
+    added: list[Victim] = []
+    for victim in ranked:
         if affordable(victim, added):
             added.append(victim)
             if len(added) > 1 and fits_without([*chosen, *added]):
