@@ -1,6 +1,8 @@
 """`POST /explain`: the answer of `numafit explain -o json`, from the running ledger."""
 
+import math
 import threading
+import time
 from collections.abc import Mapping
 
 from flask import Blueprint, Response, request
@@ -17,6 +19,7 @@ from extender.ledger.cluster import Cluster
 from extender.objects.fields import Fields
 from extender.objects.workloads import workloads_in
 from extender.output import dump_json
+from extender.scheduling.right_of_way import RightOfWay
 from extender.scheduling.service import Service
 from extender.web.bodies import json_response, read_body
 
@@ -27,6 +30,7 @@ MAX_SECONDS = 5.0
 MAX_WAITING = 4
 _PODS_AT_A_TIME = 2000
 _BODY = "request"
+_WORK, _REST, _BUSY_FOR = 0.0005, 0.001, 0.1  # seconds
 
 
 def explain_routes(service: Service) -> Blueprint:
@@ -73,8 +77,30 @@ class Turns:
 TURNS = Turns()  # for the whole process, which has an application for each listener
 
 
+class _Courtesy:
+    """Gives way to the scheduler, and mostly rests for as long as it keeps calling.
+
+    Giving way covers only a verb itself, not the reading and writing around it.
+    """
+
+    def __init__(self, right_of_way: RightOfWay) -> None:
+        self._right_of_way = right_of_way
+        self._scheduler_seen = -math.inf
+        self._rested = 0.0
+
+    def __call__(self) -> None:
+        before = time.monotonic()
+        self._right_of_way.give_way()
+        now = time.monotonic()
+        if now - before > _WORK:
+            self._scheduler_seen = now
+        if now - self._scheduler_seen < _BUSY_FOR and now - self._rested > _WORK:
+            time.sleep(_REST)
+            self._rested = time.monotonic()
+
+
 def _explained(service: Service, body: bytes, query: Mapping[str, str]) -> bytes:
-    cluster, pace = service.cluster, Pace(service.right_of_way.give_way, MAX_SECONDS)
+    cluster, pace = service.cluster, Pace(_Courtesy(service.right_of_way), MAX_SECONDS)
     documents = []
     for document in objects_in(_BODY, decode_text(_BODY, body)):
         if not pace():
