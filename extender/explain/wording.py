@@ -193,7 +193,7 @@ def notes(explanation: Explanation) -> Iterator[str]:
             f"In observe mode, numafit refuses nothing: the scheduler may send the pod to "
             f"{counted(observed, 'node')} where it does not fit."
         )
-    if any(
+    if not subject.pod.node and any(
         isinstance(each.code, Code) and each.code is not Code.NODE_TOTAL and each.view.enforced
         for each in explanation.misses
     ):
@@ -218,7 +218,7 @@ def _whereabouts(explanation: Explanation) -> Iterator[str]:
     elif any(each.site.resident for each in explanation.verdicts):
         yield f"The pod is on {pod.node} already, and is not counted against itself."
     else:
-        yield f"nodeName puts the pod on {pod.node}, past the scheduler and numafit."
+        yield f"Its nodeName binds the pod to {pod.node}, so only that kubelet's answer counts."
     if all(each.name != pod.node for each in explanation.verdicts):
         yield f"There is no node {pod.node}."
     else:
