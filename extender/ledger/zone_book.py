@@ -173,8 +173,9 @@ class ZoneBook:
             self._changed_at, self.puzzle = now, _puzzle(stays, reading.zones, machine)
         identified = is_identified(stays, reading, machine)
         self._unmatched_since = NEVER if identified else min(self._unmatched_since, now)
-        self._base = Base(worlds, reading.zones, identified or adds_up(stays, reading, machine))
-        if not self._base.accounted and (is_first or cut.departed):
+        accounted = identified or adds_up(stays, reading, machine)
+        self._base = Base(worlds, reading.zones, -NEVER if accounted else reading.latest)
+        if not accounted and (is_first or cut.departed):
             self._lost_sight_at = now
         moments = [self._lost_sight_at, *(stay.gone for stay in stays)]
         moments += (stay.settled for stay in stays if not stay.counted)
@@ -195,6 +196,8 @@ class ZoneBook:
             stay.uid in cut.arrived or stay.uid in cut.departed for stay in pinning
         ):
             return self._base.worlds
+        if not self._base.accounted:
+            return ()
         self._assign_cohorts([stay for stay in pinning if not stay.counted])
         return confirmed_by(reported, cut, self._base, self._pinning(machine), machine, now)
 

@@ -130,7 +130,7 @@ def _by_fingerprint(
     # Without departures, no two cuts hold the same names.
     unique = not any(stay.departs for stay in listed)
     found = []
-    for candidates in (_prefixes(listed), _shuffles(listed)):
+    for candidates in (_prefixes(listed), _shuffles(listed), _early_leavers(listed)):
         for cut in plausible(candidates):
             if _matches([stay.token for stay in listed if cut.holds(stay)], reading):
                 found.append(cut)
@@ -174,6 +174,17 @@ def _shuffles(stays: Sequence[Stay]) -> Iterator[Cut]:
             for size in range(last - start):
                 for kept in combinations(moves[start:last], size):
                     yield _cut_of([*moves[:start], *kept, moves[last]])
+
+
+def _early_leavers(stays: Sequence[Stay]) -> Iterator[Cut]:
+    """Any of the first departures, however many pods came in between: each takes its own time."""
+    moves = next(_timelines(stays))
+    arrivals = [move for move in moves if not move[1]]
+    departures = [move for move in moves if move[1]][:_SHUFFLE_WIDTH]
+    for length in range(min(len(arrivals), _SHUFFLE_DEPTH) + 1):
+        for size in range(1, len(departures) + 1):
+            for left in combinations(departures, size):
+                yield _cut_of([*arrivals[:length], *left])
 
 
 def _shortfall(cut: Cut, stays: Sequence[Stay], reading: Reading, machine: Machine) -> list[int]:

@@ -34,6 +34,12 @@ class Move(NamedTuple):
     beside: frozenset[Hashable] = frozenset()  # holders whose init containers may still be running
     recorded: Placement | None = None
     credence: Credence = Credence.OPEN
+    perhaps_counted: bool = False
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it can have other outcomes than the predicted one."""
+        return self.perhaps_counted or self.recorded is not None
 
 
 class Closing(NamedTuple):
@@ -55,10 +61,14 @@ class _Window(NamedTuple):
     move: Move
 
 
-def script(stays: Sequence[Stay], machine: Machine, now: float) -> Script:
-    """`stays` all pin something; those that are not counted are in cohorts, oldest first."""
+def script(stays: Sequence[Stay], machine: Machine, now: float, unclear_until: float) -> Script:
+    """`stays` all pin something; those that are not counted are in cohorts, oldest first.
+
+    The NRT may count those that arrived up to `unclear_until` all the same.
+    """
     starters = [each for each in stays if _holds_startup_memory(each, machine)]
-    windows = [*_arrivals([each for each in stays if not each.counted], starters, machine)]
+    uncounted = [each for each in stays if not each.counted]
+    windows = [*_arrivals(uncounted, starters, machine, unclear_until)]
     windows += [
         _Window(stay.leaving, stay.gone, Move(f"-{stay.uid}", stay.holder, None))
         for stay in stays
@@ -74,7 +84,9 @@ def script(stays: Sequence[Stay], machine: Machine, now: float) -> Script:
     return Script(tuple(closings), tuple(each.move for each in remaining), starting)
 
 
-def _arrivals(stays: list[Stay], starters: list[Stay], machine: Machine) -> Iterator[_Window]:
+def _arrivals(
+    stays: list[Stay], starters: list[Stay], machine: Machine, unclear_until: float
+) -> Iterator[_Window]:
     cohorts: dict[Hashable, list[Stay]] = defaultdict(list)
     for stay in stays:
         cohorts[stay.holder].append(stay)
@@ -103,6 +115,7 @@ def _arrivals(stays: list[Stay], starters: list[Stay], machine: Machine) -> Iter
             _starting_between(starters, stay.arrived, ends[stay.uid]),
             stay.recorded,
             credence if stay.uid in past else Credence.OPEN,
+            stay.earliest <= unclear_until,
         )
         yield _Window(stay.arrived, ends[stay.uid], move)
         overlapping.append(stay)

@@ -13,6 +13,7 @@ from policies.ledger.moves import Closing, Credence, Move
 from policies.ledger.stays import Machine
 from policies.ledger.worlds import World, has_room, predict
 from policies.placement import Placement
+from policies.pods.demand import Demand
 
 MAX_BRANCHES = 256
 _MAX_STEPS = 1024
@@ -36,6 +37,13 @@ def play(branch: Branch, move: Move, machine: Machine) -> Iterator[Branch]:
         for after in world.after_departure(move.holder):
             yield Branch(after, done, branch.surprises)
         return
+    yield from _arrive(branch, move, move.demand, machine)
+    if move.perhaps_counted:
+        yield Branch(world.noting(move.holder, Placement()), done, branch.surprises)
+
+
+def _arrive(branch: Branch, move: Move, demand: Demand, machine: Machine) -> Iterator[Branch]:
+    world, done = branch.world, branch.done | {move.key}
     if move.recorded:
         yield Branch(world.after_arrival(move.holder, move.recorded), done, branch.surprises)
         if move.credence is Credence.CERTAIN and has_room(world.zones, move.recorded):
@@ -44,14 +52,14 @@ def play(branch: Branch, move: Move, machine: Machine) -> Iterator[Branch]:
             for after in arrivals_anywhere(world, move.holder, move.recorded, machine):
                 yield Branch(after, done, branch.surprises)
     for zones in dict.fromkeys((world.zones, world.while_starting(move.beside))):
-        verdict = predict(machine, move.demand, zones)
+        verdict = predict(machine, demand, zones)
         admitted = isinstance(verdict, Placement)
         placement = (
             verdict
             if isinstance(verdict, Placement)
-            else force(move.demand, world.zones, machine.settings)
+            else force(demand, world.zones, machine.settings)
         )
-        surprises = branch.surprises + (not admitted)
+        surprises = branch.surprises + (not admitted and not move.perhaps_counted)
         yield Branch(world.after_arrival(move.holder, placement), done, surprises)
 
 
@@ -74,7 +82,7 @@ def commute(world: World, moves: Sequence[Move], machine: Machine) -> bool:
     if not demands:
         return True
     leaving = {move.holder for move in moves if move.demand is None}
-    if any(move.recorded or (move.demand and move.holder in leaving) for move in moves):
+    if any(move.demand and (move.is_in_doubt or move.holder in leaving) for move in moves):
         return False
     emptiest = world.zones
     for placement in (each for holder in leaving for each in world.places(holder)):

@@ -61,7 +61,7 @@ def outlook_of(frontier: Frontier, script: Script, machine: Machine) -> Outlook:
         script.open,
         script.starting,
         cases if few else (),
-        shapes.pop() if is_plain and not any(move.recorded for move in script.open) else None,
+        shapes.pop() if is_plain and not any(move.is_in_doubt for move in script.open) else None,
     )
 
 

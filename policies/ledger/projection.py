@@ -17,7 +17,12 @@ class Base(NamedTuple):
 
     worlds: tuple[World, ...] = ()
     shown: Zones | None = None  # the NRT's figures
-    accounted: bool = True  # False if it may lack a pod that is taken to be counted
+    # Where the counted pods do not account for the NRT: the last moment that it can be from.
+    unclear_until: float = -NEVER
+
+    @property
+    def accounted(self) -> bool:
+        return self.unclear_until == -NEVER
 
 
 class Projection(NamedTuple):
@@ -38,7 +43,8 @@ def project(
 ) -> Projection:
     """`stays` all pin something. Work that `earlier` shares with this one is not done again."""
     counted = [stay for stay in stays if stay.counted]
-    moves = script([*counted, *with_cohorts(s for s in stays if not s.counted)], machine, now)
+    uncounted = with_cohorts(stay for stay in stays if not stay.counted)
+    moves = script([*counted, *uncounted], machine, now, base.unclear_until)
     worlds = base.worlds
     unplaced = [stay for stay in counted if stay.cohort is None]
     if leaving := [stay for stay in unplaced if stay.departs]:

@@ -110,7 +110,7 @@ class TestWithoutAMatch:
         rig = Rig(*machine("n", 7, 8, pods=pods))  # something holds a CPU that no pod explains
         rig.bound(cpus("a", 3))
         rig.put(nrt(4, 8, pods=pods))
-        assert rig.free() == {(1, 8)}
+        assert rig.free() == {(1, 8), (4, 8)}
 
         rig.wait(70)
         assert rig.free() == {(4, 8)}
