@@ -1,15 +1,24 @@
 """Request and response bodies."""
 
 from flask import Request, Response
+from gunicorn.http.errors import ParseException
+from werkzeug.exceptions import ClientDisconnected
 
 from extender.errors import InputError
+
+_BROKEN = "the request's body was cut short, or wrongly chunked"
 
 
 def read_body(request: Request, limit: int) -> bytes:
     """Refuses a body that says it is too long before reading any of it."""
     if (request.content_length or 0) <= limit:
         request.max_content_length = limit + 1
-        body = request.get_data(cache=False)
+        try:
+            body = request.get_data(cache=False)
+        except (ClientDisconnected, OSError, ParseException) as error:
+            raise InputError(_BROKEN) from error
+        if len(body) < (request.content_length or 0):
+            raise InputError(_BROKEN)
         if len(body) <= limit:
             return body
     raise InputError(f"the request is larger than the limit of {limit >> 20} MiB")

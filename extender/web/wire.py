@@ -1,5 +1,6 @@
 """The scheduler's extender protocol, v1: requests in, replies out."""
 
+import gc
 import reprlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -19,6 +20,7 @@ MAX_NODES = 100_000
 MAX_VICTIMS = 200_000
 MAX_POD = 4 << 20  # the API server takes no object above 3 MiB
 MAX_NAME = 253
+_LARGE_BODY = 1 << 20
 
 
 class Offer(NamedTuple):
@@ -32,10 +34,17 @@ def decode(body: bytes) -> Fields:
     # Each value but the outermost comes after one of these.
     if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise InputError(f"the request has more than the limit of {MAX_VALUES:,} JSON values")
+    # The collector would walk the growing tree again and again, and it holds no cycle.
+    pauses_collector = len(body) > _LARGE_BODY and gc.isenabled()
+    if pauses_collector:
+        gc.disable()
     try:
         request = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise InputError(f"the request is not valid JSON: {error}") from error
+    finally:
+        if pauses_collector:
+            gc.enable()
     if not isinstance(request, dict):
         raise InputError(f"the request must be a JSON object, not {reprlib.repr(request)}")
     return Fields(request)
