@@ -127,6 +127,19 @@ class Stage:
 
         return wait_for(message, f"pod {pod['metadata']['name']} to be refused with {code}")
 
+    def park(self, code, *pods):
+        """Waits until these pods are refused, and the scheduler has no plan to try them again.
+
+        It tries each once more after writing its message, and might find new room by itself.
+        """
+        for pod in pods:
+            self.wait_refused(pod, code)
+        last = cpus(f"last-{next(_serial)}", 1, nodeSelector={"no": "node"})
+        self.control.wait_unscheduled(self.control.create(last))
+        waiting = sum("nodeName" not in pod["spec"] for pod in self.pods().values())
+        parked = f'scheduler_pending_pods{{queue="unschedulable"}} {waiting}\n'
+        wait_for(lambda: parked in self.scheduler.api.get("/metrics")["text"], "an idle scheduler")
+
     def verdict(self, pod, node):
         """The code with which /filter refuses the node, or None."""
         reply = self.numafit.filter(pod, [node])

@@ -16,6 +16,11 @@ BINDING = "POST .*/binding"
 RIVAL = cpus("rival", 6)
 
 
+@pytest.fixture(autouse=True)
+def _no_scheduler_unless_asked_for(stage):
+    stage.stop_scheduler()
+
+
 def bind(stage, pod, node):
     """Calls /bind as the scheduler does, and returns the error."""
     names = pod["metadata"]

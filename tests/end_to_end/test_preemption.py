@@ -5,7 +5,7 @@ import json
 import pytest
 
 from policies.refusal import Code
-from tests.lab import object_path, wait_for
+from tests.lab import NRT_PATH, object_path, wait_for
 
 from .stage import PLACEMENT, cpus, manifest
 
@@ -85,8 +85,14 @@ def test_a_further_victim_is_added_where_that_frees_a_zone(stage):
     pod = urgent(stage, "needs-two")
     assert nominated(stage, pod) == "extended"
     wait_evicted(stage, "small", "big")
-    finish(stage, "small", "big")
+    stage.control.create(cpus("bystander", 8, nodeName="tempting", priorityClassName="low"))
+    stage.add("tempting", 0, pods=["bystander"])
+    stage.settle()
+    finish(stage, "small")  # enough for the scheduler's own checks
+    stage.park(Code.TOPOLOGY_AFFINITY, pod)
+    finish(stage, "big")
     assert stage.control.wait_bound(pod, timeout=20) == "extended"
+    assert evicted(stage) == set()
 
 
 def test_no_victim_is_added_against_its_disruption_budget(stage):
@@ -120,12 +126,21 @@ def test_the_freed_zone_is_held_for_the_nominated_pod(stage):
     assert stage.control.wait_bound(pod, timeout=20) == "held"
 
 
-def test_an_nrt_that_still_counts_the_victim_sets_off_no_second_round(stage):
-    fill(stage, "first", [[("goes", 8, "low")], [("stays-1", 8, "high")]], recorded=False)
-    fill(stage, "second", [[("next", 8, "middle")], [("stays-2", 8, "high")]], recorded=False)
+@pytest.mark.parametrize("counted", [["goes", "stays"], None], ids=["fingerprint", "none"])
+def test_an_nrt_that_still_counts_the_victim_sets_off_no_second_round(stage, counted):
+    first, second = (f"{each}-{bool(counted)}".lower() for each in ("first", "second"))
+    fill(stage, first, [[("goes", 7, "low")], [("stays", 6, "high")]], recorded=False)
+    fill(stage, second, [[("next", 8, "middle")], [("stays-too", 8, "high")]], recorded=False)
+    stage.report(first, 1, 2, pods=counted)
     pod = urgent(stage, "patient")
-    assert nominated(stage, pod) == "first"
+    assert nominated(stage, pod) == first
     wait_evicted(stage, "goes")
+    stage.stop_scheduler()
     finish(stage, "goes")
-    assert stage.control.wait_bound(pod, timeout=20) == "first"
+    stage.settle()
+    late = {"metadata": {"annotations": {"read": "before the victim left"}}}
+    stage.control.api.patch(f"{NRT_PATH}/{first}", late)
+    stage.settle()
+    stage.schedule()
+    assert stage.control.wait_bound(pod, timeout=20) == first
     assert evicted(stage) == set()

@@ -15,7 +15,7 @@ def test_with_whole_nodes_in_each_call(stage):
     assert stage.control.wait_bound(stage.submit(cpus("scored", 6))) == "whole"
 
     pinned = cpus("refused", 6, nodeSelector={"kubernetes.io/hostname": "split"})
-    stage.wait_refused(stage.control.create(pinned), Code.TOPOLOGY_AFFINITY)
+    stage.park(Code.TOPOLOGY_AFFINITY, stage.control.create(pinned))
     stage.report("split", 5, 6)
     assert stage.control.wait_bound(pinned, timeout=20) == "split"
 

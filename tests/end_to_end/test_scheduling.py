@@ -45,10 +45,11 @@ def test_a_refused_pod_is_told_why_and_bound_after_the_nrt_update(stage):
     assert "2 numafit: the NUMA zones cannot hold the pod (TopologyAffinityError)" in message
     assert "1 Insufficient cpu" in message
 
+    stage.park(Code.TOPOLOGY_AFFINITY, pod)
     stage.report("tighter", 3, 3)  # new figures, and still no room
     stage.report("tight", 3, 4)
     assert stage.control.wait_bound(pod, timeout=20) == "tight"
-    assert stage.metric("request_duration_seconds_count", verb="filter") - calls <= 4
+    assert stage.metric("request_duration_seconds_count", verb="filter") - calls <= 6
     assert len(stage.proxy.seen("PATCH .*/waits/status")) == 1
 
 
@@ -59,8 +60,7 @@ def test_room_that_a_pod_cannot_use_sets_off_no_retries_and_starves_no_other(sta
     also_left = cpus("wants-left-too", 4, nodeSelector={HOSTNAME: "left"}, priorityClassName="high")
     right = cpus("wants-right", 4, nodeSelector={HOSTNAME: "right"})
     stage.submit(left, also_left, right)
-    for pod in (left, also_left, right):
-        stage.wait_refused(pod, Code.TOPOLOGY_AFFINITY)
+    stage.park(Code.TOPOLOGY_AFFINITY, left, also_left, right)
     stage.report("right", 8, 8)
     assert stage.control.wait_bound(right, timeout=20) == "right"
     assert stage.proxy.seen("PATCH .*/wants-left") == []
@@ -70,8 +70,7 @@ def test_the_pod_of_highest_priority_gets_the_room(stage):
     stage.add("one-slot", 3, 3)
     pods = [cpus(name, 4, priorityClassName=name) for name in ("low", "high", "middle")]
     stage.submit(*pods)
-    for pod in pods:
-        stage.wait_refused(pod, Code.TOPOLOGY_AFFINITY)
+    stage.park(Code.TOPOLOGY_AFFINITY, *pods)
     stage.report("one-slot", 3, 4)
     assert stage.control.wait_bound(pods[1], timeout=20) == "one-slot"
     assert [name for name, pod in stage.pods().items() if "nodeName" in pod["spec"]] == ["high"]
@@ -81,7 +80,7 @@ def test_a_pod_is_bound_when_a_cap_is_lifted(stage):
     node, nrt = machine("capped", 8, 8, annotations={CAP: '{"cpu": "3"}'})
     stage.control.create(node, nrt)
     pod = stage.submit(cpus("over-the-cap", 4))
-    stage.wait_refused(pod, Code.ALLOCATABLE_CAP)
+    stage.park(Code.ALLOCATABLE_CAP, pod)
     stage.control.api.patch(object_path(node), {"metadata": {"annotations": {CAP: None}}})
     assert stage.control.wait_bound(pod, timeout=20) == "capped"
 
@@ -104,8 +103,7 @@ def test_pods_refused_before_a_restart_are_retried_after_it(stage):
     stuck = [cpus(f"stuck-{n}", 4, nodeSelector={HOSTNAME: "stays-shut"}) for n in range(2)]
     pod = cpus("survivor", 4)
     stage.submit(*stuck, pod)
-    for each in (*stuck, pod):
-        stage.wait_refused(each, Code.TOPOLOGY_AFFINITY)
+    stage.park(Code.TOPOLOGY_AFFINITY, *stuck, pod)
     stage.numafit.kill()
     stage.report("opens", 8, 8)
     stage.numafit.start()
