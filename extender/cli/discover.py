@@ -20,10 +20,10 @@ from extender.kube.resources import NODES, TOPOLOGIES, list_all
 from extender.logs import configure_logging
 from extender.objects.fields import Fields
 from extender.objects.topology import parse_nrt
+from extender.output import some
 
 _AT_ONCE = 16
 _TIMEOUT = 15.0
-_NAMES_SHOWN = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +50,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not machines:
         notice("the cluster has no nodes")
     if stranded:
-        notice(f"no labels set {_some(stranded)} apart from nodes with other settings; add one")
+        notice(f"no labels set {some(stranded)} apart from nodes with other settings; add one")
     unknown = sorted({key for _, answer in answers for key in answer.unknown})
     for key in unknown:
         names = [machine.name for machine, answer in answers if key in answer.unknown]
-        notice(f"{key} was not found for {_some(names)}; their CPU options need it, so add it")
+        notice(f"{key} was not found for {some(names)}; their CPU options need it, so add it")
     return int(bool(stranded or unknown) or len(answers) < len(machines))
 
 
@@ -101,11 +101,6 @@ def _is_denied(error: ClusterError) -> bool:
 def _as_yaml(pools: Sequence[Pool]) -> str:
     text = "nodePools:\n" if pools else "nodePools: []\n"
     for pool in pools:
-        entry = f"# {_some(pool.nodes)}\n{yaml.safe_dump([pool.entry], sort_keys=False)}"
+        entry = f"# {some(pool.nodes)}\n{yaml.safe_dump([pool.entry], sort_keys=False)}"
         text += textwrap.indent(entry, "  ")
     return text
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,16 +1,13 @@
 """Reads single settings. Every error says what to write instead."""
 
 import difflib
-import re
 import reprlib
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from extender.durations import parse_duration
 from extender.errors import FieldError
 from extender.objects.fields import Fields
-
-_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 def nearest(word: str, valid: Iterable[str], cutoff: float = 0) -> str | None:
@@ -44,9 +41,8 @@ def seconds(section: Fields, key: str, low: int, high: int, default: float) -> f
     """A duration as Go writes it, such as `90s` or `1m30s`."""
     if key not in section:
         return default
-    text = section.scalar(key).strip()
-    total = sum(float(count) * _SECONDS[unit] for count, unit in _DURATION_PART.findall(text))
-    if _DURATION_PART.sub("", text) or not low <= total <= high:
+    total = parse_duration(section.scalar(key).strip())
+    if total is None or not low <= total <= high:
         raise section.error(
             key,
             f"got {reprlib.repr(section.raw[key])}; write a duration with its unit, "

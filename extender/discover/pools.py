@@ -40,7 +40,8 @@ def make_pools(answers: Sequence[tuple[Machine, Json]]) -> tuple[list[Pool], lis
         if not left >> index & 1:
             continue
         group = groups[kinds[index]]
-        selector, matched = {}, everyone
+        selector: dict[str, str] = {}
+        matched = everyone
         if group != everyone:
             selector, matched = _selector(machine.labels, having, group, left)
         if not matched:
@@ -65,6 +66,7 @@ def _selector(
     distinct: dict[NodeSet, Label] = {}
     for label in sorted(labels.items(), key=_rank):
         distinct.setdefault(having[label], label)
+    options: list[tuple[tuple[Label, ...], NodeSet]]
     options = [((label,), nodes) for nodes, label in distinct.items()]
     options += [(a + b, ours & theirs) for (a, ours), (b, theirs) in combinations(options, 2)]
     chosen, matched = max(

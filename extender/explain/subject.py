@@ -25,7 +25,10 @@ class Subject(NamedTuple):
     spec: PodSpec  # defaulted
     # None when only the ledger's summary of the pod is at hand. `spec` then has what is pinned.
     manifest: Fields | None
-    node_selector: Labels = ()
+
+    @property
+    def node_selector(self) -> Labels:
+        return self.pod.traits.node_selector
 
     @property
     def one_per_node(self) -> bool:
@@ -42,7 +45,7 @@ class Subject(NamedTuple):
     def unapplied_checks(self) -> dict[str, bool]:
         """The scheduler's own checks, each with whether this pod has rules for it."""
         volumes = self.manifest.child("spec").raw.get("volumes") if self.manifest else None
-        checks = {
+        return {
             "taints and cordons": False,
             "affinity": self.sets("affinity"),
             "topology spread": self.sets("topologySpreadConstraints"),
@@ -51,7 +54,6 @@ class Subject(NamedTuple):
             "host ports": False,
             "scheduling gates": self.sets("schedulingGates"),
         }
-        return checks if self.manifest else {"nodeSelector": False, **checks}
 
 
 def subject_of(workload: Workload, config: Config, namespace: str) -> Subject:
@@ -66,7 +68,6 @@ def subject_of(workload: Workload, config: Config, namespace: str) -> Subject:
             pod if workload.kind == "Pod" else pod._replace(uid=""),
             with_defaults(parse_pod_spec(workload.pod)),
             workload.pod,
-            tuple(workload.pod.child("spec").scalars("nodeSelector").items()),
         )
 
 

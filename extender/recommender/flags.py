@@ -4,23 +4,20 @@ import math
 import re
 from argparse import ArgumentTypeError
 
+from extender.durations import DAY, parse_duration
 from policies.quantity import QuantityError, format_amount, parse_quantity, to_amount
 from policies.reservation import Size
 from policies.resources import CPU
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_TERM = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)"
 _LONGEST_DAYS = 30
 _SMALLEST_MEMORY = 2**20
 
 
 def duration(text: str) -> float:
-    if text == "0":
-        return 0
-    if not re.fullmatch(f"(?:{_TERM})+", text):
+    seconds = 0 if text == "0" else parse_duration(text)
+    if seconds is None:
         raise ArgumentTypeError(f"expected a duration such as 30s, 5m or 1h30m, got {text!r}")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
-    if seconds > _LONGEST_DAYS * _SECONDS["d"]:
+    if seconds > _LONGEST_DAYS * DAY:
         raise ArgumentTypeError(f"{text} is too long; the limit is {_LONGEST_DAYS}d")
     return seconds
 

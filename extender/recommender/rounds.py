@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from extender.errors import NumafitError
+from extender.output import some
 from extender.recommender.advisor import Advice, Advisor
 from extender.recommender.nodes import Node
 from extender.recommender.publisher import Publisher
-
-_NAMES_SHOWN = 5
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ class Recommender:
         refused = self.publisher.publish(advice, now) if self.publisher else {}
         if refused:
             first = next(iter(refused.values()))
-            log.error("cannot annotate %s: %s", _some(list(refused)), first)
+            log.error("cannot annotate %s: %s", some(list(refused)), first)
         return Outcome(advice, ok=not refused and any(each.measured for each in advice))
 
     def run_forever(self, interval: float, sleep: Callable[[float], None] = time.sleep) -> NoReturn:
@@ -75,11 +74,6 @@ class Recommender:
         self._problems = problems
         for (resource, cause), names in changes.items():
             if cause:
-                log.warning("no %s measurement for %s: %s", resource, _some(names), cause)
+                log.warning("no %s measurement for %s: %s", resource, some(names), cause)
             else:
-                log.info("%s is measured again on %s", resource, _some(names))
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+                log.info("%s is measured again on %s", resource, some(names))
