@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 from extender.config.kubelet import parse_kubelet
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.topology import parse_nrt
 from policies.admission import admit

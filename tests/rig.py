@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 
 from extender.config.loader import parse_config
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.scheduling.service import Service
 from extender.web.app import create_app
 from tests.lab.objects import make_node, make_nrt, make_pod

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.pod_spec import demand_of
 from extender.objects.topology import parse_nrt
 from policies.admission import admit

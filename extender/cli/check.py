@@ -9,9 +9,9 @@ from typing import NamedTuple
 from extender.cli.domain_options import add_cluster_domain
 from extender.cli.options import add_files, add_output, notice, print_json
 from extender.errors import InputError
+from extender.fields import Json
 from extender.files.documents import Document, read_objects, reporting
 from extender.files.syntax import is_template
-from extender.objects.fields import Json
 from extender.objects.workload_names import built_in_kind, group_of, namespace_of, parse_naming
 from policies.hostnames.advice import cuts, describe
 from policies.hostnames.faults import Fault, Judgement, judge

@@ -13,12 +13,12 @@ from extender.cli.options import add_logging, add_output, add_source, notice, pr
 from extender.discover.kubelets import Answer, Machine, ask
 from extender.discover.pools import Pool, make_pools
 from extender.errors import ClusterError, FieldError, InputError
+from extender.fields import Fields
 from extender.kube.client import ApiError
 from extender.kube.credentials import Credentials
 from extender.kube.node_proxy import NodeProxy
 from extender.kube.resources import NODES, TOPOLOGIES, list_all
 from extender.logs import configure_logging
-from extender.objects.fields import Fields
 from extender.objects.topology import parse_nrt
 from extender.output import some
 

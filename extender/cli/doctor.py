@@ -17,10 +17,10 @@ from extender.doctor.scheduler import check_scheduler, profile_names, read_sched
 from extender.doctor.survey import Survey
 from extender.doctor.topology import check_topologies
 from extender.errors import ClusterError, InputError
+from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient, connect
 from extender.kube.resources import TOPOLOGIES, AbsentError, open_list
 from extender.ledger.snapshot import load_snapshot
-from extender.objects.fields import Fields, Json
 from extender.output import counted, printable
 from extender.terminal import Progress, Style
 

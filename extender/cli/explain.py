@@ -14,6 +14,7 @@ from extender.explain.analysis import Explanation, Pace, explain
 from extender.explain.report import as_json
 from extender.explain.subject import subject_of
 from extender.explain.text import render
+from extender.fields import Fields
 from extender.files.documents import Document, objects_in, read_objects, reporting
 from extender.files.text import STDIN
 from extender.kube.client import ApiError, KubeClient, connect
@@ -22,7 +23,6 @@ from extender.kube.resources import list_all
 from extender.ledger.cluster import Cluster
 from extender.ledger.feeds import Feeds
 from extender.ledger.snapshot import load_snapshot
-from extender.objects.fields import Fields
 from extender.objects.pods import pod_path
 from extender.objects.workloads import workloads_in
 from extender.output import counted, dump_json, printable, some

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from extender.cli.options import notice
+from extender.fields import folded
 from extender.files.documents import Document, read_objects
 from extender.kube import resources
 from extender.ledger.feeds import Feed, Feeds
-from extender.objects.fields import folded
 from extender.output import printable
 from extender.terminal import Progress
 

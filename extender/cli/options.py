@@ -1,29 +1,13 @@
 """Flags and output that several subcommands share."""
 
 import argparse
-import ipaddress
 import json
 import sys
-from typing import NamedTuple
 
+from extender.address import Address
 from extender.output import dump_json
 
 _HIGHEST_PORT = 65535
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def address(text: str) -> Address:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from extender.address import Address
 from extender.cli import options
 from extender.config.loader import load_config
 from extender.errors import InputError
@@ -73,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _by_listener(service: Service, status_bind: options.Address | None) -> WSGIApplication:
+def _by_listener(service: Service, status_bind: Address | None) -> WSGIApplication:
     whole, read_only = create_app(service), create_app(service, with_verbs=False)
 
     def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Collection
 
 from extender.config.values import nearest, whole_number
-from extender.objects.fields import SWITCH_WORDS, Fields
+from extender.fields import SWITCH_WORDS, Fields
 from policies.admission.settings import DeclaredSettings
 from policies.topology import Policy, Scope
 

@@ -7,8 +7,8 @@ from extender.config.kubelet import parse_kubelet
 from extender.config.model import Config, ImageLocality, Mode, NodePool
 from extender.config.values import nearest, only_keys, seconds, whole_number
 from extender.errors import FieldError, InputError
+from extender.fields import Fields
 from extender.files.documents import located_in, read_values
-from extender.objects.fields import Fields
 from policies.resources import CPU, MEMORY, Amounts, freeze, is_device, is_memory
 from policies.scoring import Scoring, Strategy
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from extender.durations import parse_duration
 from extender.errors import FieldError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 
 
 def nearest(word: str, valid: Iterable[str], cutoff: float = 0) -> str | None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from extender.config.kubelet import parse_kubelet
 from extender.errors import ClusterError, FieldError
+from extender.fields import Fields, Json
 from extender.kube.node_proxy import NodeProxy
-from extender.objects.fields import Fields, Json
 
 _POLICIES = (
     "topologyManagerPolicy",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from extender.discover.kubelets import Machine
-from extender.objects.fields import Json
+from extender.fields import Json
 
 Label = tuple[str, str]
 # A set of nodes: bit i stands for the i-th.

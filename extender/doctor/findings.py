@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from extender.objects.fields import Json
+from extender.fields import Json
 from extender.output import counted, some
 from extender.terminal import DIM, GREEN, RED, YELLOW, Style
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from extender.doctor.findings import Check, Finding
+from extender.fields import Fields, Json
 from extender.kube.client import KubeClient
-from extender.objects.fields import Fields, Json
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
 _FOLLOW = ("list", "watch")

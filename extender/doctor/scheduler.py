@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from extender.config.values import nearest
 from extender.doctor.findings import Check, Finding
 from extender.errors import FieldPath, InputError
+from extender.fields import Fields
 from extender.files.documents import Document, objects_in, read_objects
 from extender.files.text import display_name
-from extender.objects.fields import Fields
 
 _KIND = "KubeSchedulerConfiguration"
 _SAMPLING = "percentageOfNodesToScore"

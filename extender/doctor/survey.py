@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from extender.config.model import Config
 from extender.errors import FieldError
+from extender.fields import Fields
 from extender.ledger.cluster import Cluster
 from extender.ledger.feeds import Feeds
 from extender.ledger.node_book import NodeBook
-from extender.objects.fields import Fields
 from extender.objects.nodes import Node
 from extender.objects.topology import Nrt
 

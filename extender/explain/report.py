@@ -3,7 +3,7 @@
 from extender.explain import wording
 from extender.explain.analysis import Explanation, Suggestion
 from extender.explain.verdicts import Verdict
-from extender.objects.fields import Json
+from extender.fields import Json
 from policies.explain.misses import BY_ZONE
 from policies.explain.replicas import KeepGoing
 

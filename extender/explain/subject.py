@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from extender.config.model import Config
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.pods import Pod, parse_pod
 from extender.objects.workloads import Workload

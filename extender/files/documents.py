@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from extender.errors import FieldError, FieldPath, InputError
+from extender.fields import Fields, Json
 from extender.files.sections import Section, split_sections
 from extender.files.syntax import TEMPLATE_FIX, is_template
 from extender.files.text import display_name, files_at, read_text
-from extender.objects.fields import Fields, Json
 
 # Takes an error and lets the reading go on. Without one, the first error is raised.
 OnError = Callable[[InputError], None] | None

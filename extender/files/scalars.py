@@ -7,7 +7,7 @@ That is YAML 1.1 without base 60 and without timestamps. Where the type would lo
 import re
 from functools import lru_cache
 
-from extender.objects.fields import SWITCH_WORDS, Numeral, Switch
+from extender.fields import SWITCH_WORDS, Numeral, Switch
 
 _CONSTANTS = {"true": True, "false": False} | dict.fromkeys(("", "~", "null", "Null", "NULL"))
 _INTEGER = re.compile(

@@ -17,8 +17,8 @@ import urllib3
 from urllib3 import exceptions
 
 from extender.errors import ClusterError
+from extender.fields import Json
 from extender.kube.credentials import Credentials, Route
-from extender.objects.fields import Json
 
 Params = Mapping[str, str | int]
 

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 import urllib3
 
+from extender.fields import Json
 from extender.kube.client import KubeClient
-from extender.objects.fields import Json
 
 
 class NodeProxy(KubeClient):

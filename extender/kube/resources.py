@@ -7,8 +7,8 @@ from http import HTTPStatus
 from itertools import chain
 
 from extender.errors import ClusterError
+from extender.fields import Json
 from extender.kube.client import TIMEOUT, ApiError, KubeClient
-from extender.objects.fields import Json
 
 log = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ from http import HTTPStatus
 from typing import NamedTuple, Protocol
 
 from extender.errors import ClusterError
+from extender.fields import Json
 from extender.kube.client import ApiError, KubeClient, Stream
 from extender.kube.resources import AbsentError, Resource, open_list
-from extender.objects.fields import Json
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from extender.errors import FieldError
+from extender.fields import Fields, Json
 from extender.ledger.cluster import Cluster
 from extender.objects.budgets import parse_budget
-from extender.objects.fields import Fields, Json
 from extender.objects.nodes import parse_node
 from extender.objects.pods import parse_pod, pod_uid
 from extender.objects.runtime_class import parse_runtime_class

@@ -1,6 +1,6 @@
 """Reads PodDisruptionBudget objects."""
 
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from policies.preemption import Budget, Requirement
 
 

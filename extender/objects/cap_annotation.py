@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import orjson
 
 from extender.errors import FieldError, InputError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from policies.quantity import format_amount, to_amount
 from policies.resources import CPU, Amounts, freeze, is_device, is_memory
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from extender.config.model import Config, NodePool
 from extender.errors import InputError
+from extender.fields import Fields
 from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION, Cap, parse_cap
-from extender.objects.fields import Fields
 from policies.preemption import Labels
 
 

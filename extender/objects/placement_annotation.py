@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from extender.errors import FieldError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
 from policies.pods.spec import Role

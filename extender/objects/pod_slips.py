@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from extender.errors import FieldError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from policies.resources import CPU, MEMORY, is_device, is_memory
 
 _LISTS = ("requests", "limits")

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import orjson
 
-from extender.objects.fields import Fields, Json
+from extender.fields import Fields, Json
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, Granted, PodSpec, Qos, Requirements, Role
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from policies.pods.spec import Quantities
 
 

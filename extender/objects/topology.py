@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extender.errors import InputError
-from extender.objects.fields import Fields, folded
+from extender.fields import Fields, folded
 from extender.objects.fingerprint import FINGERPRINT_PREFIX
 from policies.quantity import to_amount
 from policies.resources import CPU, MEMORY

@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from policies.hostnames.names import LONGEST_PREFIX, RANDOM_SUFFIX, Kind, Naming
 
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from extender.errors import ClusterError, FieldError
+from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient
-from extender.objects.fields import Fields, Json
 from extender.recommender.nodes import RESOURCES, Node
 from extender.recommender.usage import Key, Readings, Sample, Unknown
 from policies.resources import CPU, ONE_CPU

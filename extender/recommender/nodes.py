@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from extender.errors import FieldError, InputError
+from extender.fields import Fields
 from extender.files.documents import read_objects, reporting
 from extender.kube.client import KubeClient
 from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION
-from extender.objects.fields import Fields
 from policies.resources import CPU, MEMORY, is_hugepages
 
 RESOURCES = (CPU, MEMORY)

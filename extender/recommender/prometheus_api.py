@@ -11,7 +11,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, LocationParseError
 
 from extender.errors import ClusterError, FieldError, InputError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 
 _CONNECT_TIMEOUT = 10
 _READ_TIMEOUT = 130  # just over Prometheus's own limit, whose error says more

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from extender.objects.fields import Json
+from extender.fields import Json
 from extender.recommender.advisor import Advice
 from extender.recommender.nodes import RESOURCES, Node
 from policies.quantity import format_amount

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import orjson
 
+from extender.fields import Fields
 from extender.objects.cap_annotation import STATE_VERSION, Cap, decode_state, format_time
-from extender.objects.fields import Fields
 from extender.recommender.nodes import RESOURCES
 from policies.reservation import Estimate
 

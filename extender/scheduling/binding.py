@@ -7,9 +7,9 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from extender.errors import ClusterError, NumafitError
+from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient, NotSent
 from extender.ledger.cluster import Cluster
-from extender.objects.fields import Fields, Json
 from extender.objects.placement_annotation import PLACEMENT_ANNOTATION, Record, format_record
 from extender.objects.pods import Pod, parse_pod, pod_path
 from extender.scheduling.claims import code_on

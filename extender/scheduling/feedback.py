@@ -8,10 +8,10 @@ from http import HTTPStatus
 from cachetools import LRUCache
 
 from extender.errors import ClusterError
+from extender.fields import Json
 from extender.kube.client import ApiError, KubeClient
 from extender.ledger.cluster import Cluster
 from extender.ledger.node_book import KUBELET_REASONS
-from extender.objects.fields import Json
 from extender.objects.pods import Pod
 from extender.scheduling.history import History, Outcome
 from extender.scheduling.metrics import Metrics

@@ -8,12 +8,15 @@ import threading
 
 from cachetools import LRUCache
 
+from extender.scheduling.right_of_way import RightOfWay
+
 _LONGEST_WAIT = 0.1
 _REMEMBERED = 256
 
 
 class Handoff:
-    def __init__(self) -> None:
+    def __init__(self, right_of_way: RightOfWay) -> None:
+        self._right_of_way = right_of_way
         self._lock = threading.Lock()
         self._passed: LRUCache[str, threading.Event] = LRUCache(_REMEMBERED)
         self._last: tuple[str, threading.Event] | None = None
@@ -22,8 +25,9 @@ class Handoff:
 
     def wait_for_previous(self, uid: str) -> None:
         last, self._last = self._last, None
-        if last and last[0] != uid and self._binds_follow:
-            self._binds_follow = last[1].wait(_LONGEST_WAIT) or last[1].is_set()
+        if last and last[0] != uid and self._binds_follow and not last[1].is_set():
+            with self._right_of_way.suspended():
+                self._binds_follow = last[1].wait(_LONGEST_WAIT)
 
     def passed(self, uid: str) -> None:
         with self._lock:

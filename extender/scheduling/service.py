@@ -49,7 +49,7 @@ class Service:
         self.history = History(cluster)
         self.waiting = WaitingRoom(cluster)
         self.right_of_way = RightOfWay()
-        self._handoff = Handoff()
+        self._handoff = Handoff(self.right_of_way)
         self._feedback = Feedback(cluster, self.history, metrics)
         self.filtering = Filtering(cluster, self._handoff, self.waiting, self.history, metrics)
         self.binder = Binder(

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from extender.objects.fields import Json
+from extender.fields import Json
 from extender.objects.pod_spec import exec_probe_rate, parse_pod_spec
 from extender.objects.workloads import Workload
 from policies.pods.defaults import with_defaults

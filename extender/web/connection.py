@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from extender.cli.options import Address
+from extender.address import Address
 
 Result = TypeVar("Result")
 

@@ -13,10 +13,10 @@ from extender.errors import InputError
 from extender.explain.analysis import OutOfTimeError, Pace, explain
 from extender.explain.report import as_json
 from extender.explain.subject import Subject, subject_in_ledger, subject_of
+from extender.fields import Fields
 from extender.files.documents import Document, objects_in
 from extender.files.text import decode_text
 from extender.ledger.cluster import Cluster
-from extender.objects.fields import Fields
 from extender.objects.workloads import workloads_in
 from extender.output import dump_json
 from extender.scheduling.right_of_way import RightOfWay

@@ -18,7 +18,7 @@ from gunicorn import glogging
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 
-from extender.cli.options import Address
+from extender.address import Address
 from extender.errors import InputError, NumafitError
 from extender.web.tls import Tls
 from extender.web.worker import STOP_SIGNALS, Listener, Worker

@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from extender.config.model import Mode
 from extender.errors import ClusterError, NumafitError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.pods import Pod, parse_pod
 from extender.scheduling.binding import BindError
 from extender.scheduling.filtering import Filtered

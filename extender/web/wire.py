@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from extender.errors import FieldError, InputError
-from extender.objects.fields import Fields, Json
+from extender.fields import Fields, Json
 from extender.objects.pods import pod_uid
 from extender.scheduling.binding import BindRequest
 from extender.scheduling.filtering import Filtered

@@ -22,7 +22,7 @@ from typing import Any
 from gunicorn import http
 from gunicorn.workers.gthread import ThreadWorker
 
-from extender.cli.options import Address
+from extender.address import Address
 from extender.web.connection import Connection
 from extender.web.tls import Tls
 

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from extender.errors import NumafitError
-from extender.objects.fields import Fields, Json
+from extender.fields import Fields, Json
 from extender.objects.workload_names import (
     built_in_kind,
     count,

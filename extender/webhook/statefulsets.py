@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from urllib.parse import quote
 
 from extender.errors import ClusterError
+from extender.fields import Fields
 from extender.files.documents import read_objects
 from extender.kube.client import KubeClient
-from extender.objects.fields import Fields
 from extender.objects.workload_names import built_in_kind, group_of, namespace_of, parse_naming
 from policies.hostnames.names import Kind, Naming
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.synthetic.machines import make_machines
 from benchmarks.synthetic.shapes import SHAPES, pending_pod, running_pod
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.pod_spec import demand_of
 from extender.objects.topology import parse_nrt
 from policies.admission import admit

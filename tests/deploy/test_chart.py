@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from extender.config.loader import parse_config
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from tests.deploy.chart import CHART, DEPLOY, EVERYTHING, IMAGES, NAMESPACE, containers, pick
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from extender.config.loader import load_config, parse_config
 from extender.config.model import Config, ImageLocality, Mode, NodePool
 from extender.errors import FieldError, InputError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from policies.admission.settings import DeclaredSettings
 from policies.scoring import Scoring, Strategy
 from policies.topology import Policy, Scope

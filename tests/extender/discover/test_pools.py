@@ -9,7 +9,7 @@ from extender.config.loader import parse_config
 from extender.discover.kubelets import Machine, ask, cpu_shape
 from extender.discover.pools import make_pools
 from extender.errors import ClusterError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 
 HOST = "kubernetes.io/hostname"
 POLICIES = ("none", "restricted", "best-effort")

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.errors import FieldError
+from extender.fields import Fields
 from extender.objects import pod_spec
-from extender.objects.fields import Fields
 from extender.objects.pod_spec import demand_of, exec_probe_rate, parse_pod_spec
 from policies.pods.demand import pod_demand
 from tests.damage import damaged, each_single_fault

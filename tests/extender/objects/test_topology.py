@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.errors import FieldError
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.topology import parse_nrt
 from policies.topology import Policy, Scope
 from tests.damage import damaged, each_single_fault

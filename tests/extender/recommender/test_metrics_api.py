@@ -1,8 +1,8 @@
 import pytest
 
+from extender.fields import Fields
 from extender.kube.client import connect
 from extender.objects.cap_annotation import format_time
-from extender.objects.fields import Fields
 from extender.recommender.metrics_api import MetricsApiSource
 from extender.recommender.nodes import parse_node
 from extender.recommender.usage import Sample

@@ -4,6 +4,7 @@ import pytest
 
 from extender.kube.client import ApiError, Unreachable
 from extender.scheduling.handoff import Handoff
+from extender.scheduling.right_of_way import RightOfWay
 from tests.rig import Rig, cpus, machine, on
 
 POD = cpus("a", 6)
@@ -85,7 +86,7 @@ def test_filter_answers_while_a_binding_is_on_its_way(rig):
 
 def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
     monkeypatch.setattr("extender.scheduling.handoff._LONGEST_WAIT", 60)
-    handoff = Handoff()
+    handoff = Handoff(RightOfWay())
     handoff.passed("first")
     second = threading.Thread(target=handoff.wait_for_previous, args=("second",))
     second.start()

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.pods import parse_pod
 from policies.fit import Judge
 from tests.lab.objects import container, make_node, make_pod

@@ -98,3 +98,12 @@ def test_no_second_round_while_the_nrt_still_counts_the_victims():
 
     rig.put(machine("n", 5, 4, pods="bc")[1])
     assert preempt(rig, URGENT, m="x") == {"m": "x"}
+
+
+@pytest.mark.parametrize("owner", ["DaemonSet", "Node"])
+def test_a_pod_that_would_only_come_back_is_not_added(owner):
+    rig, pods = cluster(a=4, b=4, c=8)
+    pods["a"]["metadata"]["ownerReferences"] = [{"kind": owner}]
+    rig.put(pods["a"])
+
+    assert preempt(rig, URGENT, n="b") == {"n": "bc"}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.placement_annotation import PLACEMENT_ANNOTATION, parse_record
 from extender.objects.pod_spec import demand_of
 from extender.objects.topology import parse_nrt

@@ -1,6 +1,6 @@
 import pytest
 
-from extender.objects.fields import Fields
+from extender.fields import Fields
 from extender.objects.pod_spec import parse_pod_spec
 from policies.explain.shrink import smallest_cut
 from policies.pods.defaults import with_defaults
