@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from policies.admission import Admitter
 from policies.doubts import Doubt
+from policies.ledger.models import Model
 from policies.ledger.outlook import Outlook, doubt, is_plainly_safe
-from policies.ledger.stays import Machine
 from policies.ledger.worlds import admitter_for
 from policies.placement import Placement
 from policies.pods.demand import Demand
@@ -60,7 +60,7 @@ class Judge:
         for resource, amount in (*shape.probe_overhead, (PODS, 1)):
             charged[resource] = charged.get(resource, 0) + amount
         self._charged_to_cap = {} if shape.exempt else charged
-        self._admitters: dict[Machine, Admitter | None] = {}
+        self._admitters: dict[Model, Admitter | None] = {}
 
     def refuses(self, node: NodeView, *, search: bool = True) -> Code | None:
         """The hot path: `verdict` without the figures.
@@ -75,7 +75,7 @@ class Judge:
         if is_special and (refusal := self._held_back(node)):
             return refusal.code
         outlook = node.outlook
-        if outlook is None or (admitter := self._admitter(outlook.machine)) is None:
+        if outlook is None or (admitter := self._admitter(outlook.model)) is None:
             return None
         code = admitter.refuses(outlook.likely)
         if code or outlook.certain or self.shape.exempt:
@@ -98,7 +98,7 @@ class Judge:
     def likely(self, node: NodeView) -> Placement | Refusal:
         """What the kubelet would do in the likeliest state of its zones."""
         outlook = node.outlook
-        if outlook is None or (admitter := self._admitter(outlook.machine)) is None:
+        if outlook is None or (admitter := self._admitter(outlook.model)) is None:
             return _NOTHING_PINNED
         return admitter.admit(outlook.likely)
 
@@ -109,7 +109,7 @@ class Judge:
         placement = self.likely(node)
         if isinstance(placement, Refusal):
             return 0
-        settings = outlook.machine.settings
+        settings = outlook.model.settings
         return score(
             scoring, demand, placement, outlook.likely, settings, node.allocatable, node.requested
         )
@@ -127,12 +127,12 @@ class Judge:
                     return Refusal(each.code)
         return None
 
-    def _admitter(self, machine: Machine) -> Admitter | None:
+    def _admitter(self, model: Model) -> Admitter | None:
         """None where the pod takes nothing from the zones."""
         try:
-            return self._admitters[machine]
+            return self._admitters[model]
         except KeyError:
             demand = self.shape.demand
-            admitter = admitter_for(machine, demand) if self._checks_numa else None
-            self._admitters[machine] = admitter
+            admitter = admitter_for(model, demand) if self._checks_numa else None
+            self._admitters[model] = admitter
             return admitter

@@ -13,7 +13,7 @@ from extender.objects.fingerprint import fingerprint, pod_token
 from extender.objects.pods import Pod
 from extender.objects.topology import Report
 from extender.output import counted
-from policies.ledger.stays import shown_total
+from policies.ledger.models import shown_total
 
 _SHARE_DUE_TO_LAG = 0.1
 
@@ -69,10 +69,10 @@ def check_fingerprints(survey: Survey) -> Iterator[Finding]:
 
 def _unseen_pods(report: Report, book: NodeBook) -> list[Pod] | None:
     """The newest pods, which the fingerprint lacks. None if no such set explains it."""
-    machine, finished = book.zones.machine, set(book.zones.finished.values())
+    model, finished = book.zones.model, set(book.zones.finished.values())
     pods = sorted(book.pods.values(), key=lambda pod: (not pod.progress.admitted, _arrival(pod)))
-    if report.exclusive_only and machine:
-        pods = [pod for pod in pods if any(shown_total(machine, pod.demand))]
+    if report.exclusive_only and model:
+        pods = [pod for pod in pods if any(shown_total(model, pod.demand))]
     for listed in (pods, [pod for pod in pods if not pod.progress.terminating]):
         tokens = [pod_token(pod.traits.namespace, pod.name) for pod in listed]
         for seen in range(len(listed), -1, -1):

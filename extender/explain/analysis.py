@@ -177,5 +177,5 @@ class _Trial(NamedTuple):
 
 
 def _core_sizes(sites: Sequence[Site]) -> set[int]:
-    settings = (site.view.outlook.machine.settings for site in sites if site.view.outlook)
+    settings = (site.view.outlook.model.settings for site in sites if site.view.outlook)
     return {each.threads_per_core for each in settings if each.full_pcpus_only}

@@ -91,7 +91,7 @@ def _figures(refusal: Refusal, verdict: Verdict, explanation: Explanation) -> st
         where = "under its allocatable cap" if code is Code.ALLOCATABLE_CAP else "in all"
         return f"{needs}; the node has {figure(resource, free[0])} left {where}"
     if code is Code.SMT_ALIGNMENT:
-        threads = outlook.machine.settings.threads_per_core
+        threads = outlook.model.settings.threads_per_core
         if needed % (threads * ONE_CPU):
             return f"{needs}, but full-pcpus-only gives only whole cores of {threads} threads"
         return f"{needs} in whole cores; the free cores have {figure(CPU, free[0])}"
@@ -148,9 +148,9 @@ def _why_room_is_no_use(short: Shortage, width: int, outlook: Outlook, demand: D
     is_shared = any(mask.bit_count() > 1 for mask in groups)
     if any(map(is_memory, short.free)) and (is_shared or (any(groups) and width != 1)):
         causes.append("a zone with memory in use cannot join another set of zones")
-    if container and outlook.machine.settings.scope is Scope.POD:
+    if container and outlook.model.settings.scope is Scope.POD:
         causes.append("it must keep to the zones that were chosen for the whole pod")
-    elif container and container != asks_of(demand, outlook.machine)[0].container:
+    elif container and container != asks_of(demand, outlook)[0].container:
         causes.append("what the earlier containers hold or leave behind ties it to other zones")
     return ", or ".join(causes) or "the kubelet does not choose those zones"
 

@@ -14,8 +14,9 @@ from extender.objects.topology import Nrt
 from policies.admission.settings import DeclaredSettings, resolve_settings
 from policies.fit import NodeView
 from policies.ledger.counting import Reading
+from policies.ledger.models import model_of
 from policies.ledger.outlook import Outlook
-from policies.ledger.stays import NEVER, shared_machine
+from policies.ledger.stays import NEVER
 from policies.refusal import Code
 from policies.resources import PODS
 
@@ -215,10 +216,7 @@ class NodeBook:
             matches if report.fingerprint else None,
             report.exclusive_only,
         )
-        machine = self.zones.machine
-        if machine is None or (machine.layout, machine.settings) != (layout, settings):
-            machine = shared_machine(layout, settings)
-        self.zones.read(reading, machine)
+        self.zones.read(reading, model_of(layout, settings))
 
     def _is_of_another_node(self, nrt: Nrt, node: Node) -> bool:
         """Whether a deleted node of the same name has left this NRT behind."""

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from policies.inference import Explanation, can_hide
 from policies.ledger.counting import Cut, Reading, adds_up, cautious, is_identified, possible_cuts
+from policies.ledger.models import Model
 from policies.ledger.orders import Frontier
 from policies.ledger.outlook import Outlook, outlook_of
 from policies.ledger.projection import Base, Projection, as_recorded, confirmed_by, project
-from policies.ledger.stays import NEVER, Machine, Stay, with_cohorts
+from policies.ledger.stays import NEVER, Stay, with_cohorts
 from policies.ledger.worlds import World
 from policies.pods.demand import Demand
 from policies.topology import KubeletSettings, Zones
@@ -42,7 +43,7 @@ class ZoneBook:
         "_recount_at",
         "_unmatched_since",
         "finished",
-        "machine",
+        "model",
         "puzzle",
         "reading",
         "stays",
@@ -52,7 +53,7 @@ class ZoneBook:
         self._patience = patience
         self.stays: dict[str, Stay] = {}
         self.finished: dict[str, int] = {}  # the tokens of finished pods that still exist
-        self.machine: Machine | None = None
+        self.model: Model | None = None
         self.reading: Reading | None = None
         self.puzzle: Puzzle | None = None  # set while the NRT may hide something
         self._base = Base()
@@ -62,14 +63,14 @@ class ZoneBook:
         self._changed_at = -NEVER
         self._recount_at = NEVER
 
-    def read(self, reading: Reading | None, machine: Machine | None) -> None:
+    def read(self, reading: Reading | None, model: Model | None) -> None:
         """Takes a new NRT, or none. It is worked in by the next `outlook`."""
-        if machine is not self.machine:
+        if _hardware(reading, model) != _hardware(self.reading, self.model):
             self._base, self._projection, self.puzzle = Base(), None, None
             for stay in list(self.stays.values()):
                 if stay.counted:
                     self.stays[stay.uid] = stay._replace(cohort=None)
-        self.reading, self.machine, self._recount_at = reading, machine, -NEVER
+        self.reading, self.model, self._recount_at = reading, model, -NEVER
 
     def put(self, stay: Stay, now: float) -> None:
         """Takes a new stay, or a later state of one."""
@@ -77,7 +78,7 @@ class ZoneBook:
         if stay == old:
             return
         self.stays[stay.uid] = stay
-        if self.machine and self.machine.pins(stay.demand):
+        if self.model and self.model.pins(stay.demand):
             self._changed_at = now
         # The NRT may have told of this pod before the watch did.
         told_early = not self._base.accounted and (stay.departs or not (old or stay.booked))
@@ -86,7 +87,7 @@ class ZoneBook:
     def cancel(self, uid: str) -> None:
         """Forgets a pod that the kubelet never gave anything."""
         stay = self.stays.pop(uid, None)
-        if stay and stay.counted and self.machine and self.machine.pins(stay.demand):
+        if stay and stay.counted and self.model and self.model.pins(stay.demand):
             self._base, self._recount_at = Base(), -NEVER
 
     def explain(self, puzzle: Puzzle, explanations: Sequence[Explanation]) -> None:
@@ -99,34 +100,34 @@ class ZoneBook:
                 self._forget_places()
 
     def outlook(self, now: float) -> Outlook | None:
-        machine, reading = self.machine, self.reading
-        if machine is None or reading is None:
+        model, reading = self.model, self.reading
+        if model is None or reading is None:
             self.stays = {uid: stay for uid, stay in self.stays.items() if stay.gone == NEVER}
             self._recount_at = NEVER
             return None
         if self._recount_at <= now:
-            self._recount(reading, machine, now)
-        pinning = self._pinning(machine)
-        projection = project(self._base, pinning, machine, now, self._projection)
+            self._recount(reading, model, now)
+        pinning = self._pinning(model)
+        projection = project(self._base, pinning, model, now, self._projection)
         self._projection = projection if projection.script.closings else None
         if sum(stay.gone < NEVER for stay in self.stays.values()) > _MAX_DEPARTED:
             self._fold(projection)
-        return self._conclude(projection, machine, now)
+        return self._conclude(projection, model, now)
 
     def suppose(self, gone: Collection[str], coming: Sequence[Stay], now: float) -> Outlook | None:
         """The outlook if these pods had left and those were on their way. Changes nothing."""
-        machine = self.machine
-        if machine is None or not self._base.worlds:
+        model = self.model
+        if model is None or not self._base.worlds:
             return None
         stays = [
             stay._replace(leaving=min(stay.leaving, now), gone=min(stay.gone, now))
             if stay.uid in gone
             else stay
-            for stay in self._pinning(machine)
+            for stay in self._pinning(model)
         ]
-        stays += [stay for stay in coming if machine.pins(stay.demand)]
-        projection = project(self._base, stays, machine, now, self._projection)
-        return outlook_of(projection.frontier, projection.script, machine)
+        stays += [stay for stay in coming if model.pins(stay.demand)]
+        projection = project(self._base, stays, model, now, self._projection)
+        return outlook_of(projection.frontier, projection.script, model)
 
     def deadline(self, outlook: Outlook | None, now: float) -> float:
         """When the outlook changes by itself."""
@@ -136,17 +137,17 @@ class ZoneBook:
             moments += (stay.settled for stay in self.stays.values() if not stay.counted)
         return min((moment for moment in moments if moment > now), default=NEVER)
 
-    def _pinning(self, machine: Machine) -> list[Stay]:
-        return [stay for stay in self.stays.values() if machine.pins(stay.demand)]
+    def _pinning(self, model: Model) -> list[Stay]:
+        return [stay for stay in self.stays.values() if model.pins(stay.demand)]
 
-    def _conclude(self, projection: Projection, machine: Machine, now: float) -> Outlook:
-        outlook = outlook_of(projection.frontier, projection.script, machine)
+    def _conclude(self, projection: Projection, model: Model, now: float) -> Outlook:
+        outlook = outlook_of(projection.frontier, projection.script, model)
         if outlook.certain or now < self._changed_at + self._patience.limit:
             return outlook
         first = Frontier(projection.frontier.branches[:1])
-        return Outlook(machine, outlook.likely, True, first)
+        return Outlook(model, outlook.likely, True, first)
 
-    def _recount(self, reading: Reading, machine: Machine, now: float) -> None:
+    def _recount(self, reading: Reading, model: Model, now: float) -> None:
         """Finds which moves the NRT shows, and starts afresh from there."""
         overdue = now - self._patience.lag
         is_first = not self._base.worlds
@@ -157,11 +158,11 @@ class ZoneBook:
             may_be_late=may_be_late,
             finished=list(self.finished.values()),
         )
-        cuts = possible_cuts(list(self.stays.values()), reading, machine, overdue)
+        cuts = possible_cuts(list(self.stays.values()), reading, model, overdue)
         if self._projection and not self._projection.frontier.complete:
             cuts = [cut for cut in cuts if cut.includes(cuts[0])]  # no older one is worth keeping
         for cut in cuts:
-            if worlds := self._confirm(cut, reading.zones, machine, now):
+            if worlds := self._confirm(cut, reading.zones, model, now):
                 self._count(cut)
                 break
         else:
@@ -170,10 +171,10 @@ class ZoneBook:
             self._forget_places()
         stays = list(self.stays.values())
         if worlds is not self._base.worlds:
-            self._changed_at, self.puzzle = now, _puzzle(stays, reading.zones, machine)
-        identified = is_identified(stays, reading, machine)
+            self._changed_at, self.puzzle = now, _puzzle(stays, reading.zones, model)
+        identified = is_identified(stays, reading, model)
         self._unmatched_since = NEVER if identified else min(self._unmatched_since, now)
-        accounted = identified or adds_up(stays, reading, machine)
+        accounted = identified or adds_up(stays, reading, model)
         self._base = Base(worlds, reading.zones, -NEVER if accounted else reading.latest)
         if not accounted and (is_first or cut.departed):
             self._lost_sight_at = now
@@ -182,11 +183,9 @@ class ZoneBook:
         pending = [moment for moment in moments if overdue < moment < NEVER]
         self._recount_at = max(pending, default=NEVER) + self._patience.lag
 
-    def _confirm(
-        self, cut: Cut, reported: Zones, machine: Machine, now: float
-    ) -> tuple[World, ...]:
+    def _confirm(self, cut: Cut, reported: Zones, model: Model, now: float) -> tuple[World, ...]:
         """Worlds with known placements that the NRT bears out, if it shows just this cut."""
-        pinning = self._pinning(machine)
+        pinning = self._pinning(model)
         if not self._base.worlds:
             held = [stay for stay in pinning if cut.holds(stay)]
             if not all(stay.recorded for stay in held):
@@ -199,7 +198,7 @@ class ZoneBook:
         if not self._base.accounted:
             return ()
         self._assign_cohorts([stay for stay in pinning if not stay.counted])
-        return confirmed_by(reported, cut, self._base, self._pinning(machine), machine, now)
+        return confirmed_by(reported, cut, self._base, self._pinning(model), model, now)
 
     def _assign_cohorts(self, stays: list[Stay]) -> list[Stay]:
         """From here on, worlds refer to these pods by cohort."""
@@ -235,10 +234,14 @@ class ZoneBook:
         self.puzzle, self._recount_at = None, NEVER
 
 
-def _puzzle(stays: Sequence[Stay], reported: Zones, machine: Machine) -> Puzzle | None:
-    counted = [stay for stay in stays if stay.counted and machine.pins(stay.demand)]
+def _hardware(reading: Reading | None, model: Model | None) -> object:
+    return (reading.zones.layout, model.settings) if reading and model else None
+
+
+def _puzzle(stays: Sequence[Stay], reported: Zones, model: Model) -> Puzzle | None:
+    counted = [stay for stay in stays if stay.counted and model.pins(stay.demand)]
     if all(stay.cohort for stay in counted):
         return None
     demands = tuple(stay.demand for stay in sorted(counted, key=lambda each: each.arrived))
-    hides = can_hide(demands, reported, machine.settings)
-    return Puzzle(demands, reported, machine.settings) if hides else None
+    hides = can_hide(demands, reported, model.settings)
+    return Puzzle(demands, reported, model.settings) if hides else None

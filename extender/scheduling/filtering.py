@@ -14,8 +14,8 @@ from extender.scheduling.claims import code_on
 from extender.scheduling.handoff import Handoff
 from extender.scheduling.history import History
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.retry import WaitingRoom
 from extender.scheduling.tables import Table, Tables
+from extender.scheduling.waiting import WaitingRoom
 from policies.refusal import Code
 
 _REMEMBERED_PODS = 4096

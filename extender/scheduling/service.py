@@ -23,8 +23,9 @@ from extender.scheduling.handoff import Handoff
 from extender.scheduling.history import History
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.preempting import Preemptor
-from extender.scheduling.retry import Nudger, WaitingRoom
+from extender.scheduling.retry import Nudger
 from extender.scheduling.right_of_way import RightOfWay
+from extender.scheduling.waiting import WaitingRoom
 
 log = logging.getLogger(__name__)
 
@@ -117,17 +118,25 @@ class Service:
             self._watchers[resource] = Watcher(client, resource, feed, pause, timing)
         nudger = Nudger(self.cluster, self.waiting, client, self.metrics)
         self._jobs += [
-            self._job("retry", lambda: nudger.step() if self.ready.is_set() else None, _STEP),
+            # A watch that falls behind makes verdicts dearer, so retries must not crowd it out.
+            self._job("retry", lambda: nudger.step() if self.ready.is_set() else None, _STEP, 9),
             self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
             self._job("sweep", self._sweep, _SWEEP_STEP),
         ]
 
-    def _job(self, name: str, step: Callable[[], None], interval: float) -> threading.Thread:
+    def _job(
+        self, name: str, step: Callable[[], None], interval: float, rest: float = 0
+    ) -> threading.Thread:
+        """After each step the job rests for `rest` times the CPU time that it took."""
+
         def run() -> None:
             try:
-                while not self._stopped.wait(interval):
+                spent = 0.0
+                while not self._stopped.wait(max(interval, rest * spent)):
                     self.right_of_way.give_way()
+                    before = time.thread_time()
                     step()
+                    spent = time.thread_time() - before
             except Exception:
                 # This fails /healthz, and a restart rebuilds everything.
                 log.exception("the %s thread has stopped", name)

@@ -80,7 +80,7 @@ def card_of(service: Service, name: str, *, whole: bool) -> Card | None:
         state_of(view, lag),
         node.pool.name if node.pool else "",
         view.enforced,
-        outlook.machine.settings if outlook else None,
+        outlook.model.settings if outlook else None,
         zones if whole else shown,
         not whole and shown != zones,
         _totals(node, view),
@@ -97,7 +97,7 @@ def display_order(resource: str) -> tuple[bool, bool, bool, str]:
 
 def _zones(reported: Zones, outlook: Outlook) -> list[Zone]:
     layout = reported.layout
-    rows = {name: layout.row[name] for name in sorted(outlook.machine.managed, key=display_order)}
+    rows = {name: layout.row[name] for name in sorted(outlook.model.managed, key=display_order)}
 
     def bar(resource: str, zone: int) -> Bar:
         row = rows[resource]

@@ -55,8 +55,8 @@ class Census:
         self.departed += lag.departed
         self.longest_lag = max(self.longest_lag, self.now - lag.since)
         if outlook := view.outlook:
-            machine = outlook.machine
-            for spare in spare_capacity(outlook.likely, machine.settings, machine.managed):
+            model = outlook.model
+            for spare in spare_capacity(outlook.likely, model.settings, model.managed):
                 self.free[spare.resource] += spare.free
                 self.stranded[spare.resource] += spare.stranded
 
@@ -89,13 +89,13 @@ def take_census(service: Service) -> Census:
 
 def lag_of(book: NodeBook) -> Lag:
     """Call it under the cluster's lock."""
-    machine = book.zones.machine
-    if machine is None:
+    model = book.zones.model
+    if model is None:
         return Lag()
     unshown = [
         stay
         for stay in book.zones.stays.values()
-        if stay.counted == (stay.gone < NEVER) and machine.pins(stay.demand)
+        if stay.counted == (stay.gone < NEVER) and model.pins(stay.demand)
     ]
     departed = sum(stay.counted for stay in unshown)
     moments = (stay.gone if stay.counted else stay.arrived for stay in unshown)

@@ -6,8 +6,8 @@ from policies.admission import admit, occupy
 from policies.admission.requests import Request, requests_of
 from policies.admission.scope import least_widths
 from policies.fit import NodeView, Shape
+from policies.ledger.models import Model
 from policies.ledger.outlook import Outlook
-from policies.ledger.stays import Machine
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.refusal import Code, Refusal
@@ -34,32 +34,33 @@ class Shortage(NamedTuple):
     memory_groups: tuple[Mask, ...]
 
 
-def asks_of(demand: Demand, machine: Machine) -> list[Ask]:
-    pod = requests_of(demand, machine.layout, machine.settings)
-    whole = machine.settings.scope is Scope.POD and pod.containers
-    return [_ask(request, machine) for request in ((pod.whole,) if whole else pod.containers)]
+def asks_of(demand: Demand, outlook: Outlook) -> list[Ask]:
+    model = outlook.model
+    pod = requests_of(demand, model.layout, model.settings)
+    whole = model.settings.scope is Scope.POD and pod.containers
+    return [_ask(request, outlook) for request in ((pod.whole,) if whole else pod.containers)]
 
 
-def _ask_of(demand: Demand, machine: Machine, container: str) -> Ask:
+def _ask_of(demand: Demand, outlook: Outlook, container: str) -> Ask:
     """That of the container which a refusal names, or else the pod's."""
-    pod = requests_of(demand, machine.layout, machine.settings)
-    return _ask(next((r for r in pod.containers if r.name == container), pod.whole), machine)
+    pod = requests_of(demand, outlook.model.layout, outlook.model.settings)
+    return _ask(next((r for r in pod.containers if r.name == container), pod.whole), outlook)
 
 
-def _state_before(demand: Demand, machine: Machine, zones: Zones, container: str) -> Zones:
+def _state_before(demand: Demand, model: Model, zones: Zones, container: str) -> Zones:
     """The zones as a container finds them. At scope `pod` there is one choice, at the start."""
     names = [each.name for each in demand.containers]
-    if machine.settings.scope is Scope.POD or container not in names[1:]:
+    if model.settings.scope is Scope.POD or container not in names[1:]:
         return zones
     earlier = demand._replace(containers=demand.containers[: names.index(container)])
-    placement = admit(earlier, zones, machine.settings)
+    placement = admit(earlier, zones, model.settings)
     if isinstance(placement, Placement):
         return occupy(zones, Placement(lasting=placement.lasting))  # the rest may be reused
     return zones
 
 
-def _ask(request: Request, machine: Machine) -> Ask:
-    layout, policy = machine.layout, machine.settings.policy
+def _ask(request: Request, outlook: Outlook) -> Ask:
+    layout, policy = outlook.likely.layout, outlook.model.settings.policy
     widths = {1} if policy is Policy.SINGLE_NUMA_NODE else set()
     if policy is Policy.RESTRICTED:
         widths = least_widths(request, layout)
@@ -68,9 +69,9 @@ def _ask(request: Request, machine: Machine) -> Ask:
 
 
 def shortage(refusal: Refusal, demand: Demand, outlook: Outlook) -> Shortage:
-    machine, layout = outlook.machine, outlook.machine.layout
-    ask = _ask_of(demand, machine, refusal.container)
-    _, free, groups = _state_before(demand, machine, outlook.likely, refusal.container)
+    model, layout = outlook.model, outlook.model.layout
+    ask = _ask_of(demand, outlook, refusal.container)
+    _, free, groups = _state_before(demand, model, outlook.likely, refusal.container)
     named = sorted(ask.needs, key=lambda resource: resource != refusal.resource)
     rows = {resource: free[layout.row[resource]] for resource in named}
     if refusal.code in BY_ZONE:
@@ -87,7 +88,7 @@ def nearness(shape: Shape, view: NodeView) -> float:
         shares.append(_share(left, amount))
     if view.outlook and not shape.skips_numa:
         layout, free, _ = view.outlook.likely
-        for ask in asks_of(shape.demand, view.outlook.machine):
+        for ask in asks_of(shape.demand, view.outlook):
             rows = [(free[layout.row[resource]], need) for resource, need in ask.needs.items()]
             width = max(ask.widths, default=len(layout.ids))
             if width == 1 and rows:

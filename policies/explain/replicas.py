@@ -39,9 +39,9 @@ def fill(judge: Judge, view: NodeView, most: int, keep_going: KeepGoing) -> Fill
         for resource, amount in charged.items():
             if amount and resource in left:
                 most = min(most, left[resource] // amount)
-    if outlook is None or shape.skips_numa or not outlook.machine.pins(shape.demand):
+    if outlook is None or shape.skips_numa or not outlook.model.pins(shape.demand):
         return Filling(most)
-    admitter, zones = admitter_for(outlook.machine, shape.demand), outlook.likely
+    admitter, zones = admitter_for(outlook.model, shape.demand), outlook.likely
     for placed in range(most):
         placement = admitter.admit(zones)
         if not isinstance(placement, Placement) or (placed and not keep_going()):

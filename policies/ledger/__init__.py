@@ -1,5 +1,6 @@
 """What a node's zones hold now, given an old NRT and the pods that have come and gone since.
 
+models     what alike machines share
 stays      what is known of each pod's coming and going
 counting   which of those comings and goings an NRT already shows
 worlds     one possible state of the zones, and what one pod's arrival or departure makes of it

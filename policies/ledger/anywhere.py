@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from itertools import product
 
 from policies.admission import release
-from policies.ledger.stays import Machine
+from policies.ledger.models import Model
 from policies.ledger.worlds import World, has_room
 from policies.placement import Grant, Placement
 from policies.topology import Scope
@@ -13,15 +13,15 @@ _MAX_VARIANTS = 64
 
 
 def arrivals_anywhere(
-    world: World, holder: Hashable, placement: Placement, machine: Machine
+    world: World, holder: Hashable, placement: Placement, model: Model
 ) -> Iterator[World]:
     """The pod placed like this, and then with its containers in other zones."""
-    for variant in dict.fromkeys([placement, *_variants(placement, machine)]):
+    for variant in dict.fromkeys([placement, *_variants(placement, model)]):
         if has_room(world.zones, variant):
             yield world.after_arrival(holder, variant)
 
 
-def reshuffled(world: World, machine: Machine, most: int) -> list[World]:
+def reshuffled(world: World, model: Model, most: int) -> list[World]:
     """Every world with the same pods, this one first; none if there are more than `most`."""
     pods = sorted(
         ((each, key) for key, places in world.held for each in places), key=lambda p: p[0]
@@ -31,20 +31,20 @@ def reshuffled(world: World, machine: Machine, most: int) -> list[World]:
         zones = release(zones, placement)
     worlds = [World(zones)]
     for placement, holder in pods:
-        after = (arrivals_anywhere(each, holder, placement, machine) for each in worlds)
+        after = (arrivals_anywhere(each, holder, placement, model) for each in worlds)
         worlds = list({each: None for group in after for each in group})
         if len(worlds) > most:
             return []
     return worlds
 
 
-def _variants(placement: Placement, machine: Machine) -> Iterator[Placement]:
-    ids = machine.layout.ids
+def _variants(placement: Placement, model: Model) -> Iterator[Placement]:
+    ids = model.layout.ids
     containers = sorted({grant.container for grant in placement.grants})
     if len({(grant.container, grant.zone) for grant in placement.grants}) > len(containers):
         return  # it spans zones, which leaves little choice
     free = sorted({grant.container for grant in placement.lasting})
-    if machine.settings.scope is Scope.POD or len(ids) ** len(free) > _MAX_VARIANTS:
+    if model.settings.scope is Scope.POD or len(ids) ** len(free) > _MAX_VARIANTS:
         free = []
     for choice in product(ids, repeat=max(1, len(free))):
         # Init containers pin those after them, so they go with the first.

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from policies.ledger.stays import NEVER, Machine, Stay, shown_total
+from policies.ledger.models import Model, shown_total
+from policies.ledger.stays import NEVER, Stay
 from policies.topology import Zones
 
 # The kubelet may take a few moves in another order than numafit heard of them.
@@ -51,7 +52,7 @@ NOTHING = Cut(frozenset(), frozenset())
 
 
 def possible_cuts(
-    stays: Sequence[Stay], reading: Reading, machine: Machine, overdue: float
+    stays: Sequence[Stay], reading: Reading, model: Model, overdue: float
 ) -> list[Cut]:
     """At least one cut, the one to try first at the front.
 
@@ -64,20 +65,20 @@ def possible_cuts(
         return (cut for cut in cuts if impossible.isdisjoint(cut.arrived))
 
     def adding_up(cuts: Iterable[Cut]) -> list[Cut]:
-        return [cut for cut in cuts if not any(_shortfall(cut, stays, reading, machine))]
+        return [cut for cut in cuts if not any(_shortfall(cut, stays, reading, model))]
 
-    cuts = _by_fingerprint(stays, reading, machine, plausible)
+    cuts = _by_fingerprint(stays, reading, model, plausible)
     if cuts:
-        cuts = adding_up(cuts) or [
-            _without_latecomers(cut, stays, reading, machine) for cut in cuts
-        ]
+        cuts = adding_up(cuts) or [_without_latecomers(cut, stays, reading, model) for cut in cuts]
     else:
         timed = _by_time(stays, reading, overdue)
         cuts = adding_up(_proven(plausible(_prefixes(stays)), stays)) if reading.totals_tell else []
         cuts = [cut for cut in cuts if timed.arrived <= cut.arrived] or cuts or [timed]
-        cuts = [_with_bystanders(cut, timed, stays, machine) for cut in cuts]
+        cuts = [_with_bystanders(cut, timed, stays, model) for cut in cuts]
+    present = frozenset(stay.uid for stay in stays if stay.gone == NEVER)
     cuts = sorted(
-        set(cuts), key=lambda cut: (len(cut.arrived) + len(cut.departed), *map(sorted, cut))
+        {_without_passers(cut, present) for cut in cuts},
+        key=lambda cut: (len(cut.arrived) + len(cut.departed), *map(sorted, cut)),
     )
     recent = _moves_after(stays, overdue)
     old = [cut for cut in cuts if not cut.overlaps(recent)]
@@ -92,19 +93,19 @@ def cautious(cuts: Sequence[Cut]) -> Cut:
     )
 
 
-def is_identified(stays: Sequence[Stay], reading: Reading, machine: Machine) -> bool:
+def is_identified(stays: Sequence[Stay], reading: Reading, model: Model) -> bool:
     """Whether the NRT's fingerprint is that of the counted pods."""
-    counted = [stay for stay in stays if stay.counted and _is_listed(stay, reading, machine)]
+    counted = [stay for stay in stays if stay.counted and _is_listed(stay, reading, model)]
     return _matches([stay.token for stay in counted], reading)
 
 
-def adds_up(stays: Sequence[Stay], reading: Reading, machine: Machine) -> bool:
+def adds_up(stays: Sequence[Stay], reading: Reading, model: Model) -> bool:
     """Whether the NRT's totals are those of the counted pods."""
-    return reading.totals_tell and not any(_shortfall(NOTHING, stays, reading, machine))
+    return reading.totals_tell and not any(_shortfall(NOTHING, stays, reading, model))
 
 
-def _is_listed(stay: Stay, reading: Reading, machine: Machine) -> bool:
-    return not reading.exclusive_only or any(shown_total(machine, stay.demand))
+def _is_listed(stay: Stay, reading: Reading, model: Model) -> bool:
+    return not reading.exclusive_only or any(shown_total(model, stay.demand))
 
 
 def _matches(tokens: list[int], reading: Reading) -> bool:
@@ -118,7 +119,7 @@ def _matches(tokens: list[int], reading: Reading) -> bool:
 def _by_fingerprint(
     stays: Sequence[Stay],
     reading: Reading,
-    machine: Machine,
+    model: Model,
     plausible: Callable[[Iterable[Cut]], Iterator[Cut]],
 ) -> list[Cut]:
     if reading.matches is None:
@@ -126,7 +127,7 @@ def _by_fingerprint(
     listed: list[Stay] = []
     unlisted: list[Stay] = []
     for stay in stays:
-        (listed if _is_listed(stay, reading, machine) else unlisted).append(stay)
+        (listed if _is_listed(stay, reading, model) else unlisted).append(stay)
     # Without departures, no two cuts hold the same names.
     unique = not any(stay.departs for stay in listed)
     found = []
@@ -137,7 +138,7 @@ def _by_fingerprint(
                 if unique:
                     break
         # A reused name can make the wrong pods match.
-        if any(unique or not any(_shortfall(cut, stays, reading, machine)) for cut in found):
+        if any(unique or not any(_shortfall(cut, stays, reading, model)) for cut in found):
             break
     return [_plus(cut, _moves_before(unlisted, reading.latest)) for cut in found]
 
@@ -187,20 +188,26 @@ def _early_leavers(stays: Sequence[Stay]) -> Iterator[Cut]:
                 yield _cut_of([*arrivals[:length], *left])
 
 
-def _shortfall(cut: Cut, stays: Sequence[Stay], reading: Reading, machine: Machine) -> list[int]:
+def _shortfall(cut: Cut, stays: Sequence[Stay], reading: Reading, model: Model) -> list[int]:
     """For each resource, what the cut's pods pin less what the NRT shows in use."""
-    pinned = [shown_total(machine, stay.demand) for stay in stays if cut.holds(stay)]
-    layout = machine.layout
+    pinned = [shown_total(model, stay.demand) for stay in stays if cut.holds(stay)]
+    layout = reading.zones.layout
     return [
         sum(each[row] for each in pinned) - sum(layout.allocatable[row]) + sum(free)
         for row, free in enumerate(reading.zones.free)
-        if layout.resources[row] in machine.managed
+        if layout.resources[row] in model.managed
     ]
 
 
-def _without_latecomers(cut: Cut, stays: Sequence[Stay], reading: Reading, machine: Machine) -> Cut:
+def _without_passers(cut: Cut, present: frozenset[str]) -> Cut:
+    """A pod that has come and gone looks just like one that is yet to come."""
+    passers = cut.arrived & cut.departed & present
+    return Cut(cut.arrived - passers, cut.departed - passers)
+
+
+def _without_latecomers(cut: Cut, stays: Sequence[Stay], reading: Reading, model: Model) -> Cut:
     """The kubelet lists a pod a moment before it gives it anything."""
-    if max(_shortfall(cut, stays, reading, machine), default=0) <= 0:
+    if max(_shortfall(cut, stays, reading, model), default=0) <= 0:
         return cut
     late = {stay.uid for stay in stays if stay.admitted > reading.earliest and cut.holds(stay)}
     return cut._replace(arrived=cut.arrived - late)
@@ -235,9 +242,9 @@ def _proven(cuts: Iterable[Cut], stays: Sequence[Stay]) -> Iterator[Cut]:
     return (cut for cut in cuts if not cut.overlaps(unproven))
 
 
-def _with_bystanders(cut: Cut, timed: Cut, stays: Sequence[Stay], machine: Machine) -> Cut:
+def _with_bystanders(cut: Cut, timed: Cut, stays: Sequence[Stay], model: Model) -> Cut:
     """Totals say nothing of pods that pin nothing, so those go by time."""
-    idle = {stay.uid for stay in stays if not any(shown_total(machine, stay.demand))}
+    idle = {stay.uid for stay in stays if not any(shown_total(model, stay.demand))}
     return Cut(
         *(
             (by_totals - idle) | (by_time & idle)

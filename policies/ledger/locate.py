@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice, product
 
-from policies.ledger.stays import Machine, shown_total
+from policies.ledger.models import Model, shown_total
 from policies.ledger.worlds import World
 from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
@@ -24,11 +24,11 @@ _Use = tuple[_Vector, ...]
 
 @lru_cache(maxsize=256)
 def locate(
-    world: World, leaving: tuple[Demand, ...], staying: tuple[Demand, ...], machine: Machine
+    world: World, leaving: tuple[Demand, ...], staying: tuple[Demand, ...], model: Model
 ) -> Sequence[World]:
     """Worlds that hold `leaving`; just `world` if that cannot be told. No pod is in it yet."""
-    use = _unexplained(world, machine)
-    totals = [shown_total(machine, demand) for demand in (*leaving, *staying)]
+    use = _unexplained(world)
+    totals = [shown_total(model, demand) for demand in (*leaving, *staying)]
     for used, pinned in zip(zip(*use, strict=True), zip(*totals, strict=True), strict=True):
         if sum(used) < sum(pinned):
             return [world]  # the NRT does not count them all, so it is no guide
@@ -37,17 +37,17 @@ def locate(
         guesses = {
             guess.noting(demand, placement): rest
             for guess, left in guesses.items()
-            for placement, rest in _places(demand, left, machine)
+            for placement, rest in _places(demand, left, model)
         }
         if not guesses or len(guesses) > MAX_GUESSES:
             return [world]
-    parts = sorted((part for pod in staying for part in _parts(pod, machine)), reverse=True)
+    parts = sorted((part for pod in staying for part in _parts(pod, model)), reverse=True)
     exact = [guess for guess, left in guesses.items() if _may_pack(parts, left)]
     return exact or list(guesses)
 
 
-def _unexplained(world: World, machine: Machine) -> _Use:
-    layout = machine.layout
+def _unexplained(world: World) -> _Use:
+    layout = world.zones.layout
     use = [
         [
             allocatable[zone] - free[zone]
@@ -61,13 +61,13 @@ def _unexplained(world: World, machine: Machine) -> _Use:
     return tuple(tuple(max(0, amount) for amount in zone) for zone in use)
 
 
-def _parts(demand: Demand, machine: Machine) -> list[_Vector]:
+def _parts(demand: Demand, model: Model) -> list[_Vector]:
     """The pieces of a pod that the kubelet aligns one by one."""
-    if machine.settings.scope is Scope.POD:
-        return [shown_total(machine, demand)]
+    if model.settings.scope is Scope.POD:
+        return [shown_total(model, demand)]
     return [
-        tuple(dict(held).get(resource, 0) for resource in machine.layout.resources)
-        for _, held in machine.shown(demand)
+        tuple(dict(held).get(resource, 0) for resource in model.layout.resources)
+        for _, held in model.shown(demand)
     ]
 
 
@@ -76,12 +76,12 @@ def _take(use: _Use, zone: int, part: _Vector) -> _Use | None:
     return None if min(left, default=0) < 0 else (*use[:zone], left, *use[zone + 1 :])
 
 
-def _places(demand: Demand, use: _Use, machine: Machine) -> Iterator[tuple[Placement, _Use]]:
+def _places(demand: Demand, use: _Use, model: Model) -> Iterator[tuple[Placement, _Use]]:
     """Each container in one zone; failing that, spread from the lowest or the highest zone."""
     zones = range(len(use))
-    count = sum(1 for _ in machine.shown(demand))
+    count = sum(1 for _ in model.shown(demand))
     narrow: list[tuple[Sequence[int], ...]]
-    if machine.settings.scope is Scope.POD:
+    if model.settings.scope is Scope.POD:
         narrow = [([zone],) * count for zone in zones]
     else:
         choices = product(([zone] for zone in zones), repeat=count)
@@ -89,22 +89,22 @@ def _places(demand: Demand, use: _Use, machine: Machine) -> Iterator[tuple[Place
         if len(narrow) > _MAX_PACKING_STEPS:
             return
     for options in (narrow, [(zones,) * count, (zones[::-1],) * count]):
-        if found := [place for each in options if (place := _fill(demand, each, use, machine))]:
+        if found := [place for each in options if (place := _fill(demand, each, use, model))]:
             yield from found
             return
 
 
 def _fill(
-    demand: Demand, zones_of: Sequence[Sequence[int]], use: _Use, machine: Machine
+    demand: Demand, zones_of: Sequence[Sequence[int]], use: _Use, model: Model
 ) -> tuple[Placement, _Use] | None:
     left = [list(zone) for zone in use]
     grants = []
-    for (container, held), zones in zip(machine.shown(demand), zones_of, strict=True):
+    for (container, held), zones in zip(model.shown(demand), zones_of, strict=True):
         for resource, amount in held:
-            row = machine.layout.row[resource]
+            row = model.layout.row[resource]
             for zone in zones:
                 if taken := min(amount, left[zone][row]):
-                    grants.append(Grant(container.name, resource, machine.layout.ids[zone], taken))
+                    grants.append(Grant(container.name, resource, model.layout.ids[zone], taken))
                     left[zone][row] -= taken
                     amount -= taken
             if amount:

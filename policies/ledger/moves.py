@@ -9,7 +9,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from policies.ledger.stays import NEVER, Machine, Stay
+from policies.ledger.models import Model
+from policies.ledger.stays import NEVER, Stay
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
@@ -61,14 +62,14 @@ class _Window(NamedTuple):
     move: Move
 
 
-def script(stays: Sequence[Stay], machine: Machine, now: float, unclear_until: float) -> Script:
+def script(stays: Sequence[Stay], model: Model, now: float, unclear_until: float) -> Script:
     """`stays` all pin something; those that are not counted are in cohorts, oldest first.
 
     The NRT may count those that arrived up to `unclear_until` all the same.
     """
-    starters = [each for each in stays if _holds_startup_memory(each, machine)]
+    starters = [each for each in stays if _holds_startup_memory(each, model)]
     uncounted = [each for each in stays if not each.counted]
-    windows = [*_arrivals(uncounted, starters, machine, unclear_until)]
+    windows = [*_arrivals(uncounted, starters, model, unclear_until)]
     windows += [
         _Window(stay.leaving, stay.gone, Move(f"-{stay.uid}", stay.holder, None))
         for stay in stays
@@ -85,7 +86,7 @@ def script(stays: Sequence[Stay], machine: Machine, now: float, unclear_until: f
 
 
 def _arrivals(
-    stays: list[Stay], starters: list[Stay], machine: Machine, unclear_until: float
+    stays: list[Stay], starters: list[Stay], model: Model, unclear_until: float
 ) -> Iterator[_Window]:
     cohorts: dict[Hashable, list[Stay]] = defaultdict(list)
     for stay in stays:
@@ -93,7 +94,7 @@ def _arrivals(
     all_sure = all(each.recorded_sure for each in stays if each.recorded)
     credence = Credence.CERTAIN if all_sure else Credence.GUESS
     past = {each.uid for each in stays if each.recorded and each.admitted_unseen}
-    ordered = not _can_refuse(machine.settings)
+    ordered = not _can_refuse(model.settings)
     ends: dict[str, float] = {}
     for members in cohorts.values():
         # Identical pods are interchangeable, so the first proof is taken to be the first pod's.
@@ -133,8 +134,8 @@ def _can_refuse(settings: KubeletSettings) -> bool:
     return settings.static_memory or settings.policy in (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)
 
 
-def _holds_startup_memory(stay: Stay, machine: Machine) -> bool:
-    return machine.settings.static_memory and any(
+def _holds_startup_memory(stay: Stay, model: Model) -> bool:
+    return model.settings.static_memory and any(
         container.role is Role.INIT and any(is_memory(name) for name, _ in container.pinned)
         for container in stay.demand.containers
     )

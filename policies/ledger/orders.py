@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from policies.admission import force, occupy, release
 from policies.ledger.anywhere import arrivals_anywhere, reshuffled
+from policies.ledger.models import Model
 from policies.ledger.moves import Closing, Credence, Move
-from policies.ledger.stays import Machine
 from policies.ledger.worlds import World, has_room, predict
 from policies.placement import Placement
 from policies.pods.demand import Demand
@@ -30,34 +30,34 @@ class Frontier(NamedTuple):
     complete: bool = True  # False once branches had to be dropped
 
 
-def play(branch: Branch, move: Move, machine: Machine) -> Iterator[Branch]:
+def play(branch: Branch, move: Move, model: Model) -> Iterator[Branch]:
     """What can come of one move, likeliest first."""
     world, done = branch.world, branch.done | {move.key}
     if move.demand is None:
         for after in world.after_departure(move.holder):
             yield Branch(after, done, branch.surprises)
         return
-    yield from _arrive(branch, move, move.demand, machine)
+    yield from _arrive(branch, move, move.demand, model)
     if move.perhaps_counted:
         yield Branch(world.noting(move.holder, Placement()), done, branch.surprises)
 
 
-def _arrive(branch: Branch, move: Move, demand: Demand, machine: Machine) -> Iterator[Branch]:
+def _arrive(branch: Branch, move: Move, demand: Demand, model: Model) -> Iterator[Branch]:
     world, done = branch.world, branch.done | {move.key}
     if move.recorded:
         yield Branch(world.after_arrival(move.holder, move.recorded), done, branch.surprises)
         if move.credence is Credence.CERTAIN and has_room(world.zones, move.recorded):
             return
         if move.credence is Credence.GUESS:
-            for after in arrivals_anywhere(world, move.holder, move.recorded, machine):
+            for after in arrivals_anywhere(world, move.holder, move.recorded, model):
                 yield Branch(after, done, branch.surprises)
     for zones in dict.fromkeys((world.zones, world.while_starting(move.beside))):
-        verdict = predict(machine, demand, zones)
+        verdict = predict(model, demand, zones)
         admitted = isinstance(verdict, Placement)
         placement = (
             verdict
             if isinstance(verdict, Placement)
-            else force(demand, world.zones, machine.settings)
+            else force(demand, world.zones, model.settings)
         )
         surprises = branch.surprises + (not admitted and not move.perhaps_counted)
         yield Branch(world.after_arrival(move.holder, placement), done, surprises)
@@ -76,7 +76,7 @@ def next_moves(branch: Branch, moves: Sequence[Move]) -> Iterator[Move]:
             yield move
 
 
-def commute(world: World, moves: Sequence[Move], machine: Machine) -> bool:
+def commute(world: World, moves: Sequence[Move], model: Model) -> bool:
     """Whether order is of no account: each pod gets the same place, however full the node is."""
     demands = [move.demand for move in moves if move.demand]
     if not demands:
@@ -89,19 +89,19 @@ def commute(world: World, moves: Sequence[Move], machine: Machine) -> bool:
         emptiest = release(emptiest, placement)
     fullest, places = world.while_starting({each for move in moves for each in move.beside}), {}
     for demand in demands:
-        verdict = predict(machine, demand, emptiest)
+        verdict = predict(model, demand, emptiest)
         if not isinstance(verdict, Placement) or verdict.startup or not has_room(fullest, verdict):
             return False
         fullest, places[demand] = occupy(fullest, verdict), verdict
     return all(
-        predict(machine, demand, release(fullest, placement)) == placement
+        predict(model, demand, release(fullest, placement)) == placement
         for demand, placement in places.items()
     )
 
 
-def close(frontier: Frontier, closing: Closing, machine: Machine) -> Frontier:
+def close(frontier: Frontier, closing: Closing, model: Model) -> Frontier:
     """Keeps the branches in which the move has happened, after any others that may come first."""
-    reached, complete = _reach(frontier, closing, machine)
+    reached, complete = _reach(frontier, closing, model)
     fewest = min(branch.surprises for branch in reached)
     branches = [branch for branch in reached if branch.surprises == fewest]
     if len(branches) > 1 and any(branch.done for branch in branches):
@@ -110,19 +110,19 @@ def close(frontier: Frontier, closing: Closing, machine: Machine) -> Frontier:
             after
             for branch in branches
             for move in next_moves(branch, closing.others)
-            for after in play(branch, move, machine)
+            for after in play(branch, move, model)
         }
         branches = [branch for branch in branches if branch not in implied]
     if complete and len(branches) <= MAX_BRANCHES:
         return Frontier(tuple(branches))
     # Some outcomes are lost. Once few enough pods are left, all that they allow stand in.
     is_quiet = not (branches[0].done or any(move.demand for move in closing.others))
-    if is_quiet and (worlds := reshuffled(branches[0].world, machine, MAX_BRANCHES)):
+    if is_quiet and (worlds := reshuffled(branches[0].world, model, MAX_BRANCHES)):
         return Frontier(tuple(map(Branch, worlds)))
     return Frontier(tuple(branches[:1]), complete=False)
 
 
-def _reach(frontier: Frontier, closing: Closing, machine: Machine) -> tuple[list[Branch], bool]:
+def _reach(frontier: Frontier, closing: Closing, model: Model) -> tuple[list[Branch], bool]:
     move = closing.move
     # Bind order is the likeliest.
     moves = sorted([*closing.others, move], key=lambda each: (each.demand is None, each.rank))
@@ -139,7 +139,7 @@ def _reach(frontier: Frontier, closing: Closing, machine: Machine) -> tuple[list
                 return list(reached), False
             options = list(next_moves(branch, moves))
             waiting = [each for each in moves if each.key not in branch.done]
-            if len(options) > 1 and commute(branch.world, waiting, machine):
+            if len(options) > 1 and commute(branch.world, waiting, model):
                 options = [move]
-            stack += reversed([after for each in options for after in play(branch, each, machine)])
+            stack += reversed([after for each in options for after in play(branch, each, model)])
     return list(reached), frontier.complete

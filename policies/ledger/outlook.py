@@ -4,9 +4,9 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from policies.admission import Admitter
+from policies.ledger.models import Model
 from policies.ledger.moves import Move, Script
 from policies.ledger.orders import Branch, Frontier, commute, next_moves, play
-from policies.ledger.stays import Machine
 from policies.ledger.worlds import admitter_for
 from policies.pods.demand import Demand
 from policies.refusal import Code
@@ -28,7 +28,7 @@ class Case(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    machine: Machine
+    model: Model
     likely: Zones  # every booked pod admitted, in bind order; no terminating pod gone yet
     certain: bool  # whether that is the only state that the next pod can meet
     frontier: Frontier
@@ -38,23 +38,23 @@ class Outlook(NamedTuple):
     only_arriving: Demand | None = None  # set when pods of one shape are all that is uncertain
 
 
-def outlook_of(frontier: Frontier, script: Script, machine: Machine) -> Outlook:
+def outlook_of(frontier: Frontier, script: Script, model: Model) -> Outlook:
     """`frontier` is what the script's closings have led to."""
     first = branch = frontier.branches[0]
     for move in script.open:
         if move.demand and move.key not in branch.done:
-            branch = next(play(branch, move, machine))
+            branch = next(play(branch, move, model))
     likely = branch.world.zones
     if not frontier.complete:
-        return Outlook(machine, likely, False, frontier, script.open, script.starting)
+        return Outlook(model, likely, False, frontier, script.open, script.starting)
     cases = tuple({_case(each, script): None for each in frontier.branches})
     if not script.open and cases == (Case(likely, ()),):
-        return Outlook(machine, likely, True, frontier)
+        return Outlook(model, likely, True, frontier)
     shapes = {move.demand for move in script.open}
     is_plain = frontier.branches == (first,) and not script.starting and len(shapes) == 1
     few = len(cases) <= _FEW_CASES and len(script.open) <= _FEW_MOVES
     return Outlook(
-        machine,
+        model,
         likely,
         False,
         frontier,
@@ -82,8 +82,8 @@ def doubt(outlook: Outlook, demand: Demand) -> Code | None:
     """For a pod that the likely state admits: why it, or a booked pod, could still be refused."""
     if not outlook.frontier.complete:
         return Code.ZONES_UNCERTAIN
-    machine = outlook.machine
-    admitter = admitter_for(machine, demand)
+    model = outlook.model
+    admitter = admitter_for(model, demand)
     moves = _with_newcomer(outlook, demand)
     if outlook.open and len(outlook.frontier.branches) * len(moves) > _SEARCH_STEPS + len(moves):
         return Code.ADMISSION_ORDER
@@ -94,11 +94,11 @@ def doubt(outlook: Outlook, demand: Demand) -> Code | None:
         if not arriving and admitter.refuses(branch.world.zones):
             return Code.ZONES_UNCERTAIN
         if len(waiting) > 1:
-            if not commute(branch.world, waiting, machine):
+            if not commute(branch.world, waiting, model):
                 unproven.append(branch)
         elif outlook.starting and admitter.refuses(branch.world.while_starting(outlook.starting)):
             return Code.ADMISSION_ORDER
-    return None if _safe_in_every_order(unproven, moves, machine) else Code.ADMISSION_ORDER
+    return None if _safe_in_every_order(unproven, moves, model) else Code.ADMISSION_ORDER
 
 
 def is_sure(outlook: Outlook, demand: Demand) -> bool:
@@ -109,7 +109,7 @@ def is_sure(outlook: Outlook, demand: Demand) -> bool:
     if others or not outlook.frontier.complete:
         return False
     waiting = [move for move in _with_newcomer(outlook, demand) if move.key not in first.done]
-    return commute(first.world, waiting, outlook.machine)
+    return commute(first.world, waiting, outlook.model)
 
 
 def _case(branch: Branch, script: Script) -> Case:
@@ -125,13 +125,13 @@ def _with_newcomer(outlook: Outlook, demand: Demand) -> list[Move]:
     return [move._replace(beside=beside) for move in (*outlook.open, newcomer)]
 
 
-def _safe_in_every_order(branches: list[Branch], moves: Sequence[Move], machine: Machine) -> bool:
+def _safe_in_every_order(branches: list[Branch], moves: Sequence[Move], model: Model) -> bool:
     seen = set(branches)
     stack = list(branches)
     while stack:
         branch = stack.pop()
         for move in next_moves(branch, moves):
-            for after in play(branch, move, machine):
+            for after in play(branch, move, model):
                 if _NEWCOMER in after.done and after.surprises > branch.surprises:
                     return False
                 if after not in seen:

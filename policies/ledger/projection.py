@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from policies.ledger.counting import Cut
 from policies.ledger.locate import locate
+from policies.ledger.models import Model
 from policies.ledger.moves import Closing, Script, script
 from policies.ledger.orders import Branch, Frontier, close
-from policies.ledger.stays import NEVER, Machine, Stay, with_cohorts
+from policies.ledger.stays import NEVER, Stay, with_cohorts
 from policies.ledger.worlds import World
 from policies.topology import Zones
 
@@ -37,26 +38,26 @@ class Projection(NamedTuple):
 def project(
     base: Base,
     stays: Sequence[Stay],
-    machine: Machine,
+    model: Model,
     now: float,
     earlier: Projection | None = None,
 ) -> Projection:
     """`stays` all pin something. Work that `earlier` shares with this one is not done again."""
     counted = [stay for stay in stays if stay.counted]
     uncounted = with_cohorts(stay for stay in stays if not stay.counted)
-    moves = script([*counted, *uncounted], machine, now, base.unclear_until)
+    moves = script([*counted, *uncounted], model, now, base.unclear_until)
     worlds = base.worlds
     unplaced = [stay for stay in counted if stay.cohort is None]
     if leaving := [stay for stay in unplaced if stay.departs]:
         staying = tuple(stay.demand for stay in unplaced if not stay.departs)
         demands = tuple(stay.demand for stay in leaving)
-        guesses = [guess for world in worlds for guess in locate(world, demands, staying, machine)]
+        guesses = [guess for world in worlds for guess in locate(world, demands, staying, model)]
         worlds = tuple(dict.fromkeys(guesses if base.accounted else [*worlds, *guesses]))
     frontiers = [Frontier(tuple(map(Branch, worlds)))]
     if earlier and earlier.frontiers[0] == frontiers[0]:
         frontiers = [*earlier.frontiers[: 1 + _shared(earlier.script.closings, moves.closings)]]
     for closing in moves.closings[len(frontiers) - 1 :]:
-        frontiers.append(close(frontiers[-1], closing, machine))
+        frontiers.append(close(frontiers[-1], closing, model))
     return Projection(moves, tuple(frontiers))
 
 
@@ -65,7 +66,7 @@ def confirmed_by(
     cut: Cut,
     base: Base,
     stays: Sequence[Stay],
-    machine: Machine,
+    model: Model,
     now: float,
 ) -> tuple[World, ...]:
     """The worlds that the cut's moves can lead to, and that the NRT bears out."""
@@ -78,7 +79,7 @@ def confirmed_by(
         for stay in stays
         if stay.counted or stay.uid in cut.arrived
     ]
-    frontier = project(base, shown, machine, now).frontier
+    frontier = project(base, shown, model, now).frontier
     worlds = dict.fromkeys(branch.world for branch in frontier.branches if frontier.complete)
     return tuple(world for world in worlds if world.agrees_with(reported))
 

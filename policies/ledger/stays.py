@@ -2,14 +2,10 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from policies.placement import Placement
-from policies.pods.demand import ContainerDemand, Demand
-from policies.pods.spec import Role
-from policies.resources import CPU, Amounts, is_memory
-from policies.topology import KubeletSettings, Layout
+from policies.pods.demand import Demand
 
 NEVER = math.inf
 # A kubelet that has not answered by then is no longer expected to let later pods overtake.
@@ -56,46 +52,6 @@ class Stay(NamedTuple):
     def holder(self) -> Hashable:
         """The key to this pod's placement in a world."""
         return self.cohort or self.demand
-
-
-class Machine:
-    """A layout under a kubelet's settings. Alike nodes share one, so it keys caches by identity."""
-
-    __slots__ = ("layout", "managed", "settings")
-
-    def __init__(self, layout: Layout, settings: KubeletSettings) -> None:
-        self.layout = layout
-        self.settings = settings
-        self.managed = frozenset(
-            resource
-            for resource in layout.resources
-            if (settings.static_cpu or resource != CPU)
-            and (settings.static_memory or not is_memory(resource))
-        )
-
-    def pins(self, demand: Demand) -> bool:
-        """Whether a pod takes anything from these zones."""
-        return any(name in self.managed for each in demand.containers for name, _ in each.pinned)
-
-    def shown(self, demand: Demand) -> Iterator[tuple[ContainerDemand, Amounts]]:
-        """What each container holds that an exporter can see."""
-        for container in demand.containers:
-            held = tuple(each for each in container.pinned if each[1] and each[0] in self.managed)
-            if held and container.role is not Role.INIT:
-                yield container, held
-
-
-shared_machine = lru_cache(maxsize=1024)(Machine)
-
-
-@lru_cache(maxsize=4096)
-def shown_total(machine: Machine, demand: Demand) -> tuple[int, ...]:
-    """What a pod adds to an NRT's use, for each of the layout's resources."""
-    total = [0] * len(machine.layout.resources)
-    for _, held in machine.shown(demand):
-        for resource, amount in held:
-            total[machine.layout.row[resource]] += amount
-    return tuple(total)
 
 
 def with_cohorts(stays: Iterable[Stay]) -> Iterator[Stay]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from policies.admission import Admitter, hold_startup, occupy, prepare, release, shows
-from policies.ledger.stays import Machine
+from policies.ledger.models import Model
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.refusal import Refusal
@@ -63,14 +63,14 @@ class World(NamedTuple):
 
 
 @lru_cache(maxsize=2048)
-def admitter_for(machine: Machine, demand: Demand) -> Admitter:
-    return prepare(demand, machine.layout, machine.settings)
+def admitter_for(model: Model, demand: Demand) -> Admitter:
+    return prepare(demand, model.layout, model.settings)
 
 
 @lru_cache(maxsize=4096)
-def predict(machine: Machine, demand: Demand, zones: Zones) -> Placement | Refusal:
+def predict(model: Model, demand: Demand, zones: Zones) -> Placement | Refusal:
     """`admit`, remembered: different orders keep reaching the same states."""
-    return admitter_for(machine, demand).admit(zones)
+    return admitter_for(model, demand).admit(zones)
 
 
 def has_room(zones: Zones, placement: Placement) -> bool:
