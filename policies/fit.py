@@ -31,7 +31,7 @@ class Shape(NamedTuple):
 
     @property
     def needs_nothing(self) -> bool:
-        return not (self.demand.requests or self.handler or self.probe_overhead)
+        return not (self.demand.requests or self.handler or self.probe_overhead or self.images)
 
 
 @dataclass(frozen=True, slots=True)

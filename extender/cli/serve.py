@@ -17,7 +17,7 @@ from extender.web.app import create_app
 from extender.web.server import Tls, listener_of, run_server
 
 # How long a busy thread may keep the interpreter from one that has a call to answer, in seconds.
-_SWITCH_INTERVAL = 0.0005
+_SWITCH_INTERVAL = 0.0002
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

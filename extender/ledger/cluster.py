@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from extender.config.model import Config
+from extender.ledger.backlog import Backlog
 from extender.ledger.changes import ChangeLog
 from extender.ledger.node_book import KUBELET_REASONS, NodeBook
 from extender.objects.nodes import Node
@@ -37,9 +38,10 @@ class Cluster:
         self.budgets: dict[str, Budget] = {}
         self.image_counts: Counter[str] = Counter()  # on how many nodes each image is
         self.image_epoch = 0  # rises when any image's share of the nodes changes
-        self.changes = ChangeLog()
+        self.changes: ChangeLog[str] = ChangeLog()
         self.puzzles: set[str] = set()  # nodes that wait for inference
         self.loaded = False
+        self.backlog = Backlog(clock)
         # Called under the lock with a pod's old and new state, and whether a list brought it.
         self.pod_observers: list[Callable[[Pod | None, Pod | None, bool], None]] = []
         self._clock = clock
@@ -84,6 +86,7 @@ class Cluster:
 
     def set_pod(self, uid: str, pod: Pod | None, *, listed: bool = False) -> None:
         with self.lock:
+            self.backlog.heard(uid, settled=pod is None or bool(pod.node))
             old = self.pods.get(uid)
             if pod == old and pod is not None:
                 return
@@ -116,6 +119,7 @@ class Cluster:
             if node in self.bookings.get(uid, ()):
                 self._end_bookings(uid, node, keep=True)
                 self.books[node].confirm(uid, self.now())
+                self.backlog.expect(uid)
 
     def release(self, uid: str, node: str) -> None:
         """The Binding has failed. A pod that the watch has since shown bound is left alone."""
@@ -170,8 +174,7 @@ class Cluster:
         book = self.books[name]
         earlier = book.deadline
         view = book.view(self.now())
-        if view != self.views.get(name) or book.nominees or name in self.nominated:
-            self.changes.add(name)
+        self.changes.add(name)
         if view:
             self.views[name] = view
         else:

@@ -3,24 +3,28 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from extender.config.model import Mode
 from extender.ledger.cluster import Cluster
 from extender.objects.pods import Pod
 from extender.scheduling.claims import code_on
 from extender.scheduling.handoff import Handoff
 from extender.scheduling.history import History
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.tables import Table, Tables
+from extender.scheduling.offers import Offered, Offers
+from extender.scheduling.slots import host_prefix, pick
+from extender.scheduling.tables import CODES, FITS, NEEDS_SEARCH, PASSES, Table, Tables, byte_of
 from extender.scheduling.waiting import WaitingRoom
 from policies.refusal import Code
+from policies.scoring import MAX_SCORE
 
 _REMEMBERED_PODS = 4096
 _ENOUGH_NODES = 8
 _SEARCH_TIME = 1.0  # seconds
+_SCORE_ENDINGS = [b"%d}," % score for score in range(MAX_SCORE + 1)]
 
 
 class Filtered(NamedTuple):
@@ -39,94 +43,96 @@ class Filtering:
     ) -> None:
         # A bind call carries no pod, and can come before the watch has brought it.
         self.recent_pods: LRUCache[str, Pod] = LRUCache(_REMEMBERED_PODS)
+        self.tables = Tables(cluster, metrics)
+        self._offers = Offers(self.tables.slots)
         self._cluster = cluster
-        self._tables = Tables(cluster)
         self._handoff = handoff
         self._waiting = waiting
         self._history = history
         self._metrics = metrics
         self._hits, self._misses = metrics.cache.labels("hit"), metrics.cache.labels("miss")
-        self._refusals = {
-            (code, mode is Mode.ENFORCE): metrics.refusals.labels(code, mode)
-            for code in Code
-            for mode in Mode
-        }
 
-    def filter(self, pod: Pod, names: Sequence[str]) -> Filtered:
-        cluster = self._cluster
-        shape = cluster.shape_of(pod)
-        if not shape.needs_nothing:
-            self._handoff.wait_for_previous(pod.uid)
-        with cluster.lock:
-            self.recent_pods[pod.uid] = pod
-            if shape.needs_nothing:
-                return Filtered(names, {})
-            table = self._tables.current(shape)
-            passed = self._passing(table, names)
-            own_codes = self._own_codes(table, pod)
-            if own_codes:
-                passed = [
-                    name
-                    for name in names
-                    if (not own_codes[name] if name in own_codes else table.passes[name])
-                ]
-            if passed or not names:
-                self._waiting.leave(pod.uid)
-                if shape.demand.pins_anything or cluster.capped:
-                    self._handoff.passed(pod.uid)
-                return Filtered(self._shortlist(table, passed), {})
-            refused = {name: own_codes.get(name) or table.codes[name] for name in names}
-            self._waiting.enter(pod, names)
-            tally = Counter(refused.values())
-            self._metrics.unschedulable.labels(tally.most_common(1)[0][0]).inc()
-            self._history.refused_everywhere(pod, table.judge, refused, tally)
-            return Filtered([], refused)
-
-    def prioritize(self, pod: Pod, names: Sequence[str]) -> bytes:
-        """The reply itself, joined from each node's ready-made part."""
+    def waves_through(self, pod: Pod) -> bool:
+        """Whether every node passes and scores 0, so that the names need not even be read."""
         with self._cluster.lock:
-            table = self._tables.current(self._cluster.shape_of(pod))
-            return b"[%b]" % b",".join(map(table.entries.__getitem__, names))
+            self.recent_pods[pod.uid] = pod
+            return self._cluster.shape_of(pod).needs_nothing
 
-    def _passing(self, table: Table, names: Sequence[str]) -> list[str]:
-        passed = list(filter(table.passes.__getitem__, names))
-        # A search is dear, and needless while the scheduler has enough to choose from.
-        if len(passed) < _ENOUGH_NODES and table.unproven:
-            give_up = time.monotonic() + _SEARCH_TIME
-            for name in list(filter(table.unproven.__contains__, dict.fromkeys(names))):
-                if len(passed) == _ENOUGH_NODES or time.monotonic() > give_up:
-                    break
-                if table.prove(name):
-                    passed.append(name)
-        self._count(table, len(names))
-        return passed
-
-    def _own_codes(self, table: Table, pod: Pod) -> dict[str, Code | None]:
-        """The nodes where this pod's verdict differs from its shape's."""
+    def filter(self, pod: Pod, names: list[str]) -> Filtered:
         cluster = self._cluster
-        codes = {
-            name: code_on(cluster, table.judge, pod, name)
-            for name in {*cluster.nominated, *cluster.bookings.get(pod.uid, ())}
-            if name in cluster.views and cluster.views[name].enforced
-        }
-        return {name: code for name, code in codes.items() if (not code) != table.passes[name]}
+        if self.waves_through(pod) or not names:
+            return Filtered(names, {})
+        self._handoff.wait_for_watch()
+        self._handoff.wait_for_previous(pod.uid)
+        with cluster.lock:
+            table = self.tables.current(cluster.shape_of(pod))
+            filtered = self._answer(table, pod, self._offers.of(names))
+            self._misses.inc(len(table.judged))
+            self._hits.inc(max(0, len(names) - len(table.judged)))
+            self.tables.asked(table)
+            if filtered.passed:
+                self._waiting.leave(pod.uid)
+                if pod.demand.pins_anything or cluster.capped:
+                    self._handoff.passed(pod.uid)
+            else:
+                self._waiting.enter(pod, names)
+                tally = Counter(filtered.refused.values())
+                self._metrics.unschedulable.labels(tally.most_common(1)[0][0]).inc()
+                self._history.refused_everywhere(pod, table.judge, filtered.refused, tally)
+            return filtered
 
-    def _shortlist(self, table: Table, passed: list[str]) -> list[str]:
-        most = self._cluster.config.shortlist
+    def prioritize(self, pod: Pod, names: list[str]) -> bytes:
+        """The reply itself, joined from ready-made parts."""
+        with self._cluster.lock:
+            shape = self._cluster.shape_of(pod)
+            table = self.tables.current(shape)
+            slots = self._offers.of(names).slots
+            scores = bytes(len(slots)) if shape.needs_nothing else table.scores(slots)
+            prefixes = pick(self.tables.slots.prefixes, slots)
+        parts = [b""] * (2 * len(names))
+        parts[::2] = prefixes if all(prefixes) else map(host_prefix, names)
+        parts[1::2] = pick(_SCORE_ENDINGS, scores)
+        return b"[%b]" % b"".join(parts)[:-1]
+
+    def _answer(self, table: Table, pod: Pod, offered: Offered) -> Filtered:
+        # On these nodes the pod's own verdict can differ from its shape's.
+        claimed = [*self._cluster.nominated, *self._cluster.bookings.get(pod.uid, ())]
+        if not claimed and table.last_answer and table.last_answer[0] is offered:
+            return Filtered(table.last_answer[1], {})
+        verdicts = bytearray(table.verdicts(offered.slots))
+        if claimed:
+            self._apply_claims(table, pod, claimed, offered.slots, verdicts)
+        if NEEDS_SEARCH in verdicts:
+            _search(table, offered.slots, verdicts)
+        passed = self._shortlist(table, offered, verdicts.translate(PASSES))
+        if not passed:
+            return Filtered([], dict(zip(offered.names, pick(CODES, verdicts), strict=True)))
+        table.last_answer = None if claimed else (offered, passed)
+        return Filtered(passed, {})
+
+    def _apply_claims(
+        self, table: Table, pod: Pod, names: list[str], slots: Sequence[int], verdicts: bytearray
+    ) -> None:
+        claimed = set(self.tables.slots.of(names))
+        for index in compress(range(len(slots)), map(claimed.__contains__, slots)):
+            view = self.tables.slots.views[slots[index]]
+            if view and view.enforced:
+                verdicts[index] = byte_of(code_on(self._cluster, table.judge, pod, view.name))
+
+    def _shortlist(self, table: Table, offered: Offered, passes: bytearray) -> list[str]:
+        passed, most = list(compress(offered.names, passes)), self._cluster.config.shortlist
         if not most or len(passed) <= most:
             return passed
-        return sorted(passed, key=table.scores.__getitem__, reverse=True)[:most]
+        scores = table.scores(list(compress(offered.slots, passes)))
+        best = sorted(range(len(passed)), key=scores.__getitem__, reverse=True)[:most]
+        return list(pick(passed, best))
 
-    def _count(self, table: Table, asked: int) -> None:
-        fresh, table.fresh = table.fresh, []
-        self._hits.inc(max(0, asked - len(fresh)))
-        if fresh:
-            self._misses.inc(len(fresh))
-            codes, unproven = table.codes, table.unproven
-            tally = Counter(
-                (codes[view.name], view.enforced)
-                for view in fresh
-                if view.name in codes and view.name not in unproven
-            )
-            for key, count in tally.items():
-                self._refusals[key].inc(count)
+
+def _search(table: Table, slots: Sequence[int], verdicts: bytearray) -> None:
+    """A search is dear, and needless while the scheduler has enough nodes to choose from."""
+    wanted = _ENOUGH_NODES - verdicts.translate(PASSES).count(1)
+    give_up = time.monotonic() + _SEARCH_TIME
+    while wanted > 0 and NEEDS_SEARCH in verdicts and time.monotonic() < give_up:
+        index = verdicts.index(NEEDS_SEARCH)
+        verdicts[index] = table.search(slots[index])
+        wanted -= verdicts[index] == FITS

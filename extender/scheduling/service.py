@@ -50,7 +50,7 @@ class Service:
         self.history = History(cluster)
         self.waiting = WaitingRoom(cluster)
         self.right_of_way = RightOfWay()
-        self._handoff = Handoff(self.right_of_way)
+        self._handoff = Handoff(self.right_of_way, cluster.backlog)
         self._feedback = Feedback(cluster, self.history, metrics)
         self.filtering = Filtering(cluster, self._handoff, self.waiting, self.history, metrics)
         self.binder = Binder(
@@ -64,7 +64,10 @@ class Service:
         self._stale_after = timing.stream * 1.5
         self._stopped = threading.Event()
         self._watchers: dict[resources.Resource, Watcher] = {}
-        self._jobs = [self._job("ledger", self._keep_ledger, _STEP)]
+        self._jobs = [
+            self._job("ledger", self._keep_ledger, _STEP),
+            self._job("tables", self._work_ahead, 4 * _STEP, 1),
+        ]
         if client:
             self._add_live_parts(client, timing)
 
@@ -119,7 +122,7 @@ class Service:
         nudger = Nudger(self.cluster, self.waiting, client, self.metrics)
         self._jobs += [
             # A watch that falls behind makes verdicts dearer, so retries must not crowd it out.
-            self._job("retry", lambda: nudger.step() if self.ready.is_set() else None, _STEP, 9),
+            self._job("retry", lambda: nudger.step() if self._is_current() else None, _STEP, 9),
             self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
             self._job("sweep", self._sweep, _SWEEP_STEP),
         ]
@@ -151,6 +154,14 @@ class Service:
         self.cluster.catch_up()
         while self.cluster.solve_puzzle():
             self.right_of_way.give_way()
+
+    def _is_current(self) -> bool:
+        return self.ready.is_set() and not self.cluster.backlog.is_long()
+
+    def _work_ahead(self) -> None:
+        if self._is_current():
+            for _ in self.filtering.tables.work_ahead():
+                self.right_of_way.give_way()
 
     def _become_ready(self) -> None:
         cluster = self.cluster

@@ -12,7 +12,8 @@ _BROKEN = "the request's body was cut short, or wrongly chunked"
 def read_body(request: Request, limit: int) -> bytes:
     """Refuses a body that says it is too long before reading any of it."""
     if (request.content_length or 0) <= limit:
-        request.max_content_length = limit + 1
+        if request.content_length is None:  # chunked; a limit makes reading slower
+            request.max_content_length = limit + 1
         try:
             body = request.get_data(cache=False)
         except (ClientDisconnected, OSError, ParseException) as error:

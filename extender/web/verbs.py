@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 
 import orjson
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import HTTPException
 
 from extender.config.model import Mode
-from extender.errors import ClusterError, NumafitError
+from extender.errors import ClusterError, InputError, NumafitError
 from extender.fields import Fields
 from extender.objects.pods import Pod, parse_pod
 from extender.scheduling.binding import BindError
@@ -17,6 +18,7 @@ from extender.scheduling.filtering import Filtered
 from extender.scheduling.service import Service
 from extender.web import wire
 from extender.web.bodies import json_response, read_body
+from extender.web.echo import SplitCall, split_call
 
 log = logging.getLogger(__name__)
 
@@ -31,32 +33,48 @@ class Verbs:
         modes = {config.mode, *(pool.mode for pool in config.node_pools)}
         self._only_observes = Mode.ENFORCE not in modes
 
-    def filter(self, call: Fields) -> bytes:
-        pod, offer = self._pod(call), wire.offer_of(call)
+    def filter(self, body: bytes) -> bytes:
+        pod, offer = self._read(body)
+        if isinstance(offer, SplitCall):
+            return offer.all_pass()
         if self._only_observes and not self._service.ready.is_set():
             return orjson.dumps(wire.filter_reply(offer, Filtered(offer.names, {})))
         self._require_ready()
         filtered = self._service.filtering.filter(pod, offer.names)
         return orjson.dumps(wire.filter_reply(offer, filtered))
 
-    def prioritize(self, call: Fields) -> bytes:
-        pod, offer = self._pod(call), wire.offer_of(call)
+    def prioritize(self, body: bytes) -> bytes:
+        pod, offer = self._read(body)
+        if isinstance(offer, SplitCall):
+            return offer.all_score_nothing()
         self._require_ready()
         return self._service.filtering.prioritize(pod, offer.names)
 
-    def bind(self, call: Fields) -> bytes:
-        binding = wire.bind_request(call)
+    def bind(self, body: bytes) -> bytes:
+        binding = wire.bind_request(wire.decode(body))
         if not self._only_observes:
             self._require_ready()
         self._service.binder.bind(binding)
         return b'{"Error":""}'
 
-    def preempt(self, call: Fields) -> bytes:
+    def preempt(self, body: bytes) -> bytes:
+        call = wire.decode(body)
         pod, candidates = self._pod(call), wire.candidates_of(call)
         self._require_ready()
         offered = {name: each.victims for name, each in candidates.items()}
         kept = self._service.preemptor.preempt(pod, offered)
         return orjson.dumps(wire.preempt_reply(candidates, kept))
+
+    def _read(self, body: bytes) -> tuple[Pod, wire.Offer | SplitCall]:
+        """The names stay undecoded where the answer is the same for all."""
+        pod = None
+        if self._service.ready.is_set() and (split := split_call(body)):
+            with suppress(InputError):  # the whole request's error is the one to give
+                pod = self._pod(wire.decode(split.rest))
+            if pod and self._service.filtering.waves_through(pod) and split.is_plain():
+                return pod, split
+        call = wire.decode(body)
+        return pod or self._pod(call), wire.offer_of(call)
 
     def _pod(self, call: Fields) -> Pod:
         return parse_pod(wire.pod_of(call), self._service.cluster.config)
@@ -75,15 +93,13 @@ def verb_routes(service: Service) -> Blueprint:
     return routes
 
 
-def _view(name: str, verb: Callable[[Fields], bytes], service: Service) -> Callable[[], Response]:
+def _view(name: str, verb: Callable[[bytes], bytes], service: Service) -> Callable[[], Response]:
     latency, errors = service.metrics.latency.labels(name), service.metrics.errors.labels(name)
 
     def answer() -> bytes:
-        body = read_body(request, MAX_BODY)
-        if name == "bind":  # it mostly waits for the API server
-            return verb(wire.decode(body))
-        with service.right_of_way:
-            return verb(wire.decode(body))
+        # A bind mostly waits for the API server.
+        with nullcontext() if name == "bind" else service.right_of_way:
+            return verb(read_body(request, MAX_BODY))
 
     def view() -> Response:
         started = time.perf_counter()

@@ -15,7 +15,8 @@ from policies.pods.demand import Demand
 from policies.topology import Scope
 
 MAX_GUESSES = 64
-_MAX_PACKING_STEPS = 2000
+_MAX_CHOICES = 512
+_MAX_PACKING_STEPS = 64
 
 # Amounts in the order of the layout's resources, and one of those for each zone.
 _Vector = tuple[int, ...]
@@ -41,7 +42,9 @@ def locate(
         }
         if not guesses or len(guesses) > MAX_GUESSES:
             return [world]
-    parts = sorted((part for pod in staying for part in _parts(pod, model)), reverse=True)
+    if len(guesses) == 1:
+        return list(guesses)
+    parts = [part for pod in staying for part in _parts(pod, model)]
     exact = [guess for guess, left in guesses.items() if _may_pack(parts, left)]
     return exact or list(guesses)
 
@@ -61,6 +64,7 @@ def _unexplained(world: World) -> _Use:
     return tuple(tuple(max(0, amount) for amount in zone) for zone in use)
 
 
+@lru_cache(maxsize=4096)
 def _parts(demand: Demand, model: Model) -> list[_Vector]:
     """The pieces of a pod that the kubelet aligns one by one."""
     if model.settings.scope is Scope.POD:
@@ -69,11 +73,6 @@ def _parts(demand: Demand, model: Model) -> list[_Vector]:
         tuple(dict(held).get(resource, 0) for resource in model.layout.resources)
         for _, held in model.shown(demand)
     ]
-
-
-def _take(use: _Use, zone: int, part: _Vector) -> _Use | None:
-    left = tuple(used - amount for used, amount in zip(use[zone], part, strict=True))
-    return None if min(left, default=0) < 0 else (*use[:zone], left, *use[zone + 1 :])
 
 
 def _places(demand: Demand, use: _Use, model: Model) -> Iterator[tuple[Placement, _Use]]:
@@ -85,8 +84,8 @@ def _places(demand: Demand, use: _Use, model: Model) -> Iterator[tuple[Placement
         narrow = [([zone],) * count for zone in zones]
     else:
         choices = product(([zone] for zone in zones), repeat=count)
-        narrow = list(islice(choices, _MAX_PACKING_STEPS + 1))
-        if len(narrow) > _MAX_PACKING_STEPS:
+        narrow = list(islice(choices, _MAX_CHOICES + 1))
+        if len(narrow) > _MAX_CHOICES:
             return
     for options in (narrow, [(zones,) * count, (zones[::-1],) * count]):
         if found := [place for each in options if (place := _fill(demand, each, use, model))]:
@@ -113,12 +112,33 @@ def _fill(
 
 
 def _may_pack(parts: Sequence[_Vector], use: _Use) -> bool:
-    """Whether the parts, each in one zone, can make up `use` exactly. Too hard to tell is a yes."""
-    states, steps = {use}, 0
-    for part in parts:
-        steps += len(states) * len(use)
-        if steps > _MAX_PACKING_STEPS:
+    """Whether the parts, each in one zone, can make up `use` exactly. Too hard to tell is a yes.
+
+    Each resource is tried alone, which is far quicker and seldom less telling.
+    """
+    return all(
+        _may_split(tuple(filter(None, sizes)), tuple(sorted(filter(None, targets))))
+        for targets, *sizes in zip(zip(*use, strict=True), *parts, strict=True)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _may_split(sizes: tuple[int, ...], targets: tuple[int, ...]) -> bool:
+    if sum(sizes) != sum(targets):
+        return False
+    budget, dead_ends = _MAX_PACKING_STEPS, set()
+    ordered = sorted(sizes, reverse=True)
+    stack = [(0, targets)]
+    while stack and (budget := budget - 1):
+        placed, left = state = stack.pop()
+        if placed == len(ordered):
             return True
-        taken = (_take(state, zone, part) for state in states for zone in range(len(use)))
-        states = {tuple(sorted(state)) for state in taken if state}
-    return any(not any(map(any, state)) for state in states)
+        if state not in dead_ends:
+            dead_ends.add(state)
+            size = ordered[placed]
+            stack += [
+                (placed + 1, (*left[:zone], room - size, *left[zone + 1 :]))
+                for zone, room in enumerate(left)
+                if room >= size and room not in left[:zone]
+            ]
+    return not budget

@@ -1,8 +1,10 @@
 import threading
+import time
 
 import pytest
 
 from extender.kube.client import ApiError, Unreachable
+from extender.ledger.backlog import Backlog
 from extender.scheduling.handoff import Handoff
 from extender.scheduling.right_of_way import RightOfWay
 from tests.rig import Rig, cpus, machine, on
@@ -86,7 +88,7 @@ def test_filter_answers_while_a_binding_is_on_its_way(rig):
 
 def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
     monkeypatch.setattr("extender.scheduling.handoff._LONGEST_WAIT", 60)
-    handoff = Handoff(RightOfWay())
+    handoff = Handoff(RightOfWay(), Backlog(time.time))
     handoff.passed("first")
     second = threading.Thread(target=handoff.wait_for_previous, args=("second",))
     second.start()
@@ -96,3 +98,15 @@ def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
     handoff.landed("first")
     second.join(30)
     assert not second.is_alive()
+
+
+def test_a_watch_is_behind_while_it_delivers_but_still_owes_an_old_binding(rig):
+    assert rig.bind(POD) == ""
+    rig.wait(1)
+    assert not rig.cluster.backlog.is_long()
+
+    rig.put(cpus("earlier", 1))
+    assert rig.cluster.backlog.is_long()
+
+    rig.put(on("n", POD))
+    assert not rig.cluster.backlog.is_long()

@@ -219,3 +219,42 @@ def test_cached_answers_equal_uncached_ones_under_churn_from_several_threads():
     assert not mismatches
     assert len(compared) == 2 * 300 * len(names)
     assert set(compared) == {True, False}
+
+
+def test_a_remembered_offer_is_answered_like_a_new_one():
+    rng, free = Random(1), {f"n{index}": index % 9 for index in range(300)}
+    rig = Rig(*(each for name, cpu in free.items() for each in machine(name, cpu, 0)))
+    names = [*free, "late"]
+    for step in range(60):
+        name = rng.choice(names)
+        if step % 3 == 0:
+            free[name] = rng.randint(0, 8)
+            rig.put(*machine(name, free[name], 0))
+        elif step % 20 == 1 and free.pop(name, None) is not None:
+            rig.remove(*machine(name, 0, 0))
+        if step % 2:
+            list(rig.service.filtering.tables.work_ahead())
+        offer = [each for each in rng.sample(names, len(names)) if step % 7 == 0 or each in free]
+        size = rng.choice([3, 6])
+
+        passed = rig.filter(cpus("a", size), offer)["NodeNames"]
+        scores = rig.scores(cpus("a", size), offer)
+
+        assert sorted(passed) == sorted(each for each in offer if free.get(each, 8) >= size)
+        assert scores.keys() == set(offer)
+        assert {name for name in offer if scores[name]} == set(passed) & free.keys()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["a"], ["a", "b"], ['a","b'], ["a\\", "b"], [","], [""], [], ["a", 1, "b"], ["a", ["b"], "c"]],
+    ids=repr,
+)
+@pytest.mark.parametrize("verb", ["/filter", "/prioritize"])
+def test_the_echo_for_a_pod_that_needs_nothing_equals_the_full_answer(verb, names):
+    rig = Rig(*machine("a", 8, 8))
+    call = {"Pod": make_pod("idle", [{"name": "app"}]), "Nodes": None, "NodeNames": names}
+
+    as_the_scheduler = rig.http.post(verb, data=json.dumps(call, separators=(",", ":")))
+
+    assert as_the_scheduler.json == rig.http.post(verb, data=json.dumps(call)).json

@@ -1,0 +1,69 @@
+"""Numbers the nodes, so that a shape's answers fit in a byte for each."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import orjson
+
+from extender.ledger.changes import ChangeLog
+from extender.ledger.cluster import Cluster
+from policies.fit import NodeView
+
+NO_SLOT = 0  # stands for every node that numafit does not know
+
+
+def pick(source: Any, keys: Sequence[Any]) -> tuple[Any, ...]:
+    """`source[key]` for each key, in one pass in C."""
+    return itemgetter(*keys)(source) if len(keys) > 1 else tuple(source[key] for key in keys)
+
+
+def host_prefix(name: str) -> bytes:
+    """A node's part of a prioritize reply, up to its score."""
+    return b'{"Host":%b,"Score":' % orjson.dumps(name)
+
+
+class Slots:
+    """Use it under the cluster's lock."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.views: list[NodeView | None] = [None]
+        self.names = [""]
+        self.prefixes = [b""]
+        self.epoch = 0  # rises when a node gives up its slot
+        self.changes: ChangeLog[int] = ChangeLog()
+        self._cluster = cluster
+        self._by_name: dict[str, int] = {}
+        self._vacant: list[int] = []
+        self._position = 0
+
+    def of(self, names: Sequence[str]) -> Sequence[int]:
+        try:
+            return pick(self._by_name, names)
+        except KeyError:
+            return [self._by_name.get(name, NO_SLOT) for name in names]
+
+    def catch_up(self) -> None:
+        cluster = self._cluster
+        cluster.catch_up()
+        changed = cluster.changes.since(self._position)
+        self._position = cluster.changes.end
+        for name in dict.fromkeys([*self._by_name, *cluster.views] if changed is None else changed):
+            view = cluster.views.get(name)
+            if view or name in self._by_name:
+                slot = self._by_name.get(name) or self._assign(name)
+                self.views[slot] = view
+                self.changes.add(slot)
+                if view is None:
+                    self._vacant.append(self._by_name.pop(name))
+                    self.epoch += 1
+
+    def _assign(self, name: str) -> int:
+        if not self._vacant:
+            self._vacant.append(len(self.views))
+            self.views.append(None)
+            self.names.append("")
+            self.prefixes.append(b"")
+        slot = self._by_name[name] = self._vacant.pop()
+        self.names[slot], self.prefixes[slot] = name, host_prefix(name)
+        return slot
