@@ -22,7 +22,7 @@ from policies.refusal import Code
 from policies.scoring import MAX_SCORE
 
 _REMEMBERED_PODS = 4096
-_ENOUGH_NODES = 8
+_FEW_NODES = 8
 _SEARCH_TIME = 1.0  # seconds
 _SCORE_ENDINGS = [b"%d}," % score for score in range(MAX_SCORE + 1)]
 
@@ -129,8 +129,9 @@ class Filtering:
 
 
 def _search(table: Table, slots: Sequence[int], verdicts: bytearray) -> None:
-    """A search is dear, and needless while the scheduler has enough nodes to choose from."""
-    wanted = _ENOUGH_NODES - verdicts.translate(PASSES).count(1)
+    """A search is dear, so among many nodes it stops as soon as the pod has somewhere to go."""
+    enough = len(slots) if len(slots) <= _FEW_NODES else 1
+    wanted = enough - verdicts.translate(PASSES).count(1)
     give_up = time.monotonic() + _SEARCH_TIME
     while wanted > 0 and NEEDS_SEARCH in verdicts and time.monotonic() < give_up:
         index = verdicts.index(NEEDS_SEARCH)

@@ -19,6 +19,8 @@ MAX_SHAPES = 128
 # A shape that is asked about again within this many seconds is kept current between calls.
 _IN_USE = 5.0
 _NODES_PER_LOCK = 16
+# Work done ahead is wasted if the node changes again, so this many are not worth it.
+_LEFT_TO_THE_CALL = 64
 
 # A verdict is one byte: FITS, or a refusal's place in `_REFUSALS`, or one of the last two.
 FITS = 0
@@ -76,6 +78,9 @@ class Table:
             kept += bytes([_UNKNOWN]) * (len(self._slots.views) - len(kept))
         for slot in changed or ():
             verdicts[slot] = scores[slot] = _UNKNOWN
+
+    def backlog(self) -> int:
+        return self._verdicts.count(_UNKNOWN)
 
     def work_ahead(self) -> bool:
         """Redoes a few of the nodes that the next call would have to. False if none is left."""
@@ -167,7 +172,7 @@ class Tables:
         for table in tables:
             with self._cluster.lock:
                 table.forget_changed()
-            more = True
+                more = table.backlog() > _LEFT_TO_THE_CALL
             while more:
                 yield
                 with self._cluster.lock:

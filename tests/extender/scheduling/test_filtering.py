@@ -165,13 +165,15 @@ def test_a_shortlist_keeps_the_best_nodes():
     ]
 
 
-def test_a_node_that_needs_a_search_is_offered_only_when_few_others_are():
+def test_a_node_that_needs_a_search_is_offered_only_among_few_or_as_the_last_hope():
     roomy = [f"roomy-{index}" for index in range(8)]
     rig = Rig(*machine("n", 8, 8, pods=[]), *(x for name in roomy for x in machine(name, 8, 8)))
     rig.bound(cpus("a", 6), phase="Pending")
     rig.bound(cpus("b", 5), phase="Pending")
 
     assert rig.filter(cpus("c", 2), ["n", *roomy])["NodeNames"] == roomy
+    rig.put(*(machine(name, 1, 1)[1] for name in roomy[2:]))
+    assert rig.filter(cpus("c", 2), ["n", *roomy[2:], *roomy[2:]])["NodeNames"] == ["n"]
     assert set(rig.filter(cpus("c", 2), ["n", *roomy[:2]])["NodeNames"]) == {"n", *roomy[:2]}
 
 
