@@ -1,6 +1,7 @@
 """The ledger: every node's book, kept current by watches, bookings and the clock."""
 
 import heapq
+import logging
 import math
 import threading
 import time
@@ -20,6 +21,8 @@ from policies.fit import NodeView, Shape
 from policies.inference import infer
 from policies.ledger.stays import NEVER
 from policies.preemption import Budget
+
+log = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -70,7 +73,10 @@ class Cluster:
             before, after = (set(each.images) if each else set() for each in (old, node))
             if before != after or not (old and node):
                 self.image_counts.update(after - before)
-                self.image_counts -= Counter(before - after) if before - after else Counter()
+                for image in before - after:
+                    self.image_counts[image] -= 1
+                    if not self.image_counts[image]:
+                        del self.image_counts[image]
                 self.image_epoch += 1
             with self._editing(name) as book:
                 book.set_node(node, self.now())
@@ -117,7 +123,9 @@ class Cluster:
         """The Binding has been created."""
         with self.lock:
             if node in self.bookings.get(uid, ()):
-                self._end_bookings(uid, node, keep=True)
+                booked = self.bookings[uid][node]
+                self._end_bookings(uid, node)
+                self.bookings[uid] = {node: booked}
                 self.books[node].confirm(uid, self.now())
                 self.backlog.expect(uid)
 
@@ -173,7 +181,14 @@ class Cluster:
     def _refresh(self, name: str) -> None:
         book = self.books[name]
         earlier = book.deadline
-        view = book.view(self.now())
+        try:
+            view = book.view(self.now())
+        except Exception:
+            # A fault of numafit's own must cost one node, and not the whole cluster.
+            log.exception("cannot follow the zones of node %s; waiting for its next NRT", name)
+            book.set_topology(None, self.now())
+            book.trust.topology_unreadable(self.now())
+            view = book.view(self.now())
         self.changes.add(name)
         if view:
             self.views[name] = view
@@ -196,12 +211,9 @@ class Cluster:
                 when = min(pod.started or pod.created, now) if listed and not old else now
                 book.trust.kubelet_refused(pod.demand, when)
 
-    def _end_bookings(self, uid: str, bound_to: str, *, keep: bool = False) -> None:
+    def _end_bookings(self, uid: str, bound_to: str) -> None:
         """Drops a pod's bookings on other nodes. One deleted while booked may have got there."""
-        nodes = self.bookings.pop(uid, {})
-        if keep:
-            self.bookings[uid] = {bound_to: nodes[bound_to]}
-        for node in nodes.keys() - {bound_to}:
+        for node in self.bookings.pop(uid, {}).keys() - {bound_to}:
             with self._editing(node) as book:
                 if bound_to:
                     book.cancel(uid)
