@@ -2,7 +2,6 @@
 
 import logging
 from collections import deque
-from datetime import UTC, datetime
 from http import HTTPStatus
 
 from cachetools import LRUCache
@@ -12,6 +11,7 @@ from extender.fields import Json
 from extender.kube.client import ApiError, KubeClient
 from extender.ledger.cluster import Cluster
 from extender.ledger.node_book import KUBELET_REASONS
+from extender.objects.cap_annotation import format_time
 from extender.objects.pods import Pod
 from extender.scheduling.history import History, Outcome
 from extender.scheduling.metrics import Metrics
@@ -97,7 +97,7 @@ class Feedback:
 
 def _event(pod: Pod, reason: Code, now: float) -> Json:
     namespace = pod.traits.namespace
-    moment = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    moment = format_time(now)
     return {
         "metadata": {"name": f"numafit.{pod.uid}", "namespace": namespace},
         "involvedObject": {
