@@ -4,6 +4,7 @@ from .config import KubeletConfig
 from .devices import DevicePool
 from .isolation import IsolationUnavailableError, isolated
 from .machine import GI, MI, Machine
+from .nfd import NfdExporter
 from .node import Node, Verdict
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "IsolationUnavailableError",
     "KubeletConfig",
     "Machine",
+    "NfdExporter",
     "Node",
     "Verdict",
     "isolated",

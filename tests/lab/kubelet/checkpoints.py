@@ -58,6 +58,7 @@ class Checkpoints:
     units: list[Unit]
     blocks: list[Block]
     memory_used: ZoneAmounts
+    memory_groups: dict[int, tuple[int, ...]]  # the mask that each zone was last pinned with
 
     @classmethod
     def read(cls, root: Path, machine: Machine) -> "Checkpoints":
@@ -100,12 +101,19 @@ class Checkpoints:
             for name, held in containers.items()
             for block in held
         ]
+        zones = {int(zone): state for zone, state in (memory.get("machineState") or {}).items()}
         used = {
-            (int(zone), resource): table["reserved"]
-            for zone, state in (memory.get("machineState") or {}).items()
+            (zone, resource): table["reserved"]
+            for zone, state in zones.items()
             for resource, table in state["memoryMap"].items()
         }
-        return cls(units, blocks, Counter(used))
+        groups = {zone: tuple(state["cells"]) for zone, state in zones.items()}
+        return cls(units, blocks, Counter(used), groups)
+
+    def groups(self, uids: Collection[str]) -> dict[int, tuple[int, ...]]:
+        """The mask of each zone whose memory stays in use by these pods."""
+        in_use = {zone for block in self.blocks if block.uid in uids for zone in block.zones}
+        return {zone: mask for zone, mask in self.memory_groups.items() if zone in in_use}
 
     def used(self, uids: Collection[str]) -> ZoneAmounts:
         """What stays in use once the kubelet has dropped every pod but these."""

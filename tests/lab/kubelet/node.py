@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Self
@@ -23,6 +23,7 @@ from .isolation import NODE_IP, node_dir
 from .machine import Machine
 from .rpc import Client, Message, Server
 from .runtime import SERVICES, Cpuset, StubRuntime
+from .writes import CheckpointWrites
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,11 @@ def _pod_path(namespace: str, name: str) -> str:
 
 
 class Node:
-    """Context manager: entering returns once the node is Ready and shows all its devices."""
+    """Context manager: entering returns once the node is Ready and shows all its devices.
+
+    `run_time(pod)` gives the seconds after which the pod's app containers exit 0. With None, they
+    run until they are stopped.
+    """
 
     def __init__(
         self,
@@ -51,11 +56,13 @@ class Node:
         machine: Machine | None = None,
         config: KubeletConfig | None = None,
         devices: Sequence[DevicePool] = (),
+        run_time: Callable[[Json], float | None] = lambda _: None,
     ) -> None:
         self.name = name
         self.machine = machine or Machine()
         self.config = config or KubeletConfig()
         self.devices = devices
+        self._run_time = run_time
         self._control = control
         self._api = control.api
         self._dir = node_dir()
@@ -90,7 +97,7 @@ class Node:
             socket = self._root / "pod-resources/kubelet.sock"
             self._pod_resources = Client(socket, "v1.PodResourcesLister")
             stack.callback(self._pod_resources.close)
-            self._allocatable = self._pod_resources.call("GetAllocatableResources")
+            self.allocatable = self._pod_resources.call("GetAllocatableResources")
             self._cleanup = stack.pop_all()
         return self
 
@@ -103,7 +110,8 @@ class Node:
 
     def nrt(self) -> Json:
         """The NodeResourceTopology that an exporter would publish now."""
-        return nrt.build(self.name, self.machine, self.config, self._allocatable, self._list())
+        listed = self.pod_resources()
+        return nrt.build(self.name, self.machine, self.config, self.allocatable, listed)
 
     def publish_nrt(self) -> Json:
         """Write a fresh NRT to the API server. Nothing else does, so tests choose its staleness."""
@@ -127,7 +135,7 @@ class Node:
             if state := self._at_admission.get(uid):
                 free = self._free_at_submit.get(_key(pod))
                 if free is None:
-                    free = self._free(state, set(self._uids.values()) - {uid})
+                    free = self.free_in(state, set(self._uids.values()) - {uid})
                 return Verdict(True, placement=state.placement(stored, free))
             if status.get("phase") == "Failed":
                 return Verdict(False, status.get("reason", ""), status.get("message", ""))
@@ -155,29 +163,40 @@ class Node:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints.read(self._root, self.machine)
 
+    def checkpoint_writes(self) -> CheckpointWrites:
+        """The caller closes it."""
+        return CheckpointWrites(self._root)
+
+    def pod_resources(self) -> Message:
+        """The pod-resources API's List. `allocatable` has its GetAllocatableResources."""
+        return self._pod_resources.call("List")
+
     def free(self) -> ZoneAmounts:
         """What the next pod will really find free, which the NRT may not show."""
-        return self._free(self.checkpoints(), {self._uids.get(key, "") for key in self._listed()})
+        state = self.checkpoints()
+        return self.free_in(state, {self._uids.get(key, "") for key in self._listed()})
 
-    def _free(self, state: Checkpoints, uids: Collection[str]) -> ZoneAmounts:
-        free = nrt.tally(self.machine, [self._allocatable])
+    def free_in(self, state: Checkpoints, uids: Collection[str]) -> ZoneAmounts:
+        """What is free once the kubelet has dropped every pod but these."""
+        free = nrt.tally(self.machine, [self.allocatable])
         used = state.used(uids)
         for key in free:
             free[key] -= used[key]
         return free
 
-    def _list(self) -> Message:
-        return self._pod_resources.call("List")
-
     def _listed(self) -> set[tuple[str, str]]:
-        return {(pod.namespace, pod.name) for pod in self._list().pods}
+        return {(pod.namespace, pod.name) for pod in self.pod_resources().pods}
 
-    def _on_sandbox(self, namespace: str, name: str, uid: str) -> set[str]:
+    def _on_sandbox(self, namespace: str, name: str, uid: str) -> dict[str, float]:
         # Only admitted pods get a sandbox, and their init containers still hold everything.
         self._uids[namespace, name] = uid
         self._at_admission.setdefault(uid, self.checkpoints())
         pod = self._api.find(_pod_path(namespace, name))
-        return plain_inits(pod) if pod else set()
+        if not pod:
+            return {}
+        seconds = self._run_time(pod)
+        apps = () if seconds is None else pod["spec"]["containers"]
+        return dict.fromkeys(plain_inits(pod), 0.0) | {each["name"]: seconds for each in apps}
 
     def _start_kubelet(self) -> Daemon:
         document = {

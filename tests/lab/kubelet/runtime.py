@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -38,7 +38,8 @@ class _Entry:
     started: int = 0
     finished: int = 0
     sandbox: str = ""
-    exiting: Collection[str] = ()  # of a sandbox: the containers that exit at once
+    run_times: Mapping[str, float] = field(default_factory=dict)  # of a sandbox, by container
+    due: int = 0  # when a container is to exit by itself
 
     def matches(self, wanted: Message) -> bool:
         return (
@@ -72,10 +73,10 @@ class StubRuntime:
     """Handlers for `SERVICES`. Containers run until stopped, except those `on_sandbox` names.
 
     `on_sandbox(namespace, name, uid)` is called before any container of that pod is created, and
-    returns the names of the containers that are to exit 0 as soon as they start.
+    returns, by name, how many seconds after its start a container is to exit 0.
     """
 
-    def __init__(self, on_sandbox: Callable[[str, str, str], Collection[str]]) -> None:
+    def __init__(self, on_sandbox: Callable[[str, str, str], Mapping[str, float]]) -> None:
         self._on_sandbox = on_sandbox
         self._sandboxes: dict[str, _Entry] = {}
         self._containers: dict[str, _Entry] = {}
@@ -94,8 +95,8 @@ class StubRuntime:
 
     def run_pod_sandbox(self, request: Message) -> Json:
         pod = request.config.pod
-        exiting = self._on_sandbox(pod.namespace, pod.name, pod.uid)
-        entry = _Entry(request.config, _READY, exiting=exiting)
+        run_times = self._on_sandbox(pod.namespace, pod.name, pod.uid)
+        entry = _Entry(request.config, _READY, run_times=run_times)
         self._sandboxes[entry.id] = entry
         return {"id": entry.id}
 
@@ -127,9 +128,11 @@ class StubRuntime:
     def start_container(self, request: Message) -> Json:
         entry = _lookup(self._containers, request.id)
         entry.started = time.time_ns()
-        if entry.config.ref.name in _lookup(self._sandboxes, entry.sandbox).exiting:
+        run_time = _lookup(self._sandboxes, entry.sandbox).run_times.get(entry.config.ref.name)
+        if run_time == 0:
             self._finish(entry)
         else:
+            entry.due = entry.started + int(run_time * 1e9) if run_time else 0
             entry.state = _RUNNING
         self._pin(entry, entry.config.linux.cpuset)
         return {}
@@ -155,6 +158,7 @@ class StubRuntime:
         return {"status": {**entry.container_fields(), **times, "log_path": log_path}}
 
     def list_containers(self, request: Message) -> Json:
+        self._finish_due()  # the kubelet learns of exits only by listing, so no timer is needed
         wanted = request.filter
         return {
             "items": [
@@ -181,6 +185,12 @@ class StubRuntime:
     def _finish(self, entry: _Entry) -> None:
         entry.finished = entry.finished or time.time_ns()
         entry.state = _EXITED
+
+    def _finish_due(self) -> None:
+        now = time.time_ns()
+        for entry in list(self._containers.values()):
+            if entry.state == _RUNNING and 0 < entry.due <= now:
+                self._finish(entry)
 
     def _pin(self, entry: _Entry, new: Message) -> None:
         pinned = self._cpusets.setdefault(entry.config.labels["io.kubernetes.pod.uid"], {})
