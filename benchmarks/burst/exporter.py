@@ -14,9 +14,18 @@ _LONGEST_DELAY = 2.0
 
 
 class Exporter:
-    """Reads the kubelet once a period, and writes what it saw up to two seconds later."""
+    """Reads the kubelet once a period, and writes what it saw up to `longest_delay` later."""
 
-    def __init__(self, node: Node, write: Callable[[Json], None], seed: int) -> None:
+    def __init__(
+        self,
+        node: Node,
+        write: Callable[[Json], object],
+        seed: int,
+        period: float = PERIOD,
+        longest_delay: float = _LONGEST_DELAY,
+    ) -> None:
+        self._period = period
+        self._longest_delay = longest_delay
         self._node = node
         self._write = write
         self._random = random.Random(f"{seed} {node.name}")
@@ -29,10 +38,10 @@ class Exporter:
         self._thread.join()
 
     def _run(self) -> None:
-        pause = self._random.uniform(0, PERIOD)
+        pause = self._random.uniform(0, self._period)
         while not self._stopped.wait(pause):
-            nrt, delay = self._node.nrt(), self._random.uniform(0, _LONGEST_DELAY)
+            nrt, delay = self._node.nrt(), self._random.uniform(0, self._longest_delay)
             self._stopped.wait(delay)
             with suppress(OSError, ApiError, http.client.HTTPException):  # the API server is down
                 self._write(nrt)
-            pause = PERIOD - delay
+            pause = self._period - delay

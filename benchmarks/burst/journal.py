@@ -27,6 +27,10 @@ class Life:
         return self.pod["metadata"]["name"]
 
     @property
+    def uid(self) -> str:
+        return self.pod["metadata"]["uid"]
+
+    @property
     def node(self) -> str:
         return self.pod["spec"].get("nodeName", "")
 
@@ -37,6 +41,12 @@ class Life:
     @property
     def is_live(self) -> bool:
         return not (self.gone or self.refusal or "deletionTimestamp" in self.pod["metadata"])
+
+    @property
+    def is_on_node(self) -> bool:
+        """Whether the scheduler counts its requests against a node."""
+        has_ended = self.pod["status"].get("phase") in ("Succeeded", "Failed")
+        return bool(self.node) and not (self.gone or has_ended)
 
     @property
     def is_running(self) -> bool:

@@ -9,10 +9,11 @@ from statistics import median, quantiles
 
 from benchmarks.burst.churn import STEPS, Outcome, run_churn
 from benchmarks.burst.cluster import EVERY_POLICY, Cluster, Setup
+from benchmarks.burst.command import check_targets
 from benchmarks.burst.filling import Filling, empty, fill, fragment
 from benchmarks.burst.retry import retry_delays
 from benchmarks.burst.workload import sized
-from benchmarks.report import against, print_table
+from benchmarks.report import print_table
 from extender.cli.options import notice
 from tests.lab import ControlPlane, make_pod
 from tests.lab.kubelet import GI, KubeletConfig, Machine, Node
@@ -54,7 +55,9 @@ def deployment(lab: Lab) -> bool:
         with lab.cluster(f"deployment-{name}", setup) as cluster:
             fillings[setup.label] = fill(cluster, make_pod("six", sized(6, 1)))
     _print_fillings("A Deployment of 20 six-CPU pods", fillings)
-    return _check({"16 running, 4 pending, none failed": fillings[ours.label][1:4] == (16, 4, 0)})
+    return check_targets(
+        {"16 running, 4 pending, none failed": fillings[ours.label][1:4] == (16, 4, 0)}
+    )
 
 
 def tight(lab: Lab) -> bool:
@@ -78,7 +81,7 @@ def retry(lab: Lab) -> bool:
         delays = retry_delays(cluster)
     row = len(delays), f"{median(delays):.2f} s", f"{max(delays):.2f} s"
     print_table("From an NRT update to the bind", ("trials", "median", "worst"), [row])
-    return _check({"bound within 2 s": max(delays) <= 2})
+    return check_targets({"bound within 2 s": max(delays) <= 2})
 
 
 def faults(lab: Lab) -> bool:
@@ -107,15 +110,10 @@ def faults(lab: Lab) -> bool:
     with lab.cluster("faults-mixed", setup) as cluster:
         outcome = run_churn(cluster, faults=plan)
     _print_churn("Mixed pods, three kills and an API server restart", {setup.label: outcome})
-    return _check({"no kubelet refusal": not outcome.refused}) and is_tight
+    return check_targets({"no kubelet refusal": not outcome.refused}) and is_tight
 
 
 SCENARIOS = {each.__name__: each for each in (mixed, deployment, tight, retry, faults)}
-
-
-def _check(targets: Mapping[str, bool]) -> bool:
-    print(*(f"- {against(*target)}" for target in targets.items()), "", sep="\n", flush=True)
-    return all(targets.values())
 
 
 def _print_fillings(title: str, fillings: Mapping[str, Filling]) -> None:
@@ -127,7 +125,7 @@ def _print_fillings(title: str, fillings: Mapping[str, Filling]) -> None:
 def _report_tightness(title: str, fillings: Mapping[str, Filling]) -> bool:
     _print_fillings(title, fillings)
     exact = all(each.running == each.slots and not each.failed for each in fillings.values())
-    return _check({"every slot is filled, and not one more": exact})
+    return check_targets({"every slot is filled, and not one more": exact})
 
 
 def _report_churn(title: str, outcomes: Mapping[str, Outcome]) -> bool:
@@ -142,7 +140,9 @@ def _report_churn(title: str, outcomes: Mapping[str, Outcome]) -> bool:
             each.binds["refused"] <= 0.02 * each.binds.total()
         ),
     }
-    return _check({name: bool(ours) and all(map(met, ours)) for name, met in targets.items()})
+    return check_targets(
+        {name: bool(ours) and all(map(met, ours)) for name, met in targets.items()}
+    )
 
 
 def _print_churn(title: str, outcomes: Mapping[str, Outcome]) -> None:
