@@ -21,7 +21,7 @@ BENCHMARKS = {
     "load": load,
     "throughput": throughput,
 }
-STANDALONE = ("accuracy", "admission_cost", "burst", "explain", "reservation", "status")
+STANDALONE = ("accuracy", "admission_cost", "burst", "explain", "jobs", "reservation", "status")
 
 
 def main() -> int:
