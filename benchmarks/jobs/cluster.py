@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -21,6 +21,8 @@ from tests.lab import ControlPlane, Daemon, Json, Numafit, wait_for
 from tests.lab.kubelet import NfdExporter, Node
 
 PERIOD = 60  # seconds between NRTs, the exporters' default
+# The kubelet's default. The lab's kubelets would write their unchanged Nodes twice a second.
+_QUIET_NODE = {"nodeStatusReportFrequency": "5m"}
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Cluster:
         workload, machine = self.workload, self.workload.machine
 
         def start(name: str) -> Node:
-            config = workload.kubelets[name]
+            config = replace(workload.kubelets[name], extra=_QUIET_NODE)
             node = Node(self.control, name, machine, config, workload.devices, workload.run_time)
             stack.enter_context(node).publish_nrt()
             described = {

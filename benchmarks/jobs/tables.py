@@ -57,11 +57,12 @@ def _print_reasons(label: str, outcome: Outcome) -> None:
     kept_out = outcome.tally.kept_out()
     seconds = sum((each.by_reason for each in kept_out), Counter())
     rows = [
-        (codes, sum(codes in each.by_reason for each in kept_out), round(total))
-        for codes, total in seconds.most_common()
+        (code, sum(code in each.by_reason for each in kept_out), round(total))
+        for code, total in seconds.most_common()
     ]
     if rows:
-        print_table(f"Why pods were kept out: {label}", ("codes", "pods", "pod-seconds"), rows)
+        header = "the message named, for some node", "pods", "pod-seconds"
+        print_table(f"Why pods were kept out: {label}", header, rows)
     refusals = Counter((life.node, life.workload, life.refusal) for life in outcome.refused())
     if refusals:
         header = "node", "shape", "reason", "pods"

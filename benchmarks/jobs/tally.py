@@ -24,12 +24,12 @@ class Wait:
     unbroken: dict[str, float] = field(default_factory=dict)  # by node, up to the last look
 
 
-def reason_codes(pod: Json) -> str:
+def reason_codes(pod: Json) -> set[str]:
     """The codes in the scheduler's last message, which does not say which node gave which."""
     conditions = pod.get("status", {}).get("conditions", [])
     message = "".join(c.get("message", "") for c in conditions if c["type"] == "PodScheduled")
-    codes = sorted(set(re.findall(r"numafit: [^(]*\((\w+)\)", message)))
-    return " + ".join(codes) or (NO_CODE if message else NOT_TRIED)
+    codes = set(re.findall(r"numafit: [^(]*\((\w+)\)", message))
+    return codes or {NO_CODE if message else NOT_TRIED}
 
 
 class Tally:
@@ -48,7 +48,7 @@ class Tally:
                 wait.in_all += seconds
                 wait.longest = max(wait.longest, *wait.unbroken.values())
                 wait.by_node.update(dict.fromkeys(willing, seconds))
-                wait.by_reason[reason_codes(pod)] += seconds
+                wait.by_reason.update(dict.fromkeys(reason_codes(pod), seconds))
 
     def add_use(
         self, seconds: float, rooms: Mapping[str, Room], pending: Sequence[Json], pinned: int

@@ -11,6 +11,7 @@ Each line has `at`, in Unix seconds, and one other key:
 `truth`
     A node's true state, whenever it has changed. It is read after each checkpoint write, so it can
     show half an admission, and four times a second, since a pod ends without a write.
+    An end can therefore show a quarter of a second late, or more on a busy machine.
 
     `node`    the node's name
     `free`    {resource: [the amount in each zone]}, as the next pod will find it

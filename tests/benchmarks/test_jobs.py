@@ -87,12 +87,12 @@ def test_one_gap_is_idle_once_however_many_pods_fit_it() -> None:
 @pytest.mark.parametrize(
     ("message", "codes"),
     [
-        ("", NOT_TRIED),
-        ("0/2 nodes are available: 2 node(s) had untolerated taint(s).", NO_CODE),
-        ("1 Insufficient cpu, 1 numafit: later (Waiting), 2 numafit: no (Full).", "Full + Waiting"),
+        ("", {NOT_TRIED}),
+        ("0/2 nodes are available: 2 node(s) had untolerated taint(s).", {NO_CODE}),
+        ("1 Insufficient cpu, 1 numafit: wait (Soon), 2 numafit: no (Full).", {"Full", "Soon"}),
     ],
 )
-def test_reason_codes(message: str, codes: str) -> None:
+def test_reason_codes(message: str, codes: set[str]) -> None:
     conditions = [{"type": "PodScheduled", "message": message}]
     assert reason_codes({"status": {"conditions": conditions}}) == codes
 
