@@ -1,7 +1,7 @@
 """Pods a second through a real kube-scheduler and API server, binding included.
 
 There is no kubelet, so no pod placed here is ever reported in an NRT: numafit carries them all
-in its ledger. Every node is scored, as in the shipped scheduler configuration.
+in its cache. Every node is scored, as in the shipped scheduler configuration.
 """
 
 import time

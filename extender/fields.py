@@ -153,7 +153,7 @@ class Fields:
         except (ValueError, OverflowError):
             raise self._wrong_type(key, "a time such as 2031-01-01T12:00:00Z") from None
 
-    def quantity(self, key: str) -> Fraction:
+    def quantity(self, key: str, *, signed: bool = False) -> Fraction:
         value = self.raw.get(key)
         if value is None:
             return Fraction(0)
@@ -163,7 +163,7 @@ class Fields:
             quantity = parse_quantity(value if isinstance(value, str) else repr(value))
         except QuantityError as error:
             raise self.error(key, str(error)) from error
-        if quantity.numerator < 0:
+        if quantity.numerator < 0 and not signed:
             raise self.error(key, f"{value!r} is negative; a quantity must be 0 or more")
         return quantity
 

@@ -1,21 +1,20 @@
 """Whether a pod goes to a node. Filter, scores, bind, preempt and explain all ask here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from policies.admission import Admitter
 from policies.doubts import Doubt
-from policies.ledger.models import Model
-from policies.ledger.outlook import Outlook, doubt, is_plainly_safe
-from policies.ledger.worlds import admitter_for
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.refusal import Code, Refusal
-from policies.resources import PODS, Amounts
+from policies.resources import PODS, Amounts, is_device
 from policies.scoring import Scoring, score
+from policies.topology import Zones
+from policies.zones.estimate import ZoneEstimate, may_displace, weigh
+from policies.zones.machine import MachineType, admitter_for
 
-UNPROVEN = Code.ADMISSION_ORDER
 _NOTHING_PINNED = Placement()
 
 
@@ -43,10 +42,11 @@ class NodeView:
     requested: Mapping[str, int]
     room: Mapping[str, int]  # left of `status.allocatable`
     room_under_cap: Mapping[str, int]  # for the resources that a cap names
-    outlook: Outlook | None = None  # None without a usable NRT
+    estimate: ZoneEstimate | None = None  # None without a usable NRT
     doubts: tuple[Doubt, ...] = ()
     handlers: frozenset[str] | None = None  # None when the node does not report them
     enforced: bool = True
+    images: Mapping[str, int] = field(default_factory=dict)  # sizes by name
 
 
 class Judge:
@@ -55,64 +55,103 @@ class Judge:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self._requests = shape.demand.requests
-        self._checks_numa = shape.demand.pins_anything and not shape.skips_numa
+        self._pins_anything = shape.demand.pins_anything
+        self._checks_numa = self._pins_anything and not shape.skips_numa
         charged = dict(self._requests)
         for resource, amount in (*shape.probe_overhead, (PODS, 1)):
             charged[resource] = charged.get(resource, 0) + amount
         self._charged_to_cap = {} if shape.exempt else charged
-        self._admitters: dict[Model, Admitter | None] = {}
+        self._admitters: dict[MachineType, Admitter] = {}
 
-    def refuses(self, node: NodeView, *, search: bool = True) -> Code | None:
+    def refuses(self, node: NodeView, *, patient: bool = True) -> Code | None:
         """The hot path: `verdict` without the figures.
 
-        Without `search`, a node that only playing out every order could clear gets `UNPROVEN`.
+        A pod that has been held for long enough is not `patient`, and gets the likeliest verdict.
         """
         room = node.room
         for resource, amount in self._requests:
-            if room.get(resource, 0) < amount:
+            if room.get(resource, 0) < amount and self._is_charged(resource, node):
                 return Code.NODE_TOTAL
         is_special = node.room_under_cap or node.doubts or self.shape.handler
         if is_special and (refusal := self._held_back(node)):
             return refusal.code
-        outlook = node.outlook
-        if outlook is None or (admitter := self._admitter(outlook.model)) is None:
+        estimate = node.estimate
+        if estimate is None or not self._pins_anything:
             return None
-        code = admitter.refuses(outlook.likely)
-        if code or outlook.certain or self.shape.exempt:
-            return code
-        if is_plainly_safe(outlook, self.shape.demand, admitter):
-            return None
-        return doubt(outlook, self.shape.demand) if search else UNPROVEN
+        admitter = self._admitter(estimate.machine)
+        if estimate.certain:
+            return None if self.shape.skips_numa else admitter.refuses(estimate.likely)
+        return self._refuses_in_doubt(estimate, admitter, patient=patient and estimate.holds)
 
-    def verdict(self, node: NodeView) -> Placement | Refusal:
-        code = self.refuses(node)
+    def verdict(self, node: NodeView, *, patient: bool = True) -> Placement | Refusal:
+        code = self.refuses(node, patient=patient)
         if code is Code.NODE_TOTAL:
             return next(
                 Refusal(code, resource, amount, (max(0, node.room.get(resource, 0)),))
                 for resource, amount in self._requests
-                if node.room.get(resource, 0) < amount
+                if node.room.get(resource, 0) < amount and self._is_charged(resource, node)
             )
         likely = self._held_back(node) or self.likely(node)
-        return Refusal(code) if code and isinstance(likely, Placement) else likely
+        return Refusal(code) if code and getattr(likely, "code", None) != code else likely
 
     def likely(self, node: NodeView) -> Placement | Refusal:
-        """What the kubelet would do in the likeliest state of its zones."""
-        outlook = node.outlook
-        if outlook is None or (admitter := self._admitter(outlook.model)) is None:
+        """What the kubelet would most likely do."""
+        estimate = node.estimate
+        if estimate is None or not self._checks_numa:
             return _NOTHING_PINNED
-        return admitter.admit(outlook.likely)
+        return self._admitter(estimate.machine).admit(self.deciding(estimate))
+
+    def chance(self, node: NodeView) -> float:
+        """That the kubelet admits a pod that is not refused."""
+        estimate = node.estimate
+        if estimate is None or estimate.certain or not self._checks_numa:
+            return 1.0
+        return weigh(estimate, self.shape.demand, self._admitter(estimate.machine)).chance
+
+    def deciding(self, estimate: ZoneEstimate) -> Zones:
+        """The likeliest state of the zones that gives the likeliest verdict."""
+        if estimate.certain:
+            return estimate.likely
+        return weigh(estimate, self.shape.demand, self._admitter(estimate.machine)).zones
 
     def score(self, node: NodeView, scoring: Scoring) -> int:
-        demand, outlook = self.shape.demand, node.outlook
-        if outlook is None:
+        demand, estimate = self.shape.demand, node.estimate
+        if estimate is None:
             return score(scoring, demand, None, None, None, node.allocatable, node.requested)
-        placement = self.likely(node)
-        if isinstance(placement, Refusal):
-            return 0
-        settings = outlook.model.settings
-        return score(
-            scoring, demand, placement, outlook.likely, settings, node.allocatable, node.requested
-        )
+        zones, share, placement = estimate.likely, 1.0, _NOTHING_PINNED
+        if self._checks_numa:
+            admitter = self._admitter(estimate.machine)
+            if not estimate.certain:
+                _, zones, chance, doubt = weigh(estimate, demand, admitter)
+                share = chance / 2 if doubt else chance
+            verdict = admitter.admit(zones)
+            if isinstance(verdict, Refusal):
+                return 0
+            placement = verdict
+        settings = estimate.machine.settings
+        sure = score(scoring, demand, placement, zones, settings, node.allocatable, node.requested)
+        return int(sure * share)
+
+    def unlisted(self, node: NodeView) -> list[str]:
+        """The extended resources that the pod asks for, and the node does not list."""
+        return [name for name, _ in self._requests if not self._is_charged(name, node)]
+
+    def _is_charged(self, resource: str, node: NodeView) -> bool:
+        """The kubelet skips an extended resource that it does not list, so that is not charged."""
+        return resource in node.room or not is_device(resource)
+
+    def _refuses_in_doubt(
+        self, estimate: ZoneEstimate, admitter: Admitter, *, patient: bool
+    ) -> Code | None:
+        shape, code = self.shape, None
+        if not shape.skips_numa:
+            code, _, _, doubt = weigh(estimate, shape.demand, admitter)
+            if not shape.exempt:
+                return (patient and doubt) or code
+        # No annotation or owner lets a pod take the zone of one that was bound before it.
+        if not code and patient and may_displace(estimate, shape.demand, admitter):
+            return Code.ADMISSION_ORDER
+        return code
 
     def _held_back(self, node: NodeView) -> Refusal | None:
         shape = self.shape
@@ -127,12 +166,9 @@ class Judge:
                     return Refusal(each.code)
         return None
 
-    def _admitter(self, model: Model) -> Admitter | None:
-        """None where the pod takes nothing from the zones."""
+    def _admitter(self, machine: MachineType) -> Admitter:
         try:
-            return self._admitters[model]
+            return self._admitters[machine]
         except KeyError:
-            demand = self.shape.demand
-            admitter = admitter_for(model, demand) if self._checks_numa else None
-            self._admitters[model] = admitter
+            admitter = self._admitters[machine] = admitter_for(machine, self.shape.demand)
             return admitter

@@ -20,7 +20,7 @@ class Requirement(NamedTuple):
         return (labels.get(self.key) in self.values) == (self.operator == "In")
 
 
-class Budget(NamedTuple):
+class DisruptionBudget(NamedTuple):
     """A PodDisruptionBudget."""
 
     namespace: str
@@ -39,7 +39,7 @@ class Victim(NamedTuple):
     uid: str
     priority: int
     started: float
-    budgets: tuple[Budget, ...]
+    budgets: tuple[DisruptionBudget, ...]
 
 
 def further_victims(

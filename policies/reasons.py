@@ -26,6 +26,9 @@ MEANING = {
 }
 SENTENCES = {code: f"{PREFIX}{meaning} ({code})" for code, meaning in MEANING.items()}
 
+# A pod that one of these has held for a few seconds gets the likeliest verdict.
+BRIEF_DOUBTS = frozenset({Code.ADMISSION_ORDER, Code.ZONES_UNCERTAIN})
+
 # Evicting pods would not help.
 UNRESOLVABLE = frozenset(
     {Code.RUNTIME_HANDLER, Code.REBOOTED, Code.AWAITING_TOPOLOGY, Code.UNREADABLE_TOPOLOGY}

@@ -49,6 +49,9 @@ class Layout:
     capacity: tuple[PerZone, ...]  # a row for each resource
     allocatable: tuple[PerZone, ...]
     costs: tuple[PerZone, ...]  # from zone to zone; empty when not published
+    zoneless: frozenset[int] = frozenset()  # rows of devices that also come from outside the zones
+    # Rows of devices that are each attached to several zones, with those sets of zones.
+    shared: tuple[tuple[int, tuple[Mask, ...]], ...] = ()
     row: dict[str, int] = field(init=False, compare=False, repr=False)
     memory_rows: tuple[int, ...] = field(init=False, compare=False, repr=False)
     _hash: int = field(init=False, compare=False, repr=False)
@@ -69,6 +72,10 @@ class Zones(NamedTuple):
     layout: Layout
     free: tuple[PerZone, ...]  # a row for each of `layout.resources`
     memory_groups: tuple[Mask, ...]  # the mask that each zone's memory is pinned with; 0 if unused
+
+
+def vacant(layout: Layout) -> Zones:
+    return Zones(layout, layout.allocatable, (0,) * len(layout.ids))
 
 
 def at_face_value(layout: Layout, free: tuple[PerZone, ...]) -> Zones:

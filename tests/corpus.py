@@ -13,12 +13,13 @@ from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.topology import parse_nrt
 from policies.admission import admit
 from policies.admission.settings import resolve_settings
-from policies.inference import can_hide, infer
 from policies.pods.demand import pod_demand
 from policies.pods.spec import Role
 from policies.refusal import Refusal
 from policies.resources import is_memory
 from policies.topology import at_face_value
+from policies.zones.inference import infer
+from policies.zones.machine import machine_type
 
 DATA = Path(__file__).parent / "data"
 RECORDINGS = sorted(DATA.glob("kubelet-verdicts*.jsonl.xz"), key=lambda path: len(path.name))
@@ -100,12 +101,15 @@ class Line:
 
 
 def predict(line, zones=None):
-    """numafit's verdict: the pod must be admitted under every explanation of the NRT."""
-    zones, running, settings = zones or line.report.zones, line.running, line.settings
-    explanations = infer(running, zones, settings) if can_hide(running, zones, settings) else ()
-    states = [each.zones for each in explanations] or [zones]
-    verdicts = [admit(line.demand, state, settings) for state in states]
-    return next((each for each in verdicts if isinstance(each, Refusal)), verdicts[0])
+    """numafit's verdict: that of most explanations of the NRT, and a refusal if they are even."""
+    zones, settings = zones or line.report.zones, line.settings
+    machine = machine_type(zones.layout, settings)
+    running = [(str(i), each) for i, each in enumerate(line.running) if machine.pins(each)]
+    verdicts = [admit(line.demand, each.zones, settings) for each in infer(running, zones, machine)]
+    refusals = [each for each in verdicts if isinstance(each, Refusal)]
+    if 2 * len(refusals) >= len(verdicts):
+        return refusals[0]
+    return next(each for each in verdicts if each not in refusals)
 
 
 class Tally:

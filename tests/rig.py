@@ -63,11 +63,11 @@ class Rig:
         self.now = now
         self.api = Notes()
         self.service = Service(parse_config(Fields(config)), self.api, lambda: self.now)
-        self.cluster = self.service.cluster
+        self.cache = self.service.cache
         self.http = create_app(self.service).test_client()
         for kind, feed in self.service.feeds.by_kind.items():
             feed.replace(each for each in objects if each["kind"] == kind)
-        self.cluster.finish_loading()
+        self.cache.finish_loading()
         self.service.ready.set()
 
     def put(self, *objects):
@@ -116,12 +116,10 @@ class Rig:
 
     def free(self, node="n", resource="cpu"):
         """Each state that the zones may be in, in whole CPUs."""
-        self.cluster.catch_up()
-        outlook = self.cluster.views[node].outlook
-        states = [outlook.likely]
-        if not outlook.open:
-            states += [branch.world.zones for branch in outlook.frontier.branches]
-        row = outlook.likely.layout.row[resource]
+        self.cache.catch_up()
+        estimate = self.cache.view(node).estimate
+        states = [estimate.likely, *(each.zones for each in estimate.possibilities)]
+        row = estimate.likely.layout.row[resource]
         return {tuple(amount // 1000 for amount in zones.free[row]) for zones in states}
 
     def metric(self, name, **labels):

@@ -4,10 +4,12 @@ import argparse
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
+from extender.cache.snapshot import load_snapshot
 from extender.cli import options
 from extender.cli.loading import Notices, counting, live_feeds, snapshot_objects
 from extender.config.loader import load_config
 from extender.config.model import Config
+from extender.doctor.figures import check_figures
 from extender.doctor.findings import Check, Finding, render
 from extender.doctor.fingerprints import check_fingerprints
 from extender.doctor.limits import check_limits
@@ -20,7 +22,6 @@ from extender.errors import ClusterError, InputError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient, connect
 from extender.kube.resources import TOPOLOGIES, AbsentError, open_list
-from extender.ledger.snapshot import load_snapshot
 from extender.output import counted, printable
 from extender.terminal import Progress, Style
 
@@ -68,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
             survey = _from_cluster(client, config, progress)
         if survey:
             progress.begin("checking")
+            survey.cache.finish_loading()
             schedulers = {name for each in scheduler_configs for name in profile_names(each)}
             findings += _check_cluster(survey, schedulers)
             examined.insert(0, _extent(survey))
@@ -134,15 +136,16 @@ def _check_cluster(survey: Survey, schedulers: set[str]) -> Iterator[Finding]:
             "run doctor as a user who may",
         )
     yield from check_topologies(survey)
+    yield from check_figures(survey)
     yield from check_fingerprints(survey)
     yield from check_pools(survey)
     yield from check_limits(survey, schedulers)
 
 
 def _extent(survey: Survey) -> str:
-    books = survey.cluster.books.values()
-    nodes, topologies = sum(bool(b.node) for b in books), sum(bool(b.nrt) for b in books)
-    pods = len(survey.cluster.pods)
+    infos = survey.cache.nodes().values()
+    nodes, topologies = sum(bool(i.node) for i in infos), sum(bool(i.nrt) for i in infos)
+    pods = len(survey.cache.pods())
     return f"{counted(nodes, 'node')}, {counted(topologies, 'NRT')} and {counted(pods, 'pod')}"
 
 

@@ -5,6 +5,9 @@ import logging
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
+from extender.cache.cache import Cache
+from extender.cache.feeds import Feeds
+from extender.cache.snapshot import load_snapshot
 from extender.cli import options
 from extender.cli.loading import Notices, counting, live_feeds, snapshot_objects
 from extender.config.loader import load_config
@@ -20,9 +23,6 @@ from extender.files.text import STDIN
 from extender.kube.client import ApiError, KubeClient, connect
 from extender.kube.namespace import default_namespace
 from extender.kube.resources import list_all
-from extender.ledger.cluster import Cluster
-from extender.ledger.feeds import Feeds
-from extender.ledger.snapshot import load_snapshot
 from extender.objects.pods import pod_path
 from extender.objects.workloads import workloads_in
 from extender.output import counted, dump_json, printable, some
@@ -76,31 +76,31 @@ def run(arguments: argparse.Namespace) -> int:
 def _explanations(
     arguments: argparse.Namespace, progress: Progress, errors: list[InputError]
 ) -> Iterator[Explanation]:
-    cluster = Cluster(load_config(arguments.config))
+    cache = Cache(load_config(arguments.config))
     documents = list(read_objects(arguments.filename or (), errors.append))
     # Mistakes in a manifest are found before a large cluster is read.
     if arguments.filename and not workloads_in(documents, on_error=errors.append):
         if not errors:
             raise InputError("the input holds no pod, and no workload with a pod template")
         return
-    namespace, named = _load(arguments, cluster, progress)
+    namespace, named = _load(arguments, cache, progress)
     progress.begin("working out the zones")
-    cluster.finish_loading()
-    _warn_of_gaps(cluster)
-    for workload in workloads_in(documents + named, cluster.runtime_classes, errors.append):
+    cache.finish_loading()
+    _warn_of_gaps(cache)
+    for workload in workloads_in(documents + named, cache.runtime_classes(), errors.append):
         for text in workload.notices:
             log.warning("%s", text)
         progress.begin(f"judging {workload.kind} {workload.name}")
         with reporting(errors.append):
-            subject = subject_of(workload, cluster.config, namespace)
-            yield explain(cluster, subject, arguments.replicas, Pace(progress.show))
+            subject = subject_of(workload, cache.config, namespace)
+            yield explain(cache, subject, arguments.replicas, Pace(progress.show))
 
 
 def _load(
-    arguments: argparse.Namespace, cluster: Cluster, progress: Progress
+    arguments: argparse.Namespace, cache: Cache, progress: Progress
 ) -> tuple[str, list[Document]]:
     """Returns the namespace in force, and the pod that was asked for by name, if one was."""
-    feeds = Feeds(cluster)
+    feeds = Feeds(cache)
     if arguments.snapshot:
         namespace = arguments.namespace or "default"
         namesakes: list[Document] = []
@@ -108,7 +108,7 @@ def _load(
         load_snapshot(_noting(documents, arguments.pod, namesakes), feeds)
         if not arguments.pod:
             return namespace, []
-        return namespace, [_choose(namesakes, namespace, arguments.pod, cluster)]
+        return namespace, [_choose(namesakes, namespace, arguments.pod, cache)]
     client = connect(arguments.kubeconfig, arguments.context)
     namespace = arguments.namespace or default_namespace(arguments.kubeconfig, arguments.context)
     named = _fetch(client, namespace, arguments.pod) if arguments.pod else []
@@ -124,7 +124,7 @@ def _noting(documents: Iterable[Document], name: str, found: list[Document]) -> 
         yield document
 
 
-def _choose(namesakes: list[Document], namespace: str, name: str, cluster: Cluster) -> Document:
+def _choose(namesakes: list[Document], namespace: str, name: str, cache: Cache) -> Document:
     by_namespace = {}
     for each in namesakes:
         with each.located():
@@ -135,7 +135,7 @@ def _choose(namesakes: list[Document], namespace: str, name: str, cluster: Clust
     if by_namespace:
         hint = f"; there is one in {some(sorted(by_namespace))}, so give -n"
     else:
-        names = [pod.name for pod in cluster.pods.values() if pod.traits.namespace == namespace]
+        names = [pod.name for pod in cache.pods() if pod.traits.namespace == namespace]
         if len(names) <= _MOST_COMPARED and (alike := nearest(name, names, cutoff=0.8)):
             hint = f"; did you mean {alike!r}?"
     raise InputError(f"pod {name!r} was not found in namespace {namespace!r} of the snapshot{hint}")
@@ -154,10 +154,11 @@ def _fetch(client: KubeClient, namespace: str, name: str) -> list[Document]:
     return list(objects_in(client.server, dump_json(pod).decode()))
 
 
-def _warn_of_gaps(cluster: Cluster) -> None:
-    if not cluster.views:
+def _warn_of_gaps(cache: Cache) -> None:
+    nodes = cache.nodes()
+    if not any(info.node for info in nodes.values()):
         log.warning("no Node was found; a snapshot needs nodes, pods and noderesourcetopologies")
-    if orphans := sorted(name for name, b in cluster.books.items() if b.nrt and not b.node):
+    if orphans := sorted(name for name, info in nodes.items() if info.nrt and not info.node):
         log.warning(
             "left out %s with no Node of the same name: %s",
             counted(len(orphans), "NodeResourceTopology object"),

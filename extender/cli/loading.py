@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from extender.cache.feeds import Feed, Feeds
 from extender.cli.options import notice
 from extender.fields import folded
 from extender.files.documents import Document, read_objects
 from extender.kube import resources
-from extender.ledger.feeds import Feed, Feeds
 from extender.output import printable
 from extender.terminal import Progress
 

@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     client = None if arguments.snapshot else connect(arguments.kubeconfig, arguments.context)
     services: list[Service] = []
 
-    # This runs in the worker: threads do not survive a fork, and the master needs no ledger.
+    # This runs in the worker: threads do not survive a fork, and the master needs no cache.
     def make_app() -> WSGIApplication:
         sys.setswitchinterval(_SWITCH_INTERVAL)
         service = Service(config, client)

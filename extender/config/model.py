@@ -41,5 +41,9 @@ class Config:
     probe_overhead: Amounts = ()  # the cost of one exec probe a second
     exporter_period: float = 60  # seconds between an exporter's writes
 
+    @property
+    def observes_anywhere(self) -> bool:
+        return Mode.OBSERVE in (self.mode, *(pool.mode for pool in self.node_pools))
+
     def pool_for(self, labels: Mapping[str, str]) -> NodePool | None:
         return next((pool for pool in self.node_pools if pool.matches(labels)), None)

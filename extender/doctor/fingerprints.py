@@ -6,14 +6,13 @@ going, and takes a few mismatches among many nodes for pods that have just been 
 
 from collections.abc import Iterator
 
+from extender.cache.node_info import NodeInfo
+from extender.cache.trust import DOUBT_PERIODS
 from extender.doctor.findings import Check, Finding
-from extender.doctor.survey import Survey
-from extender.ledger.node_book import DOUBT_PERIODS, NodeBook
-from extender.objects.fingerprint import fingerprint, pod_token
+from extender.doctor.survey import Survey, arrival
 from extender.objects.pods import Pod
-from extender.objects.topology import Report
 from extender.output import counted
-from policies.ledger.models import shown_total
+from policies.zones.machine import shown_total
 
 _SHARE_DUE_TO_LAG = 0.1
 
@@ -21,20 +20,20 @@ _SHARE_DUE_TO_LAG = 0.1
 def check_fingerprints(survey: Survey) -> Iterator[Finding]:
     if survey.unread & {"Node", "Pod", "NodeResourceTopology"}:
         return
-    period = survey.cluster.config.exporter_period
-    # A snapshot is as old as the last thing that happened in it.
-    latest = max(map(_arrival, survey.cluster.pods.values()), default=0)
-    overdue = (survey.cluster.now() if survey.is_live else latest) - DOUBT_PERIODS * period
+    period = survey.cache.config.exporter_period
+    overdue = survey.taken_at() - DOUBT_PERIODS * period
     absent, wrong, behind, total = [], [], [], 0
-    for node, nrt, book in survey.topologies():
+    for node, nrt, info in survey.topologies():
         if not nrt.report.fingerprint:
-            absent += [node.name] if book.pods else []
+            absent += [node.name] if info.pods else []
             continue
         total += 1
-        unseen = _unseen_pods(nrt.report, book)
-        if unseen is None or _ran_before(unseen, (nrt.written or 0) - period):
+        baseline, unseen = info.zones.baseline, unseen_pods(info)
+        if not (baseline and baseline.identified) or ran_before(
+            unseen, (nrt.written or 0) - period
+        ):
             wrong.append(node.name)
-        elif _ran_before(unseen, overdue):
+        elif ran_before(unseen, overdue):
             behind.append(node.name)
     if wrong:
         yield Finding(
@@ -67,33 +66,16 @@ def check_fingerprints(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def _unseen_pods(report: Report, book: NodeBook) -> list[Pod] | None:
-    """The newest pods, which the fingerprint lacks. None if no such set explains it."""
-    model, finished = book.zones.model, set(book.zones.finished.values())
-    pods = sorted(book.pods.values(), key=lambda pod: (not pod.progress.admitted, _arrival(pod)))
-    if report.exclusive_only and model:
-        pods = [pod for pod in pods if any(shown_total(model, pod.demand))]
-    for listed in (pods, [pod for pod in pods if not pod.progress.terminating]):
-        tokens = [pod_token(pod.traits.namespace, pod.name) for pod in listed]
-        for seen in range(len(listed), -1, -1):
-            if seen < len(listed) and not _may_be_unseen(listed[seen]):
-                break
-            if report.fingerprint in (
-                fingerprint(tokens[:seen]),
-                fingerprint({*tokens[:seen], *finished}),  # as kubelets before 1.34 list them
-            ):
-                return listed[seen:]
-    return None
+def unseen_pods(info: NodeInfo) -> list[Pod]:
+    """The pods on a node that its NRT is taken not to count."""
+    arrived = (event.uid for event in info.zones.events if not event.departs)
+    pods = [info.pods[uid] for uid in arrived if uid in info.pods]
+    sample = info.sample
+    if sample and sample.exclusive_only:
+        return [pod for pod in pods if any(shown_total(sample.machine, pod.demand))]
+    return pods
 
 
-def _ran_before(pods: list[Pod], moment: float) -> bool:
-    return any(pod.progress.admitted and _arrival(pod) < moment for pod in pods)
-
-
-def _may_be_unseen(pod: Pod) -> bool:
+def ran_before(pods: list[Pod], moment: float) -> bool:
     """A running pod of no known age cannot be taken for a newcomer."""
-    return bool(_arrival(pod)) or not pod.progress.admitted
-
-
-def _arrival(pod: Pod) -> float:
-    return pod.started or pod.scheduled or pod.created
+    return any(pod.progress.admitted and arrival(pod) < max(moment, 1) for pod in pods)

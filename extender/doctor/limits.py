@@ -30,7 +30,7 @@ def check_limits(survey: Survey, schedulers: set[str]) -> Iterator[Finding]:
             sorted(pods),
             is_problem=False,
         )
-    now = survey.cluster.now()
+    now = survey.cache.now()
     if capped := [node.name for node, _ in survey.nodes() if node.cap and node.cap.in_force(now)]:
         placed: Counter[str] = Counter()
         for name in capped:

@@ -17,7 +17,7 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
         return
     nodes = [node for node, _ in survey.nodes()]
     used = {node.pool.name for node in nodes if node.pool}
-    for pool in survey.cluster.config.node_pools:
+    for pool in survey.cache.config.node_pools:
         if pool.name not in used:
             earlier = {n.pool.name for n in nodes if n.pool and pool.matches(dict(n.labels))}
             yield _unused(pool, sorted(earlier))

@@ -4,24 +4,25 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
+from extender.cache.cache import Cache
+from extender.cache.feeds import Feeds
+from extender.cache.node_info import NodeInfo
 from extender.config.model import Config
 from extender.errors import FieldError
 from extender.fields import Fields
-from extender.ledger.cluster import Cluster
-from extender.ledger.feeds import Feeds
-from extender.ledger.node_book import NodeBook
 from extender.objects.nodes import Node
+from extender.objects.pods import Pod, is_per_node
 from extender.objects.topology import Nrt
 
 _AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 
 
 class Survey:
-    """The ledger's books, and the few facts about pods that the ledger has no use for."""
+    """The cache, and the few facts about pods that it has no use for."""
 
     def __init__(self, config: Config, *, is_live: bool) -> None:
-        self.cluster = Cluster(config)
-        self.feeds = Feeds(self.cluster)
+        self.cache = Cache(config)
+        self.feeds = Feeds(self.cache)
         self.is_live = is_live
         self.lacks_crd = False  # a snapshot does not tell
         self.unread: set[str] = set()  # the kinds that could not be listed
@@ -43,17 +44,24 @@ class Survey:
             if spec.items("resourceClaims"):
                 self.claiming_pods.append(name)
             # Such pods are exempt from the cap, whoever places them.
-            owners = {each.text("kind") for each in metadata.children("ownerReferences")}
-            if (node := spec.scalar("nodeName")) and owners.isdisjoint(("DaemonSet", "Node")):
+            if (node := spec.scalar("nodeName")) and not is_per_node(metadata):
                 self.schedulers[node][spec.scalar("schedulerName") or "default-scheduler"] += 1
 
-    def nodes(self) -> Iterator[tuple[Node, NodeBook]]:
-        for _, book in sorted(self.cluster.books.items()):
-            if book.node:
-                yield book.node, book
+    def taken_at(self) -> float:
+        """A snapshot is as old as the last thing that happened in it."""
+        return self.cache.now() if self.is_live else max(map(arrival, self.cache.pods()), default=0)
 
-    def topologies(self) -> Iterator[tuple[Node, Nrt, NodeBook]]:
+    def nodes(self) -> Iterator[tuple[Node, NodeInfo]]:
+        for _, info in sorted(self.cache.nodes().items(), key=lambda each: each[0]):
+            if info.node:
+                yield info.node, info
+
+    def topologies(self) -> Iterator[tuple[Node, Nrt, NodeInfo]]:
         """The nodes with an NRT that numafit would use."""
-        for node, book in self.nodes():
-            if book.nrt and book.zones.reading:
-                yield node, book.nrt, book
+        for node, info in self.nodes():
+            if info.nrt and info.sample:
+                yield node, info.nrt, info
+
+
+def arrival(pod: Pod) -> float:
+    return pod.scheduled or pod.started or pod.created

@@ -68,7 +68,7 @@ def _missing(survey: Survey) -> Iterator[Finding]:
         fix = "take the snapshot with kubectl get nodes,pods,noderesourcetopologies -A -o json"
         yield Finding(Check.NRT, "no Node was found", "check --context" if survey.is_live else fix)
     unreadable = survey.feeds.topologies.problems
-    bare = [node for node, book in nodes if not (book.nrt or node.name in unreadable)]
+    bare = [node for node, info in nodes if not (info.nrt or node.name in unreadable)]
     if names := [node.name for node in bare if _may_align(node)]:
         fix = f"run an exporter there ({_EXPORTERS}): check its nodeSelector, tolerations and log"
         if len(bare) == len(nodes) and not survey.is_live:
@@ -90,8 +90,8 @@ def _may_align(node: Node) -> bool:
 
 
 def _strays(survey: Survey) -> Iterator[Finding]:
-    books, unreadable = survey.cluster.books, survey.feeds.nodes.problems
-    if names := sorted(n for n, b in books.items() if b.nrt and not (b.node or n in unreadable)):
+    nodes, unreadable = survey.cache.nodes(), survey.feeds.nodes.problems
+    if names := sorted(n for n, i in nodes.items() if i.nrt and not (i.node or n in unreadable)):
         yield Finding(
             Check.NRT,
             f"there is no Node for {counted(len(names), 'NRT')}",
@@ -100,7 +100,7 @@ def _strays(survey: Survey) -> Iterator[Finding]:
             names,
             is_problem=False,
         )
-    if names := [node.name for node, book in survey.nodes() if book.nrt and not book.zones.reading]:
+    if names := [node.name for node, info in survey.nodes() if info.nrt and not info.sample]:
         yield Finding(
             Check.NRT,
             f"the NRT of {counted(len(names), 'node')} is from an earlier Node of the same name, "
@@ -114,6 +114,8 @@ def _policies(survey: Survey) -> Iterator[Finding]:
     unknown, empty = [], []
     for node, nrt, _ in survey.topologies():
         policy = nrt.report.policy or (node.pool and node.pool.kubelet.policy)
+        if nrt.report.foreign:
+            continue
         if not policy:
             unknown.append(node.name)
         elif policy is not Policy.NONE and not any(map(any, nrt.report.zones.layout.allocatable)):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
 from typing import NamedTuple
 
+from extender.cache.cache import Cache
 from extender.errors import NumafitError
 from extender.explain.sites import NODE_NAME, NODE_SELECTOR, Site, sites_for
 from extender.explain.subject import Subject
 from extender.explain.verdicts import Verdict, verdict_on
-from extender.ledger.cluster import Cluster
 from policies.explain.misses import nearness
 from policies.explain.replicas import Filling, KeepGoing, fill, filled, takes_one
 from policies.explain.shrink import Change, smallest_cut, unpinned
@@ -64,11 +64,10 @@ class Explanation(NamedTuple):
     elsewhere: int = 0  # nodes that only the pod's nodeName rules out
 
 
-def explain(cluster: Cluster, subject: Subject, wanted: int, pace: Pace) -> Explanation:
-    with cluster.lock:
-        shape, now = cluster.shape_of(subject.pod), cluster.now()
+def explain(cache: Cache, subject: Subject, wanted: int, pace: Pace) -> Explanation:
+    shape, now = cache.shape_of(subject.pod), cache.now()
     judge = Judge(shape)
-    sites = sites_for(cluster, subject, judge, pace)
+    sites = sites_for(cache, subject, judge, pace)
     verdicts = [verdict_on(site, judge) for site in sites if pace()]
     if pace.ran_out:
         raise OutOfTimeError("there was no time to judge every node; use numafit explain")
@@ -177,5 +176,5 @@ class _Trial(NamedTuple):
 
 
 def _core_sizes(sites: Sequence[Site]) -> set[int]:
-    settings = (site.view.outlook.model.settings for site in sites if site.view.outlook)
+    settings = (site.view.estimate.machine.settings for site in sites if site.view.estimate)
     return {each.threads_per_core for each in settings if each.full_pcpus_only}

@@ -37,7 +37,7 @@ def as_json(explanation: Explanation, pause: KeepGoing) -> Json:
 
 
 def _node(verdict: Verdict, explanation: Explanation) -> Json:
-    refusal, outlook = verdict.refusal, verdict.view.outlook
+    refusal, estimate = verdict.refusal, verdict.view.estimate
     node: Json = {
         "name": verdict.name,
         "fits": verdict.fits,
@@ -49,8 +49,8 @@ def _node(verdict: Verdict, explanation: Explanation) -> Json:
     if refusal and refusal.resource:
         node |= {"container": refusal.container, "resource": refusal.resource}
         node["needed"] = refusal.needed
-        if outlook and refusal.code in BY_ZONE:
-            node["freeByZone"] = dict(zip(outlook.likely.layout.names, refusal.free, strict=True))
+        if estimate and refusal.code in BY_ZONE:
+            node["freeByZone"] = dict(zip(estimate.likely.layout.names, refusal.free, strict=True))
         else:
             node["free"] = refusal.free[0]
     if verdict.fits:
@@ -59,9 +59,9 @@ def _node(verdict: Verdict, explanation: Explanation) -> Json:
 
 
 def zones_used(verdict: Verdict) -> list[str]:
-    if not (verdict.placement and verdict.view.outlook):
+    if not (verdict.placement and verdict.view.estimate):
         return []
-    layout, used = verdict.view.outlook.likely.layout, {g.zone for g in verdict.placement.grants}
+    layout, used = verdict.view.estimate.likely.layout, {g.zone for g in verdict.placement.grants}
     return [name for zone, name in zip(layout.ids, layout.names, strict=True) if zone in used]
 
 

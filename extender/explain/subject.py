@@ -23,7 +23,7 @@ class Subject(NamedTuple):
     own_replicas: int
     pod: Pod
     spec: PodSpec  # defaulted
-    # None when only the ledger's summary of the pod is at hand. `spec` then has what is pinned.
+    # None when only the cache's summary of the pod is at hand. `spec` then has what is pinned.
     manifest: Fields | None
 
     @property
@@ -71,7 +71,7 @@ def subject_of(workload: Workload, config: Config, namespace: str) -> Subject:
         )
 
 
-def subject_in_ledger(pod: Pod) -> Subject:
+def subject_in_cache(pod: Pod) -> Subject:
     containers = []
     for each in pod.demand.containers:
         pinned = {resource: from_amount(resource, amount) for resource, amount in each.pinned}

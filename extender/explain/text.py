@@ -95,7 +95,7 @@ def _nearest(explanation: Explanation, style: Style) -> Iterator[str]:
     if misses:
         yield style.paint("Nearest misses", BOLD)
     for verdict in misses[:_MISSES_DRAWN]:
-        settings = verdict.view.outlook and verdict.view.outlook.model.settings
+        settings = verdict.view.estimate and verdict.view.estimate.machine.settings
         policy = f" (policy {settings.policy}, scope {settings.scope})" if settings else ""
         yield f"  {style.paint(verdict.name, BOLD)}{style.paint(policy, DIM)}"
         yield from style.wrap(wording.reason(verdict, explanation), 4)
@@ -104,11 +104,11 @@ def _nearest(explanation: Explanation, style: Style) -> Iterator[str]:
 
 def _drawing(verdict: Verdict, explanation: Explanation, style: Style) -> Iterator[str]:
     """A line for each zone, with a bar for each resource: # is in use, and . is free."""
-    refusal, outlook, demand = verdict.refusal, verdict.view.outlook, explanation.shape.demand
-    if not (refusal and outlook and asks_of(demand, outlook)):
+    refusal, estimate, demand = verdict.refusal, verdict.view.estimate, explanation.shape.demand
+    if not (refusal and estimate and asks_of(demand, estimate)):
         return
-    layout = outlook.likely.layout
-    ask, by_resource, _ = shortage(refusal, demand, outlook)
+    layout = estimate.likely.layout
+    ask, by_resource, _ = shortage(refusal, demand, estimate)
     rows = list(by_resource.items())[:_RESOURCES_DRAWN]
     if not rows:
         return

@@ -1,5 +1,6 @@
 """One node's verdict, from the judge that /filter asks."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from extender.explain.sites import Site
@@ -59,6 +60,10 @@ def verdict_on(site: Site, judge: Judge) -> Verdict:
         return Verdict(site, TOO_MANY_PODS)
     if judge.shape.needs_nothing:
         return Verdict(site)
+    if (estimate := site.view.estimate) and not estimate.certain:
+        # The figures and the drawing are those of the state that decides.
+        estimate = estimate._replace(likely=judge.deciding(estimate))
+        site = site._replace(view=replace(site.view, estimate=estimate))
     outcome = judge.verdict(site.view)
     if isinstance(outcome, Placement):
         if site.held and (judge.refuses(site.held) or not has_pod_slot(site.held)):

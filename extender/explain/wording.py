@@ -1,6 +1,7 @@
 """The sentences of an explanation. The text and the JSON share them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, islice
 
@@ -11,13 +12,14 @@ from extender.output import counted
 from policies.explain.limits import AUTOSCALER_LIMIT, CAP_LIMIT, DRA_LIMIT
 from policies.explain.misses import Shortage, asks_of, shortage
 from policies.explain.shrink import Change
-from policies.ledger.outlook import Outlook
+from policies.fit import Judge
 from policies.pods.demand import Demand
 from policies.quantity import format_amount
 from policies.reasons import MEANING
 from policies.refusal import Code, Refusal
 from policies.resources import CPU, ONE_CPU, PODS, is_device, is_memory
 from policies.topology import PerZone, Scope
+from policies.zones.estimate import ZoneEstimate
 
 _MEANINGS: dict[str, str] = {
     **{str(code): meaning for code, meaning in MEANING.items()},
@@ -76,7 +78,7 @@ def reason(verdict: Verdict, explanation: Explanation) -> str:
 
 def _figures(refusal: Refusal, verdict: Verdict, explanation: Explanation) -> str:
     code, resource, needed, free, container = refusal
-    outlook = verdict.view.outlook
+    estimate = verdict.view.estimate
     if code is Code.RUNTIME_HANDLER:
         return f"the node's runtime has no handler {explanation.shape.handler}"
     if code is Code.TOO_MANY_ZONES:
@@ -87,21 +89,21 @@ def _figures(refusal: Refusal, verdict: Verdict, explanation: Explanation) -> st
     needs = f"{who} needs {quantity(resource, needed)}"
     if code is Code.NODE_TOTAL and resource not in verdict.view.room:
         return f"{needs}; the node has none"
-    if code in (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP) or outlook is None:
+    if code in (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP) or estimate is None:
         where = "under its allocatable cap" if code is Code.ALLOCATABLE_CAP else "in all"
         return f"{needs}; the node has {figure(resource, free[0])} left {where}"
     if code is Code.SMT_ALIGNMENT:
-        threads = outlook.model.settings.threads_per_core
+        threads = estimate.machine.settings.threads_per_core
         if needed % (threads * ONE_CPU):
             return f"{needs}, but full-pcpus-only gives only whole cores of {threads} threads"
         return f"{needs} in whole cores; the free cores have {figure(CPU, free[0])}"
-    return f"{who} needs {_in_zones(refusal, outlook, explanation.shape.demand)}"
+    return f"{who} needs {_in_zones(refusal, estimate, explanation.shape.demand)}"
 
 
-def _in_zones(refusal: Refusal, outlook: Outlook, demand: Demand) -> str:
+def _in_zones(refusal: Refusal, estimate: ZoneEstimate, demand: Demand) -> str:
     code, resource, needed, free, _ = refusal
-    layout, before, _ = outlook.likely
-    short = shortage(refusal, demand, outlook)
+    layout, before, _ = estimate.likely
+    short = shortage(refusal, demand, estimate)
     ask, rows, cause = short.ask, short.free, ""
     width = max(ask.widths, default=0)
     if code is Code.UNEXPECTED_ADMISSION:  # one manager has failed by itself
@@ -116,7 +118,7 @@ def _in_zones(refusal: Refusal, outlook: Outlook, demand: Demand) -> str:
             "the restricted policy admits only one number for all"
         )
     elif _has_room(rows, ask.needs, width):
-        cause = f"; but {_why_room_is_no_use(short, width, outlook, demand)}"
+        cause = f"; but {_why_room_is_no_use(short, width, estimate, demand)}"
     else:
         rows = {name: row for name, row in rows.items() if min(row) < ask.needs[name]}
     span = {0: "", 1: " in one zone"}.get(width, f" in {width} zones")
@@ -141,16 +143,16 @@ def _has_room(rows: Mapping[str, PerZone], needs: Mapping[str, int], width: int)
     )
 
 
-def _why_room_is_no_use(short: Shortage, width: int, outlook: Outlook, demand: Demand) -> str:
+def _why_room_is_no_use(short: Shortage, width: int, estimate: ZoneEstimate, demand: Demand) -> str:
     """The rules that can be at work here, as a refusal does not say which one was."""
     causes = []
     groups, container = short.memory_groups, short.ask.container
     is_shared = any(mask.bit_count() > 1 for mask in groups)
     if any(map(is_memory, short.free)) and (is_shared or (any(groups) and width != 1)):
         causes.append("a zone with memory in use cannot join another set of zones")
-    if container and outlook.model.settings.scope is Scope.POD:
+    if container and estimate.machine.settings.scope is Scope.POD:
         causes.append("it must keep to the zones that were chosen for the whole pod")
-    elif container and container != asks_of(demand, outlook)[0].container:
+    elif container and container != asks_of(demand, estimate)[0].container:
         causes.append("what the earlier containers hold or leave behind ties it to other zones")
     return ", or ".join(causes) or "the kubelet does not choose those zones"
 
@@ -185,9 +187,10 @@ def notes(explanation: Explanation) -> Iterator[str]:
     if shape.skips_numa:
         yield "The pod has numafit.dev/skip, so no zone is checked. Its kubelet may refuse it."
     elif shape.demand.pins_anything and (
-        blind := sum(each.fits and not each.view.outlook for each in considered)
+        blind := sum(each.fits and not each.view.estimate for each in considered)
     ):
         yield f"No zone was checked on {counted(blind, 'node')} without a NodeResourceTopology."
+    yield from _unlisted(explanation)
     if observed := sum(each.let_through for each in considered):
         yield (
             f"In observe mode, numafit refuses nothing: the scheduler may send the pod to "
@@ -206,6 +209,19 @@ def notes(explanation: Explanation) -> Iterator[str]:
         yield "Time ran out while replicas were being placed, so more may fit."
     elif not explanation.search_is_complete:
         yield "Time ran out in the search for a change, so a smaller one may exist."
+
+
+def _unlisted(explanation: Explanation) -> Iterator[str]:
+    judge = Judge(explanation.shape)
+    fitting = (each.view for each in explanation.verdicts if each.fits and not each.site.resident)
+    for resource, nodes in Counter(
+        name for view in fitting for name in judge.unlisted(view)
+    ).items():
+        yield (
+            f"{resource} is not listed on {counted(nodes, 'node')} where the pod fits. The "
+            "scheduler sends it there only if it is set to ignore that resource (ignoredResources, "
+            "or an extender's ignoredByScheduler), or if a DRA DeviceClass serves it."
+        )
 
 
 def _whereabouts(explanation: Explanation) -> Iterator[str]:

@@ -9,6 +9,7 @@ ClusterError
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -27,6 +28,7 @@ PAGE_SIZE = 500
 _CONNECT_TIMEOUT = 5.0
 _READ_SIZE = 1 << 16
 _LONGEST_MESSAGE = 600
+_CLOCK_SLACK = 5.0  # seconds
 _ADVICE = {
     401: "; the token or client certificate is missing, wrong or expired",
     403: "; grant that right in a ClusterRole bound to this user",
@@ -58,6 +60,12 @@ class KubeClient:
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
+        self._clock_offset: float | None = None
+
+    def server_time(self) -> float:
+        """The API server's clock, once it has answered. It does not jump when ours is set."""
+        offset = self._clock_offset
+        return time.time() if offset is None else time.monotonic() + offset
 
     @property
     def server(self) -> str:
@@ -137,6 +145,8 @@ class KubeClient:
             )
             if response.status >= HTTPStatus.MULTIPLE_CHOICES:
                 raise _refusal(_label(method, url), response)
+            if self._clock_offset is None:
+                self._clock_offset = _time_of(response) - time.monotonic()
             return response
 
         route = self._credentials.route()
@@ -185,6 +195,12 @@ class Stream:
         """Wake the thread that is reading, from another."""
         with suppress(OSError, RuntimeError, ValueError):  # It has ended already.
             self._response.shutdown()
+
+
+def _time_of(response: urllib3.BaseHTTPResponse) -> float:
+    """The header has whole seconds, so our own clock is the better one if it is near."""
+    stated, ours = parsedate_tz(response.headers.get("Date")), time.time()
+    return mktime_tz(stated) if stated and abs(mktime_tz(stated) - ours) > _CLOCK_SLACK else ours
 
 
 def _with_query(path: str, params: Params | None) -> str:

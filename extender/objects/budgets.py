@@ -1,10 +1,10 @@
 """Reads PodDisruptionBudget objects."""
 
 from extender.fields import Fields
-from policies.preemption import Budget, Requirement
+from policies.preemption import DisruptionBudget, Requirement
 
 
-def parse_budget(budget: Fields) -> Budget:
+def parse_budget(budget: Fields) -> DisruptionBudget:
     metadata, spec = budget.child("metadata"), budget.child("spec")
     selector = spec.child("selector")
     requirements = [
@@ -17,7 +17,7 @@ def parse_budget(budget: Fields) -> Budget:
         )
         for each in selector.children("matchExpressions")
     ]
-    return Budget(
+    return DisruptionBudget(
         metadata.scalar("namespace") or "default",
         metadata.scalar("name"),
         tuple(requirements) if "selector" in spec else None,

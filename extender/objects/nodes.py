@@ -1,4 +1,4 @@
-"""Reads what the ledger needs to know of a node."""
+"""Reads what the cache needs to know of a node."""
 
 import sys
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from extender.errors import InputError
 from extender.fields import Fields
 from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION, Cap, parse_cap
 from policies.preemption import Labels
+from policies.resources import is_device
 
 
 class Node(NamedTuple):
@@ -18,6 +19,7 @@ class Node(NamedTuple):
     created: float | None
     pool: NodePool | None
     allocatable: Mapping[str, int]
+    capacity: Mapping[str, int]  # of devices only; it includes the unhealthy ones
     boot_id: str = ""
     cap: Cap | None = None
     cap_error: str = ""  # why the annotation is ignored
@@ -48,6 +50,7 @@ def parse_node(node: Fields, config: Config) -> Node:
         metadata.timestamp("creationTimestamp"),
         config.pool_for(labels),
         {sys.intern(resource): amount for resource, amount in amounts.items()},
+        {sys.intern(name): n for name, n in status.amounts("capacity").items() if is_device(name)},
         status.child("nodeInfo").text("bootID"),
         cap,
         cap_error,

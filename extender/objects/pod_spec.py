@@ -1,5 +1,6 @@
 """Reads the resources of a pod, or of a pod template."""
 
+import sys
 from fractions import Fraction
 from functools import lru_cache
 
@@ -20,13 +21,14 @@ _demands: dict[str, Demand] = {}
 def parse_pod_spec(pod: Fields) -> PodSpec:
     """`pod` has a `spec`, and perhaps a `status`. Defaults are not filled in."""
     spec, status = pod.child("spec"), pod.child("status")
-    granted = _granted(status)
+    most = _most_containers(spec)
+    granted = _granted(status, most)
     containers = [
         _container(each, _init_role(each), granted)
-        for each in spec.children("initContainers", MAX_CONTAINERS)
+        for each in spec.children("initContainers", most)
     ]
     containers += [
-        _container(each, Role.APP, granted) for each in spec.children("containers", MAX_CONTAINERS)
+        _container(each, Role.APP, granted) for each in spec.children("containers", most)
     ]
     return PodSpec(
         containers=tuple(containers),
@@ -96,10 +98,11 @@ def exec_probe_rate(pod: Fields) -> Fraction:
     until then.
     """
     spec = pod.child("spec")
-    inits = spec.children("initContainers", MAX_CONTAINERS)
+    most = _most_containers(spec)
+    inits = spec.children("initContainers", most)
     sidecars = [each for each in inits if _init_role(each) is Role.SIDECAR]
     rate = Fraction(0)
-    for container in (*sidecars, *spec.children("containers", MAX_CONTAINERS)):
+    for container in (*sidecars, *spec.children("containers", most)):
         for key in ("livenessProbe", "readinessProbe"):
             if key in container and "exec" in (probe := container.child(key)):
                 period = probe.integer("periodSeconds") or _DEFAULT_PROBE_PERIOD
@@ -107,6 +110,11 @@ def exec_probe_rate(pod: Fields) -> Fraction:
                     raise probe.error("periodSeconds", f"{period} is negative; write 1 or more")
                 rate += Fraction(1, period)
     return rate
+
+
+def _most_containers(spec: Fields) -> int:
+    """A pod that is on a node holds its zones, however many containers it has."""
+    return sys.maxsize if spec.raw.get("nodeName") else MAX_CONTAINERS
 
 
 def _init_role(container: Fields) -> Role:
@@ -124,12 +132,12 @@ def _requirements(holder: Fields) -> Requirements:
     return Requirements(resources.quantities("requests"), resources.quantities("limits"))
 
 
-def _granted(status: Fields) -> dict[str, Granted]:
+def _granted(status: Fields, most: int) -> dict[str, Granted]:
     return {
         each.scalar("name"): Granted(
             each.child("resources").quantities("requests"), each.quantities("allocatedResources")
         )
         for key in ("initContainerStatuses", "containerStatuses")
-        for each in status.children(key, MAX_CONTAINERS)
+        for each in status.children(key, most)
         if "resources" in each
     }

@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -27,6 +28,13 @@ _LEGACY_SCOPES = {"ContainerLevel": Scope.CONTAINER, "PodLevel": Scope.POD, "": 
 _ZONE_ID = re.compile(r"(?<![0-9])[0-9]{1,4}$")
 
 
+class Foreign(NamedTuple):
+    """The writer of an NRT whose figures are its own, and not the kubelet's."""
+
+    writer: str
+    static_cpu: bool = False  # whether it says that the kubelet's CPU manager is on
+
+
 class Report(NamedTuple):
     """What an NRT says, sorted, so that a reshuffled write is an equal value."""
 
@@ -35,6 +43,8 @@ class Report(NamedTuple):
     scope: Scope | None
     fingerprint: str  # empty when absent or of an unknown version
     exclusive_only: bool  # whether the fingerprint covers only pods that hold something
+    available: tuple[PerZone, ...]  # as written; `zones` has 0 for a negative figure
+    foreign: Foreign | None
 
 
 class Nrt(NamedTuple):
@@ -63,12 +73,15 @@ def parse_nrt(nrt: Fields) -> Nrt:
     fingerprint = attribute("nodeTopologyPodsFingerprint") or metadata.child("annotations").scalar(
         _FINGERPRINT_ANNOTATION
     )
+    zones, available = _zones(nrt)
     report = Report(
-        _zones(nrt),
+        zones,
         policy,
         scope,
         fingerprint if fingerprint.startswith(FINGERPRINT_PREFIX) else "",
         attribute("nodeTopologyPodsFingerprintMethod") == "with-exclusive-resources",
+        available,
+        _foreign(metadata, attributes),
     )
     writes = [each.timestamp("time") for each in metadata.children("managedFields")]
     owners = [each for each in metadata.children("ownerReferences") if each.text("kind") == "Node"]
@@ -78,6 +91,18 @@ def parse_nrt(nrt: Fields) -> Nrt:
         max(filter(None, writes), default=None),
         owners[0].text("uid") if owners else "",
     )
+
+
+def _foreign(metadata: Fields, attributes: Container[str]) -> Foreign | None:
+    annotations, labels = metadata.child("annotations"), metadata.child("labels")
+    if labels.scalar("app.kubernetes.io/managed-by") == "Koordinator" or any(
+        ".koordinator.sh/" in str(key) for key in annotations.raw
+    ):
+        cpu_manager = annotations.scalar("kubelet.koordinator.sh/cpu-manager-policy")
+        return Foreign("koordlet", bool(re.search(r'"policy"\s*:\s*"static"', cpu_manager)))
+    if "TopologyPolicy" in attributes and "topologyManagerPolicy" not in attributes:
+        return Foreign("an NRI resource policy")
+    return None
 
 
 def _legacy_policy(nrt: Fields) -> tuple[Policy | None, Scope | None]:
@@ -94,7 +119,7 @@ def _legacy_policy(nrt: Fields) -> tuple[Policy | None, Scope | None]:
     raise nrt.error("topologyPolicies", problem)
 
 
-def _zones(nrt: Fields) -> Zones:
+def _zones(nrt: Fields) -> tuple[Zones, tuple[PerZone, ...]]:
     by_id: dict[int, Fields] = {}
     for zone in nrt.children("zones", MAX_ZONE_ENTRIES):
         if zone.text("type", "Node").lower() not in ("node", "numa node"):
@@ -117,7 +142,8 @@ def _zones(nrt: Fields) -> Zones:
     ]
     capacity, allocatable, available = zip(*rows, strict=True) if rows else ((), (), ())
     layout = _shared_layout(ids, names, resources, capacity, allocatable, _costs(zones, names))
-    return at_face_value(layout, available)
+    free = tuple(row if min(row) >= 0 else tuple(max(n, 0) for n in row) for row in available)
+    return at_face_value(layout, free), available
 
 
 _shared_layout = lru_cache(maxsize=1024)(Layout)
@@ -154,14 +180,14 @@ def _supply(entry: Fields) -> tuple[str, _Supply]:
     if meant != resource:
         raise entry.error("name", f"got {resource!r}; write {meant}")
     stated = {
-        key: to_amount(resource, entry.quantity(key))
+        key: to_amount(resource, entry.quantity(key, signed=key == "available"))
         for key in ("capacity", "allocatable", "available")
         if key in entry
     }
     if not stated:
         raise entry.error("allocatable", "is missing")
     # Early exporters left out `available`.
-    allocatable = stated.get("allocatable", max(stated.values()))
+    allocatable = stated.get("allocatable", max(0, *stated.values()))
     capacity = max(stated.get("capacity", 0), allocatable)
     return resource, (capacity, allocatable, min(stated.get("available", allocatable), allocatable))
 

@@ -8,7 +8,7 @@ from extender.errors import FieldError
 from extender.fields import Fields, Json
 from extender.files.documents import Document, OnError, read_objects, reporting
 from extender.files.syntax import is_template
-from extender.objects.pod_slips import find_slips
+from extender.objects.pod_lint import find_slips
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.runtime_class import RuntimeClass, parse_runtime_class
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from extender.ledger.cluster import Cluster
+from extender.cache.cache import Cache
 from extender.objects.pods import Pod
-from policies.fit import Judge
+from policies.fit import Judge, NodeView
 from policies.refusal import Code, Refusal
 
 _KEPT = 100
@@ -30,20 +30,17 @@ class Entry(NamedTuple):
 
 
 class History:
-    """Use it under the cluster's lock."""
+    """Safe to use from any thread, since a deque's `append` and `copy` are."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.entries: deque[Entry] = deque(maxlen=_KEPT)
-        self._cluster = cluster
+    def __init__(self, cache: Cache) -> None:
+        self._entries: deque[Entry] = deque(maxlen=_KEPT)
+        self._cache = cache
+
+    def entries(self) -> deque[Entry]:
+        return self._entries.copy()
 
     def add(self, pod: Pod, outcome: Outcome, node: str, refusal: Refusal, nodes: int = 1) -> None:
-        self.entries.append(
-            Entry(self._cluster.now(), pod.full_name, outcome, node, refusal, nodes)
-        )
-
-    def figures(self, judge: Judge, node: str, code: Code) -> Refusal:
-        verdict = judge.verdict(self._cluster.views[node])
-        return verdict if isinstance(verdict, Refusal) else Refusal(code)
+        self._entries.append(Entry(self._cache.now(), pod.full_name, outcome, node, refusal, nodes))
 
     def refused_everywhere(
         self, pod: Pod, judge: Judge, refused: Mapping[str, Code], tally: Counter[Code]
@@ -51,4 +48,12 @@ class History:
         """One entry for each code."""
         examples = dict(zip(refused.values(), refused, strict=True))
         for code, node in examples.items():
-            self.add(pod, Outcome.PENDING, node, self.figures(judge, node, code), tally[code])
+            refusal = figures(judge, self._cache.view(node), code)
+            self.add(pod, Outcome.PENDING, node, refusal, tally[code])
+
+
+def figures(judge: Judge, view: NodeView | None, code: Code) -> Refusal:
+    """The bare code if the node has changed since, or has no figures to give."""
+    has_figures = view and code is not Code.UNREADABLE_TOPOLOGY
+    verdict = judge.verdict(view, patient=False) if view and has_figures else None
+    return verdict if isinstance(verdict, Refusal) and verdict.code is code else Refusal(code)

@@ -23,7 +23,7 @@ class Offered:
 
 
 class Offers:
-    """Use it under the cluster's lock."""
+    """Use it under the lock of the tables."""
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots

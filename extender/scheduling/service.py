@@ -7,25 +7,24 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from extender.cache.cache import Cache, PodChange
+from extender.cache.feeds import Feeds
+from extender.cache.snapshot import load_snapshot
 from extender.config.model import Config
 from extender.files.documents import Document
 from extender.kube import resources
 from extender.kube.client import KubeClient
 from extender.kube.watch import Timing, Watcher, WatchHealth
-from extender.ledger.cluster import Cluster
-from extender.ledger.feeds import Feeds
-from extender.ledger.snapshot import load_snapshot
-from extender.objects.pods import Pod
+from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding import Binder
 from extender.scheduling.feedback import Feedback
 from extender.scheduling.filtering import Filtering
-from extender.scheduling.handoff import Handoff
 from extender.scheduling.history import History
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.preempting import Preemptor
-from extender.scheduling.retry import Nudger
+from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.right_of_way import RightOfWay
-from extender.scheduling.waiting import WaitingRoom
+from extender.scheduling.unschedulable import UnschedulablePods
 
 log = logging.getLogger(__name__)
 
@@ -41,31 +40,32 @@ class Service:
         self,
         config: Config,
         client: KubeClient | None = None,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
         timing: Timing | None = None,
     ) -> None:
-        self.cluster = cluster = Cluster(config, clock)
-        self.feeds = Feeds(cluster)
+        # Objects' times are by the API server's clock, so that is the one to go by.
+        self.cache = cache = Cache(config, clock or (client.server_time if client else time.time))
+        self.feeds = Feeds(cache)
         self.metrics = metrics = Metrics()
-        self.history = History(cluster)
-        self.waiting = WaitingRoom(cluster)
+        self.history = History(cache)
+        self.waiting = UnschedulablePods(cache)
         self.right_of_way = RightOfWay()
-        self._handoff = Handoff(self.right_of_way, cluster.backlog)
-        self._feedback = Feedback(cluster, self.history, metrics)
-        self.filtering = Filtering(cluster, self._handoff, self.waiting, self.history, metrics)
+        self._barrier = BindBarrier(self.right_of_way, cache.is_watch_behind)
+        self._feedback = Feedback(cache, self.history, metrics)
+        self.filtering = Filtering(cache, self._barrier, self.waiting, self.history, metrics)
         self.binder = Binder(
-            cluster, client, self.filtering, self._handoff, self._feedback, metrics
+            cache, client, self.filtering, self._barrier, self.waiting, self._feedback, metrics
         )
-        self.preemptor = Preemptor(cluster, metrics, self._sees_budgets)
+        self.preemptor = Preemptor(cache, metrics, self._sees_budgets)
         self.ready = threading.Event()
-        cluster.pod_observers.append(self._pod_changed)
+        cache.observe(self._pod_changed)
         timing = timing or Timing()
         # A healthy watch hears from the server at the end of each stream, at the latest.
         self._stale_after = timing.stream * 1.5
         self._stopped = threading.Event()
         self._watchers: dict[resources.Resource, Watcher] = {}
         self._jobs = [
-            self._job("ledger", self._keep_ledger, _STEP),
+            self._job("cache", self._keep_cache, _STEP),
             self._job("tables", self._work_ahead, 4 * _STEP, 1),
         ]
         if client:
@@ -119,10 +119,10 @@ class Service:
         for resource, feed in feeds.items():
             pause = self.right_of_way.give_way
             self._watchers[resource] = Watcher(client, resource, feed, pause, timing)
-        nudger = Nudger(self.cluster, self.waiting, client, self.metrics)
+        requeuer = Requeuer(self.cache, self.waiting, client, self.metrics)
         self._jobs += [
             # A watch that falls behind makes verdicts dearer, so retries must not crowd it out.
-            self._job("retry", lambda: nudger.step() if self._is_current() else None, _STEP, 9),
+            self._job("retry", lambda: requeuer.step() if self._is_current() else None, _STEP, 9),
             self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
             self._job("sweep", self._sweep, _SWEEP_STEP),
         ]
@@ -146,17 +146,15 @@ class Service:
 
         return threading.Thread(target=run, name=name, daemon=True)
 
-    def _keep_ledger(self) -> None:
+    def _keep_cache(self) -> None:
         if not self.ready.is_set():
             if all(watch.listed for watch in self.watches()):
                 self._become_ready()
             return
-        self.cluster.catch_up()
-        while self.cluster.solve_puzzle():
-            self.right_of_way.give_way()
+        self.cache.catch_up()
 
     def _is_current(self) -> bool:
-        return self.ready.is_set() and not self.cluster.backlog.is_long()
+        return self.ready.is_set() and not self.cache.is_watch_behind()
 
     def _work_ahead(self) -> None:
         if self._is_current():
@@ -164,15 +162,15 @@ class Service:
                 self.right_of_way.give_way()
 
     def _become_ready(self) -> None:
-        cluster = self.cluster
-        cluster.finish_loading()
+        cache = self.cache
+        cache.finish_loading()
         # What has been loaded lives long. Spare the collector the walk, and calls the pause.
         gc.collect()
         gc.freeze()
         self.ready.set()
-        with cluster.lock:
-            with_zones = sum(view.outlook is not None for view in cluster.views.values())
-        counts = {"nodes": len(cluster.views), "topologies": with_zones, "pods": len(cluster.pods)}
+        views = [info.view for info in cache.nodes().values() if info.view]
+        with_zones = sum(view.estimate is not None for view in views)
+        counts = {"nodes": len(views), "topologies": with_zones, "pods": len(cache.pods())}
         log.info("ready", extra=counts)
 
     def _sees_budgets(self) -> bool:
@@ -182,10 +180,9 @@ class Service:
     def _sweep(self) -> None:
         pods = self._watchers[resources.PODS].health()
         if pods.listed and not (pods.error or self.is_stale(pods)):
-            self.binder.release_lost_bookings()
-            with self.cluster.lock:
-                self.waiting.forget_unseen()
+            self.binder.forget_lost_bindings()
+            self.waiting.forget_unseen()
 
-    def _pod_changed(self, _old: Pod | None, pod: Pod | None, _listed: bool) -> None:
-        if pod and pod.node:
-            self._handoff.landed(pod.uid)
+    def _pod_changed(self, change: PodChange) -> None:
+        if change.new and change.new.node:
+            self._barrier.landed(change.new.uid)

@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from extender.ledger.changes import ChangeLog
-from extender.ledger.cluster import Cluster
+from extender.cache.cache import Cache
+from extender.cache.changes import ChangeLog
 from policies.fit import NodeView
 
 NO_SLOT = 0  # stands for every node that numafit does not know
@@ -24,18 +24,18 @@ def host_prefix(name: str) -> bytes:
 
 
 class Slots:
-    """Use it under the cluster's lock."""
+    """Use it under the lock of the tables."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cache: Cache) -> None:
         self.views: list[NodeView | None] = [None]
         self.names = [""]
         self.prefixes = [b""]
         self.epoch = 0  # rises when a node gives up its slot
         self.changes: ChangeLog[int] = ChangeLog()
-        self._cluster = cluster
+        self.position = 0  # in the cache's log of changes
+        self._cache = cache
         self._by_name: dict[str, int] = {}
         self._vacant: list[int] = []
-        self._position = 0
 
     def of(self, names: Sequence[str]) -> Sequence[int]:
         try:
@@ -44,12 +44,10 @@ class Slots:
             return [self._by_name.get(name, NO_SLOT) for name in names]
 
     def catch_up(self) -> None:
-        cluster = self._cluster
-        cluster.catch_up()
-        changed = cluster.changes.since(self._position)
-        self._position = cluster.changes.end
-        for name in dict.fromkeys([*self._by_name, *cluster.views] if changed is None else changed):
-            view = cluster.views.get(name)
+        cache = self._cache
+        changed, self.position = cache.changed_since(self.position)
+        for name in dict.fromkeys([*self._by_name, *cache.nodes()] if changed is None else changed):
+            view = cache.view(name)
             if view or name in self._by_name:
                 slot = self._by_name.get(name) or self._assign(name)
                 self.views[slot] = view

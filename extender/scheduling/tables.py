@@ -1,16 +1,17 @@
 """Verdicts and scores, kept for each pod shape and redone only for nodes that have changed."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 
 from cachetools import LRUCache
 
-from extender.ledger.cluster import Cluster
+from extender.cache.cache import Cache, Part
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.offers import Offered
 from extender.scheduling.slots import NO_SLOT, Slots, pick
-from policies.fit import UNPROVEN, Judge, NodeView, Shape
+from policies.fit import Judge, Shape
 from policies.images import image_score
 from policies.refusal import Code
 from policies.scoring import MAX_SCORE
@@ -22,13 +23,12 @@ _NODES_PER_LOCK = 16
 # Work done ahead is wasted if the node changes again, so this many are not worth it.
 _LEFT_TO_THE_CALL = 64
 
-# A verdict is one byte: FITS, or a refusal's place in `_REFUSALS`, or one of the last two.
+# A verdict is one byte: FITS, or a refusal's place in `_REFUSALS`, or not known yet.
 FITS = 0
 _REFUSALS = [(code, enforced) for enforced in (True, False) for code in Code]
 _BYTE_OF = {refusal: byte for byte, refusal in enumerate(_REFUSALS, 1)}
-NEEDS_SEARCH = 254
 _UNKNOWN = 255
-CODES = {byte: code for (code, _), byte in _BYTE_OF.items()} | {NEEDS_SEARCH: UNPROVEN}
+CODES = {byte: code for (code, _), byte in _BYTE_OF.items()}
 # For `bytes.translate`: 1 where the node passes, as it always does in observe mode.
 PASSES = bytes(byte == FITS or len(Code) < byte <= len(_REFUSALS) for byte in range(256))
 _IS_UNKNOWN = bytes(byte == _UNKNOWN for byte in range(256))
@@ -39,29 +39,25 @@ def byte_of(code: Code | None) -> int:
 
 
 class Table:
-    """One shape's answers, by slot. Use it under the cluster's lock."""
+    """One shape's answers, by slot. Use it under the lock of the tables."""
 
-    def __init__(self, cluster: Cluster, slots: Slots, shape: Shape) -> None:
+    def __init__(self, cache: Cache, slots: Slots, shape: Shape) -> None:
         self.judge = Judge(shape)
         self.judged = bytearray()  # the verdicts worked out since the metrics were last told
         self.asked_at = -_IN_USE
         self.last_answer: tuple[Offered, list[str]] | None = None  # while no node has changed
-        self._cluster = cluster
+        self._cache = cache
         self._slots = slots
         self._verdicts = bytearray([FITS])
         self._scores = bytearray([0])
         self._position = slots.changes.end
-        self._image_epoch = cluster.image_epoch
+        self._image_epoch = cache.image_epoch()
 
     def verdicts(self, slots: Sequence[int]) -> bytes:
         return _look_up(self._verdicts, slots, self._verdict)
 
     def scores(self, slots: Sequence[int]) -> bytes:
         return _look_up(self._scores, slots, self._score)
-
-    def search(self, slot: int) -> int:
-        verdict = self._verdicts[slot] = self._verdict(slot, search=True)
-        return verdict
 
     def forget_changed(self) -> None:
         changed = self._slots.changes.since(self._position)
@@ -71,8 +67,8 @@ class Table:
             self.last_answer = None
         if changed is None:
             del verdicts[1:], scores[1:]
-        if self.judge.shape.images and self._image_epoch != self._cluster.image_epoch:
-            self._image_epoch, self.last_answer = self._cluster.image_epoch, None
+        if self.judge.shape.images and self._image_epoch != self._cache.image_epoch():
+            self._image_epoch, self.last_answer = self._cache.image_epoch(), None
             del scores[1:]
         for kept in (verdicts, scores):
             kept += bytes([_UNKNOWN]) * (len(self._slots.views) - len(kept))
@@ -93,35 +89,31 @@ class Table:
                 self._scores[slot] = self._score(slot)
         return True
 
-    def _verdict(self, slot: int, *, search: bool = False) -> int:
-        view = self._slots.views[slot]
-        code = view and self.judge.refuses(view, search=search)
-        if not (view and code):
-            verdict = FITS
-        elif code is UNPROVEN and not search:
-            verdict = NEEDS_SEARCH if view.enforced else FITS
-        else:
+    def _verdict(self, slot: int) -> int:
+        view, verdict = self._slots.views[slot], FITS
+        try:
+            code = self.judge.refuses(view) if view else None
+        except Exception:
+            self._cache.fault(Part.VERDICT, f"node {self._slots.names[slot]}")
+            code = Code.UNREADABLE_TOPOLOGY
+        if view and code:
             verdict = _BYTE_OF[code, view.enforced]
         self.judged.append(verdict)
         return verdict
 
     def _score(self, slot: int) -> int:
-        view, config = self._slots.views[slot], self._cluster.config
+        view, config = self._slots.views[slot], self._cache.config
         if view is None:
             return 0
-        score = self.judge.score(view, config.scoring)
+        try:
+            score = self.judge.score(view, config.scoring)
+        except Exception:
+            self._cache.fault(Part.VERDICT, f"node {view.name}")
+            return 0
         if weight := config.image_locality.weight:
-            return round((score * (100 - weight) + self._locality(view) * weight) / 100)
+            locality = image_score(self.judge.shape.images, view.images, self._cache.image_share)
+            return round((score * (100 - weight) + MAX_SCORE * locality * weight) / 100)
         return score
-
-    def _locality(self, view: NodeView) -> float:
-        cluster = self._cluster
-        node = cluster.books[view.name].node
-        return MAX_SCORE * image_score(
-            self.judge.shape.images,
-            node.images if node else {},
-            lambda image: cluster.image_counts[image] / len(cluster.views),
-        )
 
 
 def _look_up(kept: bytearray, slots: Sequence[int], work_out: Callable[[int], int]) -> bytes:
@@ -134,9 +126,10 @@ def _look_up(kept: bytearray, slots: Sequence[int], work_out: Callable[[int], in
 
 
 class Tables:
-    def __init__(self, cluster: Cluster, metrics: Metrics) -> None:
-        self.slots = Slots(cluster)
-        self._cluster = cluster
+    def __init__(self, cache: Cache, metrics: Metrics) -> None:
+        self.lock = threading.Lock()
+        self.slots = Slots(cache)
+        self._cache = cache
         self._tables: LRUCache[Shape, Table] = LRUCache(MAX_SHAPES)
         self._in_use: dict[Table, None] = {}
         self._refusals = {
@@ -145,13 +138,13 @@ class Tables:
         }
 
     def current(self, shape: Shape) -> Table:
-        """Call it under the cluster's lock, and let go of the table with the lock."""
+        """Call it under `lock`, and let go of the table with that."""
         self.slots.catch_up()
         table = self._tables.get(shape)
         if table is None:
             if len(self._tables) == MAX_SHAPES:
                 self._in_use.pop(self._tables.popitem()[1], None)
-            table = self._tables[shape] = Table(self._cluster, self.slots, shape)
+            table = self._tables[shape] = Table(self._cache, self.slots, shape)
         table.forget_changed()
         return table
 
@@ -164,18 +157,18 @@ class Tables:
 
     def work_ahead(self) -> Iterator[None]:
         """Brings the shapes that are in use up to date, in small pieces."""
-        with self._cluster.lock:
+        with self.lock:
             self.slots.catch_up()
             long_ago = time.monotonic() - _IN_USE
             self._in_use = {table: None for table in self._in_use if table.asked_at > long_ago}
             tables = list(self._in_use)
         for table in tables:
-            with self._cluster.lock:
+            with self.lock:
                 table.forget_changed()
                 more = table.backlog() > _LEFT_TO_THE_CALL
             while more:
                 yield
-                with self._cluster.lock:
+                with self.lock:
                     more = table.work_ahead()
                     table.judged.clear()  # nobody has been refused yet
 

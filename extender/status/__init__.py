@@ -1,1 +1,1 @@
-"""What operators see of the ledger: the zone map and the gauges."""
+"""What operators see of the cache: the zone map and the gauges."""

@@ -8,9 +8,9 @@ from extender.scheduling.service import Service
 from extender.status.census import Lag, State, lag_of, state_of
 from policies.doubts import Doubt
 from policies.fit import NodeView
-from policies.ledger.outlook import Outlook
 from policies.resources import CPU, MEMORY, is_device
 from policies.topology import KubeletSettings, Zones
+from policies.zones.estimate import ZoneEstimate
 
 # On a page of many nodes. A node's own page shows all.
 _MOST_ZONES = 8
@@ -61,14 +61,11 @@ class Card(NamedTuple):
 
 def card_of(service: Service, name: str, *, whole: bool) -> Card | None:
     """None if the node has gone."""
-    cluster = service.cluster
-    with cluster.lock:
-        view, book = cluster.views.get(name), cluster.books.get(name)
-        if view is None or book is None or book.node is None:
-            return None
-        node, nrt, lag = book.node, book.nrt, lag_of(book)
-    outlook = view.outlook
-    zones = _zones(nrt.report.zones, outlook) if nrt and outlook else []
+    info = service.cache.node(name)
+    if not (info and info.node and info.view):
+        return None
+    node, view, estimate, lag = info.node, info.view, info.view.estimate, lag_of(info)
+    zones = _zones(info.sample.zones, estimate) if info.sample and estimate else []
     shown = [Zone(zone.name, zone.bars[:_MOST_RESOURCES]) for zone in zones[:_MOST_ZONES]]
     problems = {
         "Ignoring": node.cap_error,
@@ -80,7 +77,7 @@ def card_of(service: Service, name: str, *, whole: bool) -> Card | None:
         state_of(view, lag),
         node.pool.name if node.pool else "",
         view.enforced,
-        outlook.model.settings if outlook else None,
+        estimate.machine.settings if estimate else None,
         zones if whole else shown,
         not whole and shown != zones,
         _totals(node, view),
@@ -95,14 +92,14 @@ def display_order(resource: str) -> tuple[bool, bool, bool, str]:
     return resource != CPU, resource != MEMORY, not is_device(resource), resource
 
 
-def _zones(reported: Zones, outlook: Outlook) -> list[Zone]:
+def _zones(reported: Zones, estimate: ZoneEstimate) -> list[Zone]:
     layout = reported.layout
-    rows = {name: layout.row[name] for name in sorted(outlook.model.managed, key=display_order)}
+    rows = {name: layout.row[name] for name in sorted(estimate.machine.managed, key=display_order)}
 
     def bar(resource: str, zone: int) -> Bar:
         row = rows[resource]
         size, available = layout.allocatable[row][zone], reported.free[row][zone]
-        return Bar(resource, size, size - available, available - outlook.likely.free[row][zone])
+        return Bar(resource, size, size - available, available - estimate.likely.free[row][zone])
 
     return [
         Zone(name, [bar(each, zone) for each, row in rows.items() if layout.allocatable[row][zone]])

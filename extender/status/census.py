@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from extender.ledger.node_book import NodeBook
+from extender.cache.node_info import NodeInfo
+from extender.cache.topology import LASTING_PERIODS
 from extender.scheduling.service import Service
 from policies.fit import NodeView
 from policies.fragmentation import spare_capacity
-from policies.ledger.stays import NEVER
+from policies.zones.lifecycle import NEVER
 
-_NODES_PER_LOCK = 32
+_NODES_AT_A_TIME = 32
 
 
 class State(StrEnum):
@@ -41,6 +42,7 @@ class Census:
     capped: int
     malformed: dict[str, int]  # by kind
     states: dict[str, State] = field(default_factory=dict)  # by node
+    mismatched: Counter[str] = field(default_factory=Counter)  # nodes, by what has long been off
     observed: int = 0  # nodes in observe mode
     uncounted: int = 0
     departed: int = 0
@@ -54,59 +56,48 @@ class Census:
         self.uncounted += lag.uncounted
         self.departed += lag.departed
         self.longest_lag = max(self.longest_lag, self.now - lag.since)
-        if outlook := view.outlook:
-            model = outlook.model
-            for spare in spare_capacity(outlook.likely, model.settings, model.managed):
+        if estimate := view.estimate:
+            machine = estimate.machine
+            for spare in spare_capacity(estimate.likely, machine.settings, machine.managed):
                 self.free[spare.resource] += spare.free
                 self.stranded[spare.resource] += spare.stranded
 
 
 def take_census(service: Service) -> Census:
-    cluster = service.cluster
-    with cluster.lock:
-        now, waits = cluster.now(), service.waiting.since
-        census = Census(
-            now,
-            waiting=len(waits),
-            longest_wait=now - min(waits.values(), default=now),
-            bindings_in_doubt=len(cluster.bookings),
-            capped=len(cluster.capped),
-            malformed={kind: len(feed.problems) for kind, feed in service.feeds.by_kind.items()},
-        )
-        names = list(cluster.views)
-    for start in range(0, len(names), _NODES_PER_LOCK):
-        service.right_of_way.give_way()
-        with cluster.lock:
-            found = [
-                (view, lag_of(cluster.books[name]))
-                for name in names[start : start + _NODES_PER_LOCK]
-                if (view := cluster.views.get(name))
-            ]
-        for view, lag in found:
-            census.add(view, lag)
+    cache = service.cache
+    now, waits = cache.now(), service.waiting.waits()
+    census = Census(
+        now,
+        waiting=len(waits),
+        longest_wait=now - min(waits, default=now),
+        bindings_in_doubt=len(cache.assumed_pods()),
+        capped=cache.capped_nodes(),
+        malformed={kind: len(feed.problems) for kind, feed in service.feeds.by_kind.items()},
+    )
+    long_ago = now - LASTING_PERIODS * cache.config.exporter_period
+    for index, info in enumerate(cache.nodes().values()):
+        if not index % _NODES_AT_A_TIME:
+            service.right_of_way.give_way()
+        if info.view:
+            census.add(info.view, lag_of(info))
+            census.mismatched["figures"] += info.mismatch.figures < long_ago
+            census.mismatched["fingerprint"] += info.mismatch.fingerprint < long_ago
     return census
 
 
-def lag_of(book: NodeBook) -> Lag:
-    """Call it under the cluster's lock."""
-    model = book.zones.model
-    if model is None:
+def lag_of(info: NodeInfo) -> Lag:
+    if info.sample is None:
         return Lag()
-    unshown = [
-        stay
-        for stay in book.zones.stays.values()
-        if stay.counted == (stay.gone < NEVER) and model.pins(stay.demand)
-    ]
-    departed = sum(stay.counted for stay in unshown)
-    moments = (stay.gone if stay.counted else stay.arrived for stay in unshown)
-    return Lag(len(unshown) - departed, departed, min(moments, default=NEVER))
+    uncounted, departed = info.zones.unshown()
+    moments = (*(pod.arrived for pod in uncounted), *(pod.gone for pod in departed))
+    return Lag(len(uncounted), len(departed), min(moments, default=NEVER))
 
 
 def state_of(view: NodeView, lag: Lag) -> State:
     if view.doubts:
         return State.DOUBTED
-    if view.outlook is None:
+    if view.estimate is None:
         return State.NO_TOPOLOGY
     if lag.uncounted or lag.departed:
         return State.BEHIND
-    return State.CURRENT if view.outlook.certain else State.UNCERTAIN
+    return State.CURRENT if len(view.estimate.possibilities) <= 1 else State.UNCERTAIN

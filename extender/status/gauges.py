@@ -1,10 +1,10 @@
-"""The ledger's present state as metrics, read at each scrape. No label names a pod or a node."""
+"""The cache's present state as metrics, read at each scrape. No label names a pod or a node."""
 
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from extender.scheduling.service import Service
@@ -20,9 +20,9 @@ class Gauges(Collector):
         # However many scrape at once, one thread competes with the scheduler's calls.
         self._turn = threading.Lock()
 
-    def collect(self) -> list[GaugeMetricFamily]:
+    def collect(self) -> list[Metric]:
         with self._turn:
-            return [*self._health(), *self._ledger()]
+            return [*self._health(), *self._nodes(), self._faults()]
 
     def _health(self) -> Iterator[GaugeMetricFamily]:
         service = self._service
@@ -37,7 +37,7 @@ class Gauges(Collector):
         yield _by("resource", "watch_alive", "1 while a watch's thread runs.", alive)
         yield _by("resource", "watch_missing", "1 if it is not served or not allowed.", missing)
 
-    def _ledger(self) -> Iterator[GaugeMetricFamily]:
+    def _nodes(self) -> Iterator[GaugeMetricFamily]:
         census = take_census(self._service)
         states = Counter(census.states.values())
         yield _by("state", "nodes", "Nodes by state.", {each: states[each] for each in State})
@@ -49,6 +49,12 @@ class Gauges(Collector):
             "longest_topology_lag_seconds",
             "Age of the oldest arrival or departure that an NRT does not show.",
             census.longest_lag,
+        )
+        yield _by(
+            "kind",
+            "mismatched_nodes",
+            "Nodes whose NRT has long disagreed with their pods, in its figures or fingerprint.",
+            {kind: census.mismatched[kind] for kind in ("figures", "fingerprint")},
         )
         yield _gauge(
             "bindings_in_doubt",
@@ -64,6 +70,13 @@ class Gauges(Collector):
         ):
             in_units = {each: float(from_amount(each, amounts[each])) for each in amounts}
             yield _by("resource", name, meaning, in_units)
+
+    def _faults(self) -> CounterMetricFamily:
+        meaning = "Faults of numafit's own, each of which cost one node or one observer."
+        family = CounterMetricFamily("numafit_faults", meaning, labels=["part"])
+        for part, count in self._service.cache.faults().items():
+            family.add_metric([part], count)
+        return family
 
 
 def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:

@@ -31,8 +31,7 @@ class Refusals(NamedTuple):
 
 
 def recent_refusals(service: Service, wanted: Callable[[Entry], bool]) -> Refusals:
-    with service.cluster.lock:
-        entries = list(service.history.entries)
+    entries = service.history.entries()
     enforced: dict[tuple[str, Outcome, Code], Row] = {}
     sent: dict[tuple[str, str], dict[Outcome, Row]] = {}
     for entry in filter(wanted, reversed(entries)):
@@ -54,8 +53,8 @@ def _named_figures(service: Service, entry: Entry) -> list[tuple[str, int]]:
     free = entry.refusal.free
     if entry.refusal.code in _WHOLE_NODE:
         return [("", amount) for amount in free]
-    view = service.cluster.views.get(entry.node)
-    names = view.outlook.likely.layout.names if view and view.outlook else ()
+    view = service.cache.view(entry.node)
+    names = view.estimate.likely.layout.names if view and view.estimate else ()
     if len(names) != len(free):  # the node has gone or changed since
         names = tuple(f"zone {index}" if len(free) > 1 else "" for index in range(len(free)))
     return list(zip(names, free, strict=True))

@@ -70,6 +70,6 @@ def zone_map(service: Service, query: Query) -> ZoneMap:
 
 
 def _pool_of(service: Service, name: str) -> str:
-    book = service.cluster.books.get(name)
-    node = book.node if book else None
+    info = service.cache.node(name)
+    node = info.node if info else None
     return node.pool.name if node and node.pool else ""

@@ -1,4 +1,4 @@
-"""`POST /explain`: the answer of `numafit explain -o json`, from the running ledger."""
+"""`POST /explain`: the answer of `numafit explain -o json`, from the running cache."""
 
 import math
 import threading
@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from flask import Blueprint, Response, request
 from werkzeug import exceptions
 
+from extender.cache.cache import Cache
 from extender.config.values import whole_number
 from extender.errors import InputError
 from extender.explain.analysis import OutOfTimeError, Pace, explain
 from extender.explain.report import as_json
-from extender.explain.subject import Subject, subject_in_ledger, subject_of
+from extender.explain.subject import Subject, subject_in_cache, subject_of
 from extender.fields import Fields
 from extender.files.documents import Document, objects_in
 from extender.files.text import decode_text
-from extender.ledger.cluster import Cluster
 from extender.objects.workloads import workloads_in
 from extender.output import dump_json
 from extender.scheduling.right_of_way import RightOfWay
@@ -100,7 +100,7 @@ class _Courtesy:
 
 
 def _explained(service: Service, body: bytes, query: Mapping[str, str]) -> bytes:
-    cluster, pace = service.cluster, Pace(_Courtesy(service.right_of_way), MAX_SECONDS)
+    cache, pace = service.cache, Pace(_Courtesy(service.right_of_way), MAX_SECONDS)
     documents = []
     for document in objects_in(_BODY, decode_text(_BODY, body)):
         if not pace():
@@ -117,32 +117,29 @@ def _explained(service: Service, body: bytes, query: Mapping[str, str]) -> bytes
     elif "name" in asked and (is_question or not documents):
         documents = []
     if documents or "name" not in asked:
-        subjects = _from_manifests(documents, cluster, namespace)
+        subjects = _from_manifests(documents, cache, namespace)
     else:
-        subjects = [_by_name(cluster, namespace, asked.scalar("name"), pace)]
-    answers = (as_json(explain(cluster, subject, wanted, pace), pace) for subject in subjects)
+        subjects = [_by_name(cache, namespace, asked.scalar("name"), pace)]
+    answers = (as_json(explain(cache, subject, wanted, pace), pace) for subject in subjects)
     return b"[%b]" % b",".join(map(dump_json, answers))
 
 
-def _from_manifests(documents: list[Document], cluster: Cluster, namespace: str) -> list[Subject]:
-    with cluster.lock:
-        runtime_classes = dict(cluster.runtime_classes)
-    workloads = workloads_in(documents, runtime_classes)
+def _from_manifests(documents: list[Document], cache: Cache, namespace: str) -> list[Subject]:
+    workloads = workloads_in(documents, cache.runtime_classes())
     if not workloads:
         raise InputError('send a pod, a workload, or {"namespace": "...", "name": "..."}')
     if len(workloads) > MAX_WORKLOADS:
         raise InputError(
             f"the request has {len(workloads)} workloads; the limit is {MAX_WORKLOADS}"
         )
-    return [subject_of(each, cluster.config, namespace) for each in workloads]
+    return [subject_of(each, cache.config, namespace) for each in workloads]
 
 
-def _by_name(cluster: Cluster, namespace: str, name: str, pace: Pace) -> Subject:
-    with cluster.lock:
-        pods = list(cluster.pods.values())
+def _by_name(cache: Cache, namespace: str, name: str, pace: Pace) -> Subject:
+    pods = cache.pods()
     for start in range(0, len(pods), _PODS_AT_A_TIME):
         pace()
         for pod in pods[start : start + _PODS_AT_A_TIME]:
             if pod.name == name and pod.traits.namespace == namespace:
-                return subject_in_ledger(pod)
+                return subject_in_cache(pod)
     raise exceptions.NotFound(f"pod {name!r} was not found in namespace {namespace!r}")

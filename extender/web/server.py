@@ -168,7 +168,7 @@ class _Master(Arbiter):  # type: ignore[misc]
         super().handle_term()
 
     def _ignore(self) -> None:
-        """gunicorn would add or replace workers, and two ledgers must never run side by side."""
+        """gunicorn would add or replace workers, and two caches must never run side by side."""
 
     handle_hup = handle_term
     handle_ttin = handle_ttou = handle_usr2 = _ignore

@@ -14,9 +14,8 @@ def status_routes(service: Service) -> Blueprint:
 
     @routes.get("/healthz")
     def healthz() -> Response:
-        # Taking the lock makes a stuck ledger fail the probe too.
-        with service.cluster.lock:
-            return _verdict(service.why_unhealthy())
+        service.cache.position()  # it takes the lock, so a stuck cache fails the probe too
+        return _verdict(service.why_unhealthy())
 
     @routes.get("/readyz")
     def readyz() -> Response:

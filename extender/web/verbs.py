@@ -29,7 +29,7 @@ MAX_BODY = 256 << 20
 class Verbs:
     def __init__(self, service: Service) -> None:
         self._service = service
-        config = service.cluster.config
+        config = service.cache.config
         modes = {config.mode, *(pool.mode for pool in config.node_pools)}
         self._only_observes = Mode.ENFORCE not in modes
 
@@ -77,7 +77,7 @@ class Verbs:
         return pod or self._pod(call), wire.offer_of(call)
 
     def _pod(self, call: Fields) -> Pod:
-        return parse_pod(wire.pod_of(call), self._service.cluster.config)
+        return parse_pod(wire.pod_of(call), self._service.cache.config)
 
     def _require_ready(self) -> None:
         # The scheduler beside numafit does not look at its readiness.

@@ -7,7 +7,7 @@ from policies.admission.hints import Hints, MemoryHints, SocketHints, group_allo
 from policies.admission.masks import CutOffError, members
 from policies.admission.merge import Affinity
 from policies.admission.requests import Needs, Request
-from policies.admission.splits import added, in_turn, less, split_devices
+from policies.admission.splits import added, in_every_attached_zone, in_turn, less, split_devices
 from policies.placement import Grant, Placement
 from policies.refusal import Code, Refusal
 from policies.resources import ONE_CPU
@@ -49,9 +49,10 @@ class Allocation:
 
     def allocate(self, request: Request, affinity: Affinity) -> Refusal | None:
         for row, need in request.devices:
-            if need > sum(self.free[row]):
+            in_zones = sum(self.free[row])
+            if need > in_zones and row not in self.layout.zoneless:
                 return self.refusal(Code.UNEXPECTED_ADMISSION, request, row, need)
-            self._take_devices(request, row, need, affinity.mask)
+            self._take_devices(request, row, min(need, in_zones), affinity.mask)
         for row, need in request.cpus:
             if refusal := self._check_cpus(request, row, need):
                 return refusal
@@ -107,6 +108,7 @@ class Allocation:
     def _take_devices(self, request: Request, row: int, need: int, mask: Mask) -> None:
         reusable = self._reusable.get(row, self._nothing)
         taken = split_devices(self.free[row], reusable, need, mask)
+        taken = in_every_attached_zone(taken, self.free[row], row, self.layout)
         if request.is_init:
             self._reusable[row] = list(map(max, reusable, taken))
         elif row in self._reusable:

@@ -40,6 +40,7 @@ class Admitter:
         order: tuple[int, ...],
         stranded: PerZone,
     ) -> None:
+        self.has_one_container = len(pod.containers) <= 1  # of those that pin something
         self._pod = pod
         self._settings = settings
         self._cpu_row = cpu_row
@@ -74,7 +75,7 @@ class Admitter:
         """The code of the refusal that `admit` would give, or None."""
         if self._pools_suffice:
             for row, need in self._pod.whole.counted:
-                if sum(zones.free[row]) < need:
+                if sum(zones.free[row]) < need and row not in zones.layout.zoneless:
                     return _UNEXPECTED
             if not self._has_memory or (self._of_memory and self._of_memory._walk(zones)):
                 return None
@@ -106,6 +107,8 @@ class Admitter:
         free: Rows
         _, free, groups = zones
         if self._changes_free:
+            if zones.layout.shared:
+                return None
             free = left = list(map(list, free))
         path: _Path = []
         threads, threads_in = _NO_THREADS, 0
@@ -203,7 +206,7 @@ def prepare(demand: Demand, layout: Layout, settings: KubeletSettings) -> Admitt
         layout.row.get(CPU, 0),
         order,
         cpus.reserved_siblings(layout, settings),
-        (layout.ids, layout.resources),
+        (layout.ids, layout.resources, layout.shared),
     )
 
 

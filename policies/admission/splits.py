@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from operator import add, sub
 
 from policies.admission.masks import members
-from policies.topology import Mask
+from policies.topology import Layout, Mask
 
 
 def in_turn(offered: Sequence[int], need: int, zones: Iterable[int]) -> list[int]:
@@ -24,6 +24,16 @@ def split_devices(pool: Sequence[int], reusable: Sequence[int], need: int, mask:
     for part in (mask, ~mask):
         left = [each - taken[zone] if part >> zone & 1 else 0 for zone, each in enumerate(pool)]
         taken = added(taken, _likeliest(left, need - sum(taken)))
+    return taken
+
+
+def in_every_attached_zone(
+    taken: list[int], offered: Sequence[int], row: int, layout: Layout
+) -> list[int]:
+    """A device that is attached to several zones is gone from them all."""
+    for mask in dict(layout.shared).get(row, ()):
+        total = sum(taken[zone] for zone in members(mask))
+        taken = [min(total, offered[z]) if mask >> z & 1 else n for z, n in enumerate(taken)]
     return taken
 
 

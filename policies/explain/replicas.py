@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from policies.admission import occupy
 from policies.fit import Judge, NodeView, Shape
-from policies.ledger.worlds import admitter_for
 from policies.placement import Placement
 from policies.resources import PODS
 from policies.topology import Zones
+from policies.zones.machine import admitter_for
 
 # Called between small pieces of work. False once there is no time left.
 KeepGoing = Callable[[], bool]
@@ -31,17 +31,17 @@ def takes_one(judge: Judge, view: NodeView) -> bool:
 
 
 def fill(judge: Judge, view: NodeView, most: int, keep_going: KeepGoing) -> Filling:
-    """The first copy must be safe in every state of the zones; the rest follow the likeliest."""
-    shape, outlook = judge.shape, view.outlook
+    """The first copy gets the verdict of /filter; the rest follow the state that decided it."""
+    shape, estimate = judge.shape, view.estimate
     if not takes_one(judge, view):
         return Filling(0)
     for left, charged in ((view.room, _charge(shape)), (view.room_under_cap, _cap_charge(shape))):
         for resource, amount in charged.items():
             if amount and resource in left:
                 most = min(most, left[resource] // amount)
-    if outlook is None or shape.skips_numa or not outlook.model.pins(shape.demand):
+    if estimate is None or shape.skips_numa or not estimate.machine.pins(shape.demand):
         return Filling(most)
-    admitter, zones = admitter_for(outlook.model, shape.demand), outlook.likely
+    admitter, zones = admitter_for(estimate.machine, shape.demand), judge.deciding(estimate)
     for placed in range(most):
         placement = admitter.admit(zones)
         if not isinstance(placement, Placement) or (placed and not keep_going()):
@@ -54,16 +54,16 @@ def filled(view: NodeView, shape: Shape, filling: Filling) -> NodeView:
     """The node once those copies run there."""
     if not filling.copies:
         return view
-    charged, capped, outlook = _charge(shape), _cap_charge(shape), view.outlook
-    if outlook and filling.zones:
-        outlook = outlook._replace(likely=filling.zones, certain=True)
+    charged, capped, estimate = _charge(shape), _cap_charge(shape), view.estimate
+    if estimate and filling.zones:
+        estimate = estimate._replace(likely=filling.zones, certain=True)
     return replace(
         view,
         room={name: left - filling.copies * charged[name] for name, left in view.room.items()},
         room_under_cap={
             name: left - filling.copies * capped[name] for name, left in view.room_under_cap.items()
         },
-        outlook=outlook,
+        estimate=estimate,
     )
 
 

@@ -4,8 +4,8 @@ import time
 import pytest
 
 from extender.kube.client import ApiError, Unreachable
-from extender.ledger.backlog import Backlog
-from extender.scheduling.handoff import Handoff
+from extender.cache.backlog import Backlog
+from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.right_of_way import RightOfWay
 from tests.rig import Rig, cpus, machine, on
 
@@ -87,15 +87,15 @@ def test_filter_answers_while_a_binding_is_on_its_way(rig):
 
 
 def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
-    monkeypatch.setattr("extender.scheduling.handoff._LONGEST_WAIT", 60)
-    handoff = Handoff(RightOfWay(), Backlog(time.time))
-    handoff.passed("first")
-    second = threading.Thread(target=handoff.wait_for_previous, args=("second",))
+    monkeypatch.setattr("extender.scheduling.barrier._LONGEST_WAIT", 60)
+    barrier = BindBarrier(RightOfWay(), Backlog(time.time))
+    barrier.passed("first")
+    second = threading.Thread(target=barrier.wait_for_previous, args=("second",))
     second.start()
     second.join(0.05)
     assert second.is_alive()
 
-    handoff.landed("first")
+    barrier.landed("first")
     second.join(30)
     assert not second.is_alive()
 
@@ -103,10 +103,10 @@ def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
 def test_a_watch_is_behind_while_it_delivers_but_still_owes_an_old_binding(rig):
     assert rig.bind(POD) == ""
     rig.wait(1)
-    assert not rig.cluster.backlog.is_long()
+    assert not rig.cache.backlog.is_long()
 
     rig.put(cpus("earlier", 1))
-    assert rig.cluster.backlog.is_long()
+    assert rig.cache.backlog.is_long()
 
     rig.put(on("n", POD))
-    assert not rig.cluster.backlog.is_long()
+    assert not rig.cache.backlog.is_long()

@@ -180,7 +180,7 @@ def test_a_node_that_needs_a_search_is_offered_only_among_few_or_as_the_last_hop
 def test_cached_answers_equal_uncached_ones_under_churn_from_several_threads():
     names = [f"n{index}" for index in range(6)]
     rig = Rig(*(each for name in names for each in machine(name, 8, 8, pods=[])))
-    cluster, mismatches, compared = rig.cluster, [], []
+    cluster, mismatches, compared = rig.cache, [], []
 
     def churn(seed):
         rng = Random(seed)

@@ -88,7 +88,7 @@ def test_every_node_is_counted_once():
     assert gauge(rig, "stranded_capacity", resource="cpu") == 70 * 3
     assert gauge(rig, "capped_nodes") == 1
     rig.wait(61)
-    rig.cluster.catch_up()
+    rig.cache.catch_up()
     assert gauge(rig, "capped_nodes") == 0
 
 

@@ -38,7 +38,7 @@ def test_each_form_of_request_is_answered_on_the_status_listener(rig, query, bod
     assert [node["fits"] for node in answer["nodes"]] == [False, True]
     assert answer["suggestions"]
     assert rig.api.writes == []
-    assert not rig.cluster.bookings
+    assert not rig.cache.bookings
 
 
 @pytest.mark.parametrize(

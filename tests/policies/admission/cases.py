@@ -6,12 +6,11 @@ Amounts are whole CPUs, GiB and devices.
 from collections import Counter
 
 from policies.admission import admit, occupy, release
-from policies.inference.explanation import vacant
 from policies.placement import Placement
 from policies.pods.demand import ContainerDemand, Demand
 from policies.pods.spec import Qos, Role
 from policies.resources import freeze
-from policies.topology import KubeletSettings, Layout, Policy, Scope, at_face_value
+from policies.topology import KubeletSettings, Layout, Policy, Scope, at_face_value, vacant
 
 GI = 2**30
 GPU, NIC, HUGE = "example.com/gpu", "example.com/nic", "hugepages-1Gi"

@@ -1,0 +1,384 @@
+"""Every node's `NodeInfo`, kept current by watches, assumed pods and the clock.
+
+The lock guards only dictionaries. A change to a node is queued under it, applied to the node's
+immutable `NodeInfo` outside it, and published under it again, unless another thread was first.
+"""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from extender.cache.backlog import Backlog
+from extender.cache.changes import ChangeLog
+from extender.cache.deadlines import Deadlines
+from extender.cache.node_info import NodeInfo
+from extender.config.model import Config
+from extender.objects.nodes import Node
+from extender.objects.pods import Pod
+from extender.objects.runtime_class import RuntimeClass
+from extender.objects.topology import Nrt
+from policies.fit import NodeView, Shape
+from policies.preemption import DisruptionBudget
+
+log = logging.getLogger(__name__)
+
+_LOGGED_FAULTS = 256
+
+_Change = Callable[[NodeInfo], NodeInfo]
+_Value = TypeVar("_Value")
+
+
+class Part(StrEnum):
+    """Where a fault of numafit's own was caught."""
+
+    NODE = "node"
+    INFERENCE = "inference"
+    OBSERVER = "observer"
+    VERDICT = "verdict"
+
+
+class PodChange(NamedTuple):
+    old: Pod | None
+    new: Pod | None
+    listed: bool  # whether a list brought it
+    was_assumed: bool
+    view: NodeView | None  # of its node, before this change
+
+
+class _Assumed(NamedTuple):
+    since: float
+    is_bound: bool = False  # whether the API server has taken the Binding
+
+
+class Cache:
+    """Safe to use from any thread. All that it returns is immutable."""
+
+    def __init__(self, config: Config, clock: Callable[[], float] = time.time) -> None:
+        self.config = config
+        self.now = clock
+        self._lock = threading.Lock()
+        self._empty = NodeInfo.empty(config)
+        self._nodes: dict[str, NodeInfo] = {}
+        self._queued: dict[str, list[_Change]] = {}
+        self._pods: dict[str, Pod] = {}  # by UID, as the API server last showed them
+        self._assumed: dict[str, dict[str, _Assumed]] = {}  # by UID and node, until the watch tells
+        self._nominated: set[str] = set()  # nodes that have nominees
+        self._capped: set[str] = set()  # nodes with a cap in force
+        self._runtime_classes: dict[str, RuntimeClass] = {}
+        self._budgets: dict[str, DisruptionBudget] = {}
+        self._images: Counter[str] = Counter()  # on how many nodes each image is
+        self._image_epoch = 0
+        self._changes: ChangeLog[str] = ChangeLog()
+        self._deadlines = Deadlines()
+        self._backlog = Backlog(clock)
+        self._observers: list[Callable[[PodChange], None]] = []
+        self._faults: Counter[Part] = Counter()
+        self._logged: LRUCache[tuple[Part, str], None] = LRUCache(_LOGGED_FAULTS)
+        self._node_count = 0
+        self._loaded = False
+
+    # Reading. A single look-up in a dictionary needs no lock.
+
+    def node(self, name: str) -> NodeInfo | None:
+        return self._nodes.get(name)
+
+    def view(self, name: str) -> NodeView | None:
+        info = self._nodes.get(name)
+        return info.view if info else None
+
+    def nodes(self) -> dict[str, NodeInfo]:
+        """It includes names that only an NRT or a pod has."""
+        with self._lock:
+            return self._nodes.copy()
+
+    def pod(self, uid: str) -> Pod | None:
+        return self._pods.get(uid)
+
+    def pods(self) -> list[Pod]:
+        with self._lock:
+            return list(self._pods.values())
+
+    def assumed_pods(self) -> list[str]:
+        with self._lock:
+            return list(self._assumed)
+
+    def is_assumed(self, uid: str) -> bool:
+        return uid in self._assumed
+
+    def nodes_with_claims(self, uid: str) -> list[str]:
+        """Those on which this pod's verdict can differ from that of its shape."""
+        with self._lock:
+            return [*self._nominated, *self._assumed.get(uid, ())]
+
+    def capped_nodes(self) -> int:
+        return len(self._capped)
+
+    def runtime_classes(self) -> dict[str, RuntimeClass]:
+        with self._lock:
+            return self._runtime_classes.copy()
+
+    def budgets(self) -> dict[str, DisruptionBudget]:
+        with self._lock:
+            return self._budgets.copy()
+
+    def image_share(self, image: str) -> float:
+        """Of the nodes, those that have this image."""
+        return self._images[image] / (self._node_count or 1)
+
+    def image_epoch(self) -> int:
+        """Rises when any image's share changes."""
+        return self._image_epoch
+
+    def position(self) -> int:
+        """A place in the log of changes to nodes."""
+        with self._lock:
+            return self._changes.end
+
+    def changed_since(self, position: int | None) -> tuple[list[str] | None, int]:
+        """The nodes that have changed, or None if any may have, and the position after them."""
+        with self._lock:
+            return None if position is None else self._changes.since(position), self._changes.end
+
+    def is_watch_behind(self) -> bool:
+        return self._backlog.is_long()
+
+    def faults(self) -> dict[Part, int]:
+        return {part: self._faults[part] for part in Part}
+
+    def shape_of(self, pod: Pod) -> Shape:
+        traits = pod.traits
+        runtime_class = self._runtime_classes.get(traits.runtime_class)
+        handler = runtime_class.handler if runtime_class else ""
+        images = () if handler in self.config.image_locality.ignored_handlers else traits.images
+        return Shape(
+            traits.demand, traits.exempt, traits.skips_numa, handler, traits.probe_overhead, images
+        )
+
+    # What the watches bring.
+
+    def observe(self, observer: Callable[[PodChange], None]) -> None:
+        """It is called outside the lock, once the change is in the cache."""
+        self._observers.append(observer)
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        old = self.current(name).node
+        if node == old:
+            return
+        before, after = (set(each.images) if each else set() for each in (old, node))
+        with self._lock:
+            if before != after or not (old and node):
+                self._images.update(after - before)
+                for image in before - after:
+                    self._images[image] -= 1
+                    if not self._images[image]:
+                        del self._images[image]
+                self._node_count += bool(node) - bool(old)
+                self._image_epoch += 1
+        self._change(name, partial(NodeInfo.with_node, node=node, now=self.now()))
+
+    def set_topology(self, name: str, nrt: Nrt | None, *, listed: bool = False) -> None:
+        self._change(name, partial(NodeInfo.with_topology, nrt=nrt, now=self.now(), listed=listed))
+
+    def set_topology_unreadable(self, name: str) -> None:
+        self._change(name, partial(NodeInfo.with_unreadable_topology, now=self.now()))
+
+    def set_runtime_class(self, name: str, runtime_class: RuntimeClass | None) -> None:
+        with self._lock:
+            _store(self._runtime_classes, name, runtime_class)
+
+    def set_budget(self, name: str, budget: DisruptionBudget | None) -> None:
+        with self._lock:
+            _store(self._budgets, name, budget)
+
+    def set_pod(self, uid: str, pod: Pod | None, *, listed: bool = False) -> None:
+        is_settled = pod is None or bool(pod.node)
+        with self._lock:
+            self._backlog.heard(uid, settled=is_settled)
+            old = self._pods.get(uid)
+            if pod and pod == old:
+                return
+            _store(self._pods, uid, pod)
+            assumed = self._assumed.pop(uid, {}) if is_settled else {}
+            change = PodChange(
+                old, pod, listed, bool(assumed), self.view(pod.node) if pod else None
+            )
+            changes = list(_changes_to_nodes(uid, change, assumed, self.now()))
+            for name, each in changes:
+                self._queued.setdefault(name, []).append(each)
+        for name in dict(changes):
+            self._refresh(name)
+        for observer in self._observers:
+            try:
+                observer(change)
+            except Exception:
+                self.fault(Part.OBSERVER, f"pod {uid}")
+
+    def finish_loading(self) -> None:
+        """Digests the first lists. Until now, events were only noted."""
+        with self._lock:
+            self._loaded, names = True, [*self._nodes, *self._queued]
+        for name in names:
+            self._change(name, lambda info: info)
+
+    def catch_up(self) -> None:
+        """Applies what time alone has changed: a cap's expiry, the end of a doubt."""
+        with self._lock:
+            due = self._deadlines.due(self.now())
+        for name in due:
+            self._change(name, lambda info: info)
+
+    # Binding.
+
+    def current(self, name: str) -> NodeInfo:
+        """The node with every change that has been queued for it, to pass to `assume`."""
+        self._refresh(name)
+        return self._nodes.get(name, self._empty)
+
+    def assume(self, pod: Pod, name: str, judged_on: NodeInfo) -> bool:
+        """Charges a pod to a node ahead of its Binding. False if the node has changed meanwhile."""
+        with self._lock:
+            if name in self._queued or self._nodes.get(name, self._empty) is not judged_on:
+                return False
+            if pod.uid not in judged_on.pods:
+                self._queued[name] = [partial(NodeInfo.with_assumed, pod=pod, now=self.now())]
+                self._assumed.setdefault(pod.uid, {})[name] = _Assumed(self.now())
+            elif earlier := self._assumed.get(pod.uid, {}).get(name):
+                self._assumed[pod.uid][name] = earlier._replace(since=self.now())
+        self._refresh(name)
+        return True
+
+    def finish_binding(self, uid: str, name: str) -> None:
+        """The Binding has been created, so the pod is on no other node, and stays on this one."""
+        with self._lock:
+            nodes = self._assumed.get(uid, {})
+            if name not in nodes:
+                return
+            nodes[name] = _Assumed(self.now(), is_bound=True)
+            self._backlog.expect(uid)
+            others = nodes.keys() - {name}
+        for other in others:
+            self.forget(uid, other)
+
+    def forget(self, uid: str, name: str) -> None:
+        """The Binding has failed. A pod that the watch has since shown bound is left alone."""
+        with self._lock:
+            nodes = self._assumed.get(uid, {})
+            if nodes.pop(name, None):
+                change = partial(NodeInfo.without_assumed, uid=uid, now=self.now())
+                self._queued.setdefault(name, []).append(change)
+            if not nodes:
+                self._assumed.pop(uid, None)
+        self._refresh(name)
+
+    def assumed_before(self, moment: float, *, is_bound: bool) -> list[tuple[str, str]]:
+        """The UID and node of pods whose Binding was, or was not, seen to be created."""
+        with self._lock:
+            return [
+                (uid, name)
+                for uid, nodes in self._assumed.items()
+                for name, each in nodes.items()
+                if each.since < moment and each.is_bound == is_bound
+            ]
+
+    def fault(self, part: Part, subject: str) -> None:
+        """Counts the exception that is being handled. It is logged once for each subject."""
+        with self._lock:
+            self._faults[part] += 1
+            is_new, self._logged[part, subject] = (part, subject) not in self._logged, None
+        if is_new:
+            log.exception("a fault in the %s of %s; no other is affected", part, subject)
+
+    def _change(self, name: str, change: _Change) -> None:
+        with self._lock:
+            self._queued.setdefault(name, []).append(change)
+        self._refresh(name)
+
+    def _refresh(self, name: str) -> None:
+        """Returns once the changes that were queued before the call have been published."""
+        changes = self._queued.get(name, [])[:]
+        awaited = changes[-1] if changes else None
+        while awaited:
+            with self._lock:
+                before, changes = self._nodes.get(name, self._empty), self._queued.get(name, [])[:]
+            if awaited not in changes:
+                return
+            after = self._apply(name, before, changes)
+            with self._lock:
+                # If another thread has published first, this change has left the queue.
+                if changes[0] in self._queued.get(name, ()):
+                    self._publish(name, after, len(changes))
+                    return
+
+    def _apply(self, name: str, info: NodeInfo, changes: Iterable[_Change]) -> NodeInfo:
+        """A fault of numafit's own must cost one node at most, and not the whole cluster."""
+        for change in changes:
+            try:
+                info = change(info)
+            except Exception:
+                self.fault(Part.NODE, f"node {name}")
+                info = info.without_zones(self.now())
+        if not self._loaded:
+            return info
+        now = self.now()
+        try:
+            return info.advanced(now)
+        except Exception:
+            self.fault(Part.INFERENCE, f"node {name}")
+        try:
+            return info.at_face_value(now).advanced(now)
+        except Exception:
+            self.fault(Part.NODE, f"node {name}")
+        return info.without_zones(now).advanced(now)
+
+    def _publish(self, name: str, info: NodeInfo, applied: int) -> None:
+        """Call it under the lock."""
+        del self._queued[name][:applied]
+        if not self._queued[name]:
+            del self._queued[name]
+        _store(self._nodes, name, None if info.is_empty else info)
+        _include(self._nominated, name, bool(info.nominees))
+        if self._loaded:
+            _include(self._capped, name, bool(info.view and info.view.room_under_cap))
+            self._changes.add(name)
+            self._deadlines.set(name, info.deadline)
+
+
+def _changes_to_nodes(
+    uid: str, change: PodChange, assumed: Iterable[str], now: float
+) -> Iterable[tuple[str, _Change]]:
+    old, pod = change.old, change.new
+    if old and old.progress.nominated_node:
+        yield old.progress.nominated_node, partial(NodeInfo.with_nominee, uid=uid, pod=None)
+    if pod and pod.progress.nominated_node and not pod.progress.terminating:
+        yield pod.progress.nominated_node, partial(NodeInfo.with_nominee, uid=uid, pod=pod)
+    bound_to = pod.node if pod else ""
+    # A pod that was deleted while it was assumed may have got there.
+    leave = NodeInfo.without_assumed if pod else NodeInfo.without_pod
+    for name in assumed:
+        if name != bound_to:
+            yield name, partial(leave, uid=uid, now=now)
+    if old and old.node not in ("", bound_to):
+        yield old.node, partial(NodeInfo.without_pod, uid=uid, now=now)
+    if pod and bound_to:
+        yield bound_to, partial(NodeInfo.with_bound, pod=pod, now=now, listed=change.listed)
+
+
+def _store(table: dict[str, _Value], key: str, value: _Value | None) -> None:
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value
+
+
+def _include(names: set[str], name: str, wanted: bool) -> None:
+    if wanted:
+        names.add(name)
+    else:
+        names.discard(name)

@@ -1,0 +1,46 @@
+"""Turns what is seen of a pod into its lifecycle on a node."""
+
+from extender.objects.fingerprint import pod_token
+from extender.objects.pods import Pod
+from policies.refusal import Code
+from policies.zones.lifecycle import NEVER, PodLifecycle
+
+KUBELET_REASONS = (Code.TOPOLOGY_AFFINITY, Code.SMT_ALIGNMENT, Code.UNEXPECTED_ADMISSION)
+
+
+def new_lifecycle(pod: Pod, now: float) -> PodLifecycle:
+    return PodLifecycle(
+        pod.uid,
+        pod_token(pod.traits.namespace, pod.name),
+        pod.demand,
+        pod.uid,
+        pod.created,
+        pod.scheduled,
+        now,
+        may_finish=pod.traits.may_finish,
+    )
+
+
+def seen(known: PodLifecycle | None, pod: Pod, now: float, *, listed: bool) -> PodLifecycle:
+    """The lifecycle once the API server has shown the pod on its node."""
+    progress, record = pod.progress, pod.record
+    is_unwatched = known is None and listed and progress.admitted
+    life = known or new_lifecycle(pod, now)._replace(listed=is_unwatched)
+
+    def first(moment: float, *, happened: bool) -> float:
+        return min(moment, now) if happened else moment
+
+    # After a reboot the kubelet can refuse a pod that was running, and that did hold zones.
+    refused = life.admitted == NEVER and progress.failure in KUBELET_REASONS
+    return life._replace(
+        demand=pod.demand if pod.demand.containers != life.demand.containers else life.demand,
+        scheduled=pod.scheduled,
+        recorded=life.recorded or (record.placement if record else None),
+        recorded_sure=life.recorded_sure or bool(record and record.sure),
+        bound=min(life.bound, now),
+        admitted=first(life.admitted, happened=progress.admitted or refused),
+        refused=life.refused or refused,
+        initialised=first(life.initialised, happened=progress.initialised),
+        terminating=first(life.terminating, happened=progress.terminating),
+        gone=first(life.gone, happened=progress.finished),
+    )

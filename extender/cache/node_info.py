@@ -1,0 +1,208 @@
+"""Everything that is known of one node, and the view of it that pods are judged on."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from extender.cache.lifecycles import KUBELET_REASONS, new_lifecycle, seen
+from extender.cache.topology import Mismatch, Topology
+from extender.cache.trust import DOUBT_PERIODS, Trust
+from extender.config.model import Config, Mode
+from extender.objects.nodes import Node
+from extender.objects.pods import Pod
+from extender.objects.topology import Nrt
+from policies.fit import NodeView
+from policies.resources import PODS
+from policies.zones.estimate import ZoneEstimate
+from policies.zones.lifecycle import NEVER
+from policies.zones.nrt_sample import NrtSample
+from policies.zones.tracker import ZoneTracker
+
+
+class NodeInfo(NamedTuple):
+    """Each change gives a new value, whose `view` is behind until it is `advanced`."""
+
+    config: Config
+    trust: Trust
+    node: Node | None = None
+    topology: Topology | None = None
+    sample: NrtSample | None = None  # None without a usable NRT
+    pods: Mapping[str, Pod] = {}  # bound or assumed, and not finished
+    requested: Mapping[str, int] = {}
+    nominees: Mapping[str, Pod] = {}
+    zones: ZoneTracker = ZoneTracker()
+    mismatch: Mismatch = Mismatch()
+    view: NodeView | None = None  # None without a Node
+    deadline: float = NEVER  # when the view changes by itself
+
+    @classmethod
+    def empty(cls, config: Config) -> "NodeInfo":
+        return cls(config, Trust(DOUBT_PERIODS * config.exporter_period))
+
+    @property
+    def nrt(self) -> Nrt | None:
+        return self.topology.nrt if self.topology else None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.node or self.topology or self.pods or self.nominees or self.zones.finished)
+
+    def with_node(self, node: Node | None, now: float) -> "NodeInfo":
+        old, info = self.node, self._replace(node=node)
+        if old and (node is None or node.uid != old.uid):
+            topology = self.topology and self.topology._replace(outlived_its_node=True)
+            info = info._replace(topology=topology, trust=Trust(self.trust.limit))
+        elif old and node:
+            info = info._replace(trust=self.trust.node_changed(old, node, self.nrt, now))
+            hardware = ((each.pool, each.capacity, each.allocatable) for each in (old, node))
+            if next(hardware) == next(hardware):
+                return info
+        return info._sampled()
+
+    def with_topology(self, nrt: Nrt | None, now: float, *, listed: bool) -> "NodeInfo":
+        old = self.nrt
+        if nrt and listed and nrt == old:
+            return self._replace(trust=self.trust._replace(unreadable_since=None))
+        trust = self.trust.topology_written(nrt)
+        if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
+            trust = trust.something_changed()
+        topology = Topology(nrt, now, listed) if nrt else None
+        return self._replace(topology=topology, trust=trust)._sampled()
+
+    def with_unreadable_topology(self, now: float) -> "NodeInfo":
+        """The last good NRT stays in use."""
+        return self._replace(trust=self.trust.topology_unreadable(now))
+
+    def with_nominee(self, uid: str, pod: Pod | None) -> "NodeInfo":
+        return self._replace(nominees=_with(self.nominees, uid, pod))
+
+    def with_assumed(self, pod: Pod, now: float) -> "NodeInfo":
+        life = new_lifecycle(pod, now)._replace(assumed=True)
+        return self._charging(pod.uid, pod)._replace(zones=self.zones.with_pod(life, now))
+
+    def with_bound(self, pod: Pod, now: float, *, listed: bool) -> "NodeInfo":
+        zones, trust = self.zones, self.trust
+        if pod.uid in zones.finished:
+            return self
+        life = seen(zones.pods.get(pod.uid), pod, now, listed=listed)
+        if not pod.progress.finished:
+            return self._charging(pod.uid, pod)._replace(zones=zones.with_pod(life, now))
+        is_known = pod.uid in self.pods
+        if pod.progress.failure not in KUBELET_REASONS:
+            trust = trust.something_changed() if is_known and pod.demand.pins_anything else trust
+        elif not pod.traits.skips_numa:  # a pod that asked not to be checked bans no other
+            bound = pod.scheduled or pod.started or pod.created
+            trust = trust.kubelet_refused(
+                pod.demand, min(bound, now) if listed and not is_known else now
+            )
+        # One that was never seen running has left no trace that could be followed.
+        zones = (zones.with_pod(life, now) if is_known else zones).with_finished(pod.uid, life)
+        return self._charging(pod.uid, None)._replace(zones=zones, trust=trust)
+
+    def without_pod(self, uid: str, now: float) -> "NodeInfo":
+        """The pod has been deleted."""
+        pod, trust = self.pods.get(uid), self.trust
+        if pod and pod.demand.pins_anything:
+            trust = trust.something_changed()
+        zones = self.zones.with_departure(uid, now).with_finished(uid, None)
+        return self._charging(uid, None)._replace(zones=zones, trust=trust)
+
+    def without_assumed(self, uid: str, now: float) -> "NodeInfo":
+        """The pod never got here."""
+        return self._charging(uid, None)._replace(zones=self.zones.without_assumed(uid, now))
+
+    def at_face_value(self, now: float) -> "NodeInfo":
+        """Starts over from the pods, and infers nothing until the next NRT."""
+        zones = ZoneTracker(finished=self.zones.finished)
+        for pod in self.pods.values():
+            life = seen(None, pod, now, listed=True) if pod.node else new_lifecycle(pod, now)
+            zones = zones.with_pod(life, now)
+        sample = self.sample and self.sample._replace(infers=False)
+        return self._replace(sample=sample, zones=zones.with_source(sample, same_machine=False))
+
+    def without_zones(self, now: float) -> "NodeInfo":
+        """Keeps pods that pin something away, until the next NRT."""
+        return self._replace(sample=None).at_face_value(now).with_unreadable_topology(now)
+
+    def advanced(self, now: float) -> "NodeInfo":
+        """With a current view. This is the one change that may search."""
+        zones, estimate = self.zones.advance(now)
+        mismatch = self.mismatch
+        if zones.baseline is not self.zones.baseline or zones.baseline is None:
+            mismatch = mismatch.after(zones.baseline, now)
+        if self.node is None:
+            return self._replace(zones=zones, mismatch=mismatch, view=None, deadline=NEVER)
+        view, cap = self._view(self.node, estimate, now), self.node.cap
+        deadline = min(
+            zones.deadline(estimate, now),
+            cap.expires if cap and cap.expires and cap.in_force(now) else NEVER,
+            *(doubt.until for doubt in view.doubts),
+        )
+        return self._replace(zones=zones, mismatch=mismatch, view=view, deadline=deadline)
+
+    def suppose(self, gone: Collection[str], coming: Iterable[Pod], now: float) -> NodeView | None:
+        """The view once these pods have left and those are assumed."""
+        info = self
+        for uid in gone:
+            info = info.without_pod(uid, now)
+        for pod in coming:
+            info = info.with_assumed(pod, now)
+        # Nothing has really changed, so no ban ends, and no doubt is worth a longer wait.
+        zones = info.zones._replace(changed_at=self.zones.changed_at)
+        return info._replace(trust=self.trust, zones=zones).advanced(now).view
+
+    def _view(self, node: Node, estimate: ZoneEstimate | None, now: float) -> NodeView:
+        allocatable, requested = node.allocatable, self.requested
+        room = {name: amount - requested.get(name, 0) for name, amount in allocatable.items()}
+        under_cap = {}
+        if node.cap and node.cap.in_force(now):
+            caps = {name: min(most, allocatable.get(name, 0)) for name, most in node.cap.amounts}
+            probes = _unmeasured_probes(self.pods.values(), node.cap.measured)
+            under_cap = {n: most - requested.get(n, 0) - probes[n] for n, most in caps.items()}
+            allocatable = {**allocatable, **caps}
+        mode = (node.pool and node.pool.mode) or self.config.mode
+        return NodeView(
+            node.name,
+            allocatable,
+            requested,
+            room,
+            under_cap,
+            estimate,
+            self.trust.doubts(node, has_topology=estimate is not None, now=now),
+            node.handlers,
+            enforced=mode is Mode.ENFORCE,
+            images=node.images,
+        )
+
+    def _charging(self, uid: str, pod: Pod | None) -> "NodeInfo":
+        """Replaces what a pod adds to the node's totals."""
+        old, requested = self.pods.get(uid), self.requested
+        if (old and old.demand.requests) != (pod and pod.demand.requests):
+            requested = dict(requested)
+            for each, sign in ((old, -1), (pod, 1)):
+                for resource, amount in (*each.demand.requests, (PODS, 1)) if each else ():
+                    requested[resource] = requested.get(resource, 0) + sign * amount
+        return self._replace(pods=_with(self.pods, uid, pod), requested=requested)
+
+    def _sampled(self) -> "NodeInfo":
+        old, sample = self.sample, None
+        if self.node and self.topology:
+            sample = self.topology.sample(self.node, self.config.exporter_period)
+        hardware = (each and (each.zones.layout, each.machine.settings) for each in (old, sample))
+        zones = self.zones.with_source(sample, same_machine=next(hardware) == next(hardware))
+        return self._replace(sample=sample, zones=zones)
+
+
+def _with(pods: Mapping[str, Pod], uid: str, pod: Pod | None) -> Mapping[str, Pod]:
+    return {**pods, uid: pod} if pod else {key: each for key, each in pods.items() if key != uid}
+
+
+def _unmeasured_probes(pods: Iterable[Pod], measured: float | None) -> Counter[str]:
+    """The probe overhead that the measurement behind a cap does not include yet."""
+    total: Counter[str] = Counter()
+    for pod in pods:
+        if pod.traits.probe_overhead and (
+            measured is None or pod.started is None or pod.started > measured
+        ):
+            total.update(dict(pod.traits.probe_overhead))
+    return total

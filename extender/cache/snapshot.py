@@ -1,0 +1,22 @@
+"""Fills the cache from files."""
+
+import logging
+from collections.abc import Iterable
+
+from extender.cache.feeds import Feeds
+from extender.errors import InputError
+from extender.files.documents import Document
+
+log = logging.getLogger(__name__)
+
+
+def load_snapshot(documents: Iterable[Document], feeds: Feeds) -> None:
+    """Other kinds are skipped. A malformed object is logged, and costs only itself."""
+    for document in documents:
+        if feed := feeds.by_kind.get(document.kind):
+            try:
+                with document.located():
+                    feed.add(document.fields)
+            except InputError as error:
+                feed.problems[document.name] = str(error)
+                log.warning("%s", error)

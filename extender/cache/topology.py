@@ -1,0 +1,83 @@
+"""A node's NRT: what it is worth as a source, and for how long it has been off."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from extender.objects.fingerprint import fingerprint
+from extender.objects.nodes import Node
+from extender.objects.topology import Nrt
+from policies.admission.settings import DeclaredSettings, resolve_settings
+from policies.zones.devices import square
+from policies.zones.lifecycle import NEVER
+from policies.zones.machine import machine_type
+from policies.zones.nrt_sample import NrtSample
+from policies.zones.source import Baseline
+
+# A mismatch has lasted after this many of the exporter's periods.
+LASTING_PERIODS = 2
+
+
+class Topology(NamedTuple):
+    nrt: Nrt
+    received: float
+    listed: bool  # a listed NRT may be of any age; one from a watch has just been written
+    outlived_its_node: bool = False
+
+    def sample(self, node: Node, period: float) -> NrtSample | None:
+        """None if a deleted node of the same name has left this NRT behind."""
+        if self._is_of_another_node(node, period):
+            return None
+        report = self.nrt.report
+        declared = node.pool.kubelet if node.pool else DeclaredSettings()
+        if foreign := report.foreign:
+            # Its figures list CPUs and memory whatever the kubelet's managers are.
+            declared = declared._replace(
+                static_cpu=foreign.static_cpu
+                if declared.static_cpu is None
+                else declared.static_cpu,
+                static_memory=bool(declared.static_memory),
+            )
+        settings = resolve_settings(declared, report.zones.layout, report.policy, report.scope)
+        zones, unhealthy = square(
+            report.zones, report.available, node.capacity, node.allocatable, settings.policy
+        )
+        return NrtSample(
+            zones,
+            machine_type(zones.layout, settings),
+            self.received,
+            period,
+            self.nrt.written,
+            partial(_gives, report.fingerprint) if report.fingerprint else None,
+            report.exclusive_only,
+            unhealthy,
+        )
+
+    def _is_of_another_node(self, node: Node, period: float) -> bool:
+        nrt = self.nrt
+        if nrt.owner_uid and node.uid:
+            return nrt.owner_uid != node.uid
+        is_older = self.listed and (nrt.written or NEVER) + 2 * period < (node.created or 0)
+        return self.outlived_its_node or is_older
+
+
+class Mismatch(NamedTuple):
+    """Since when a node's NRTs have not agreed with its pods."""
+
+    figures: float = NEVER
+    fingerprint: float = NEVER
+
+    def after(self, baseline: Baseline | None, now: float) -> "Mismatch":
+        """Call it with each new baseline."""
+        if baseline is None:
+            return Mismatch()
+        # An exporter that always reads in mid-admission is right about all the older pods.
+        since = now if baseline.in_admission else min(self.figures, now)
+        return Mismatch(
+            NEVER if baseline.adds_up else since,
+            NEVER if baseline.identified else min(self.fingerprint, now),
+        )
+
+
+def _gives(wanted: str, tokens: Iterable[int]) -> bool:
+    return fingerprint(tokens) == wanted

@@ -1,0 +1,17 @@
+"""Which of a node's zones are free? Events go into a `ZoneTracker`, and a `ZoneEstimate` comes out.
+
+`docs/ledger.md` follows one node through it.
+
+tracker      the last baseline, and the pods' events since
+source       where baselines come from
+lifecycle    what is known of each pod's coming and going
+state        one possible state of the zones
+replay       carries weighted states through events
+estimate     the result, and what it means for one more pod
+nrt_sample   a plain NRT as a source of baselines
+counting     which events an NRT already shows
+devices      an NRT's devices, squared with the Node
+inference    what an NRT hides, and where a pod is that nobody saw placed
+units, groupings, mask_search    the solver behind that
+machine      what alike nodes share
+"""

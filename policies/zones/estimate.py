@@ -1,0 +1,189 @@
+"""The states that a node's zones may be in, and what they mean for one more pod."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from policies.admission import Admitter, occupy, release
+from policies.placement import Placement
+from policies.pods.demand import Demand
+from policies.refusal import Code
+from policies.resources import Amounts
+from policies.topology import Zones
+from policies.zones.devices import without_unhealthy
+from policies.zones.lifecycle import NEVER, Event, PodLifecycle
+from policies.zones.machine import MachineType, predict
+from policies.zones.replay import Replay
+from policies.zones.source import Source
+from policies.zones.state import States, ZoneState
+
+HOLD = 3.0  # the longest that a doubt about order or state keeps a pod waiting, in seconds
+_MAX_POSITIONS = 4  # among the arriving pods, at which a newcomer is tried
+_MAX_LEAVING = 16
+
+
+class Possibility(NamedTuple):
+    zones: Zones  # every assumed pod admitted; no terminating pod gone yet
+    chance: float
+    starting: Zones | None = None  # while init containers hold their memory, if any do
+
+
+class ZoneEstimate(NamedTuple):
+    machine: MachineType
+    likely: Zones
+    certain: bool = True  # whether that is the only state that the next pod can meet
+    possibilities: tuple[Possibility, ...] = ()  # the likeliest first
+    bounds: tuple[Zones, Zones] | None = None  # each zone's least and most free
+    unhealthy: Amounts = ()  # devices that are shown as free, in zones unknown
+    holds: bool = False  # whether the node has just changed, so that waiting may settle a doubt
+    arriving: tuple[Demand, ...] = ()  # pods that the kubelet has yet to admit
+    before: Zones | None = None  # the likeliest state without those
+    leaving: tuple[Placement, ...] = ()  # of pods that can go at any moment
+
+
+class Odds(NamedTuple):
+    code: Code | None  # the likeliest verdict
+    zones: Zones  # the likeliest state that gives it
+    chance: float  # of admission
+    doubt: Code | None = None  # why that verdict may be wrong
+
+
+def estimate_of(
+    source: Source,
+    pods: Mapping[str, PodLifecycle],
+    events: Sequence[Event],
+    timeline: Sequence[States],
+    replay: Replay,
+    now: float,
+    holds: bool,
+) -> ZoneEstimate:
+    """`timeline` has the states before each of the latest `events`, and after the last."""
+    machine, starting, states = source.machine, replay.starting(now), timeline[-1]
+    chances: dict[tuple[Zones, Zones | None], float] = defaultdict(float)
+    for state, weight in states.items():
+        tight = state.while_starting(starting)
+        chances[state.zones, None if tight == state.zones else tight] += weight
+    ranked = sorted(chances.items(), key=lambda each: -each[1])
+    possibilities = tuple(Possibility(zones, chance, tight) for (zones, tight), chance in ranked)
+    arriving = {
+        index: pod.demand
+        for index, (uid, departs) in enumerate(events)
+        if not departs
+        and min((pod := pods[uid]).answered, pod.arrived + HOLD) > now
+        and machine.pins(pod.demand)
+    }
+    leaving = _leaving(next(iter(states)), pods.values()) if holds else ()
+    likely = possibilities[0]
+    if len(possibilities) == 1 and not (likely.starting or arriving or leaving or source.unhealthy):
+        return ZoneEstimate(machine, likely.zones)
+    return ZoneEstimate(
+        machine,
+        likely.zones,
+        False,
+        possibilities,
+        _bounds([each.zones for each in possibilities]),
+        source.unhealthy,
+        holds,
+        tuple(arriving.values()),
+        next(iter(timeline[min(arriving)])).while_starting(starting) if arriving else None,
+        leaving,
+    )
+
+
+def weigh(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> Odds:
+    """What the kubelet would do with a pod, on a node that is not `certain`."""
+    code, state, chance = _likeliest(estimate, admitter)
+    zones = state.zones
+    doubt = Code.ZONES_UNCERTAIN if 0 < chance < 1 else None
+    if code:
+        return Odds(code, zones, chance, doubt)
+    # A few seconds settle neither of the next two, so they refuse for as long as they last.
+    if state.starting and admitter.refuses(state.starting):
+        return Odds(Code.ADMISSION_ORDER, zones, 0)
+    if estimate.unhealthy:
+        codes = [admitter.refuses(each) for each in without_unhealthy(zones, estimate.unhealthy)]
+        if any(codes):
+            return Odds(codes[0] if all(codes) else Code.ZONES_UNCERTAIN, zones, 0)
+    # More room can hurt a pod of several containers: its first may take the wrong zone.
+    if not admitter.has_one_container:
+        freed = (release(zones, placement) for placement in estimate.leaving)
+        doubt = doubt or (Code.ADMISSION_ORDER if any(map(admitter.refuses, freed)) else None)
+    if not doubt and may_displace(estimate, demand, admitter):
+        doubt = Code.ADMISSION_ORDER
+    return Odds(None, zones, chance, doubt)
+
+
+def may_displace(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> bool:
+    """Whether an arriving pod would be refused, if the kubelet took this one before it."""
+    zones, arriving = estimate.before, estimate.arriving
+    if zones is None or all(each == demand for each in arriving):
+        return False
+    if admitter.in_any_order(zones, arriving):
+        return False
+    for position, other in enumerate(arriving):
+        if position == 0 or position >= len(arriving) - _MAX_POSITIONS:
+            placement = admitter.admit(zones)
+            if isinstance(placement, Placement) and not _admit_all(
+                estimate.machine, arriving[position:], occupy(zones, placement)
+            ):
+                return True
+        if (after := _admit_all(estimate.machine, (other,), zones)) is None:
+            return False
+        zones = after
+    return False
+
+
+def is_sure(estimate: ZoneEstimate, demand: Demand, placement: Placement) -> bool:
+    """Whether no other state, and no other order of admission, would give the pod other zones."""
+    states = [each.zones for each in estimate.possibilities]
+    if estimate.before and any(each != demand for each in estimate.arriving):
+        states.append(estimate.before)
+    return all(predict(estimate.machine, demand, zones) == placement for zones in states)
+
+
+def _admit_all(machine: MachineType, demands: Iterable[Demand], zones: Zones) -> Zones | None:
+    for demand in demands:
+        placement = predict(machine, demand, zones)
+        if not isinstance(placement, Placement):
+            return None
+        zones = occupy(zones, placement)
+    return zones
+
+
+def _likeliest(
+    estimate: ZoneEstimate, admitter: Admitter
+) -> tuple[Code | None, Possibility, float]:
+    first = estimate.possibilities[0]
+    # A pod of one container is not hurt by more room, so the bounds settle most verdicts.
+    if estimate.bounds and admitter.has_one_container:
+        least, most = estimate.bounds
+        if not admitter.refuses(least):
+            return None, first, 1.0
+        if admitter.refuses(most):
+            return admitter.refuses(first.zones), first, 0.0
+    verdicts = [(admitter.refuses(each.zones), each) for each in estimate.possibilities]
+    chance = 1.0 - sum(each.chance for code, each in verdicts if code)
+    if all(code for code, _ in verdicts):
+        chance = 0.0
+    admits = chance > 0.5 + 1e-9
+    return next((code, each, chance) for code, each in verdicts if (code is None) == admits)
+
+
+def _bounds(states: Sequence[Zones]) -> tuple[Zones, Zones] | None:
+    """None where memory spans zones, since then less room can mean another grouping."""
+    groups = list(zip(*(each.memory_groups for each in states), strict=True))
+    if len(states) == 1 or any(mask.bit_count() > 1 for masks in groups for mask in masks):
+        return None
+
+    def bound(of_free: Callable[..., int], of_groups: Callable[..., int]) -> Zones:
+        rows = zip(*(each.free for each in states), strict=True)
+        free = tuple(tuple(map(of_free, *amounts)) for amounts in rows)
+        return Zones(states[0].layout, free, tuple(map(of_groups, groups)))
+
+    return bound(min, max), bound(max, min)
+
+
+def _leaving(state: ZoneState, pods: Iterable[PodLifecycle]) -> tuple[Placement, ...]:
+    may_leave = (p for p in pods if p.gone == NEVER and (p.may_finish or p.terminating < NEVER))
+    places = {each: None for pod in may_leave for each in state.slots_of(pod)[1]}
+    return tuple(places)[:_MAX_LEAVING]

@@ -1,0 +1,108 @@
+"""The ways in which zones' memory may be grouped, given what an exporter published."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from policies.admission.masks import every_zone, masks_of_width, members
+from policies.admission.splits import in_turn, less
+from policies.topology import Mask, Zones
+from policies.zones.mask_search import StepLimit
+
+
+class _Group(NamedTuple):
+    mask: Mask
+    use: Mapping[int, tuple[int, int]]  # by row, the least and the most that it can hold
+
+
+class Groupings:
+    """`totals` has, for each row of memory, what the running pods ask for."""
+
+    def __init__(
+        self, reported: Zones, totals: Mapping[int, int], widths: Collection[int], limit: StepLimit
+    ) -> None:
+        self._reported = reported
+        self._allocatable = reported.layout.allocatable
+        self._used = {row: less(self._allocatable[row], reported.free[row]) for row in totals}
+        self._count = len(reported.layout.ids)
+        self._totals = totals
+        self._widths = widths  # those that a group of several zones can have
+        self._limit = limit
+        self._in_use = sum(
+            1 << zone for zone in range(self._count) if any(u[zone] for u in self._used.values())
+        )
+        # Only an exporter that charges a group in full to each zone shows more than is asked for.
+        self._in_full = any(sum(self._used[row]) > total for row, total in totals.items())
+        self._wide: dict[int, list[_Group]] = {}
+
+    def with_links(self, links: int) -> Iterator[Zones]:
+        """The true states that have every zone in use, and `links` more zones than groups."""
+        for wide in self._disjoint(links, 0, 0):
+            alone = self._in_use & ~sum(group.mask for group in wide)
+            groups = wide + [self._alone(zone) for zone in members(alone)]
+            if all(
+                sum(group.use[row][0] for group in groups)
+                <= total
+                <= sum(group.use[row][1] for group in groups)
+                for row, total in self._totals.items()
+            ):
+                yield self._state(groups)
+
+    def _state(self, groups: list[_Group]) -> Zones:
+        layout, rows, _ = self._reported
+        free, pinned = [list(row) for row in rows], [0] * self._count
+        for row, total in self._totals.items():
+            beyond_least = total - sum(group.use[row][0] for group in groups)
+            for mask, use in groups:
+                least, most = use[row]
+                more = min(most - least, beyond_least)
+                beyond_least -= more
+                taken = in_turn(self._allocatable[row], least + more, members(mask))
+                for zone in members(mask):
+                    free[row][zone], pinned[zone] = self._allocatable[row][zone] - taken[zone], mask
+        return Zones(layout, tuple(map(tuple, free)), tuple(pinned))
+
+    def _alone(self, zone: int) -> _Group:
+        return _Group(1 << zone, {row: (used[zone],) * 2 for row, used in self._used.items()})
+
+    def _disjoint(self, links: int, taken: Mask, after: Mask) -> Iterator[list[_Group]]:
+        if not links:
+            yield []
+        for width in range(2, links + 2):
+            for group in self._of_width(width):
+                self._limit.spend()
+                if group.mask > after and not group.mask & taken:
+                    for rest in self._disjoint(links - width + 1, taken | group.mask, group.mask):
+                        yield [group, *rest]
+
+    def _of_width(self, width: int) -> list[_Group]:
+        if width not in self._wide:
+            within = self._in_use if self._in_full else every_zone(self._count)
+            masks = masks_of_width(within, width) if width in self._widths else ()
+            groups = (self._group(mask) for mask in masks if mask & self._in_use)
+            self._wide[width] = [group for group in groups if group]
+        return self._wide[width]
+
+    def _group(self, mask: Mask) -> _Group | None:
+        self._limit.spend()
+        read = self._charged_in_full if self._in_full else self._charged_lowest_first
+        use = {}
+        for row in self._used:
+            if (bounds := read(row, members(mask))) is None:
+                return None
+            use[row] = bounds
+        return _Group(mask, use)
+
+    def _charged_lowest_first(self, row: int, zones: tuple[int, ...]) -> tuple[int, int] | None:
+        used = self._used[row]
+        total = sum(used[zone] for zone in zones)
+        charged = in_turn(self._allocatable[row], total, zones)
+        return (total, total) if all(charged[zone] == used[zone] for zone in zones) else None
+
+    def _charged_in_full(self, row: int, zones: tuple[int, ...]) -> tuple[int, int] | None:
+        used, allocatable = self._used[row], self._allocatable[row]
+        total = max(used[zone] for zone in zones)
+        if any(used[zone] != min(total, allocatable[zone]) for zone in zones):
+            return None
+        if any(used[zone] < allocatable[zone] for zone in zones):
+            return total, total
+        return total, sum(allocatable[zone] for zone in zones)

@@ -1,0 +1,185 @@
+"""A plain NRT as a source of baselines. Its figures are the base, and the pods check them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from policies.admission.splits import less
+from policies.resources import Amounts
+from policies.topology import Zones, vacant
+from policies.zones.counting import CountedEvents, Counting
+from policies.zones.inference import infer
+from policies.zones.lifecycle import NEVER, Event, PodLifecycle
+from policies.zones.machine import MachineType, PerResource, shown_total, shown_use
+from policies.zones.replay import Replay, likeliest
+from policies.zones.source import Baseline, Counted, History
+from policies.zones.state import States, ZoneState
+
+_MAX_TRIES = 16  # points in the history at which predictions are set against the figures
+_WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
+_ROUNDING = 1.0  # of the API server's times
+
+
+class NrtSample(NamedTuple):
+    zones: Zones
+    machine: MachineType
+    received: float
+    period: float  # a live exporter looks this often, though it writes only what has changed
+    written: float | None = None  # by the API server's clock
+    # Whether pods with these tokens give the fingerprint; None if there is none.
+    matches: Callable[[Iterable[int]], bool] | None = None
+    exclusive_only: bool = False  # whether that covers only pods that hold something
+    unhealthy: Amounts = ()
+    infers: bool = True  # False takes the figures at face value
+
+    def first_count(self, history: History, now: float) -> Counted:
+        history = self._shown_at_most(history, now)
+        candidates = self._candidates(history)
+        before = history.baseline.gap if history.baseline else ()
+        candidates.sort(key=lambda each: (self._distance(each.gap, before), each.length))
+        # The earliest point is the safe one: it takes no later pod's zones for granted.
+        if confirmed := self._confirm(history, candidates[:_MAX_TRIES], now):
+            return confirmed
+
+        def rank(counted: CountedEvents) -> tuple[float, int, int]:
+            events = _events(history, counted)
+            unproven = sum(_proven_at(each, history) == NEVER for each in events)
+            return self._distance(counted.gap, before), unproven, -len(events)
+
+        return self._infer(history, min(candidates, key=rank))
+
+    def recount(self, history: History, now: float) -> Counted | None:
+        history, baseline = self._shown_at_most(history, now), history.baseline
+        exact = [each for each in self._candidates(history) if each.length and not any(each.gap)]
+        exact.sort(key=lambda each: -each.length)
+        if exact and baseline and _has_unexplained_use(baseline):
+            return self._infer(history, exact[0])
+        return self._confirm(history, exact[:_MAX_TRIES], now)
+
+    def may_show(self, pod: PodLifecycle, baseline: Baseline) -> bool:
+        is_early = not pod.assumed and pod.arrived <= self.received + _WATCH_LAG
+        return (is_early or pod.listed) and pod.gone == NEVER and _has_unexplained_use(baseline)
+
+    def _shown_at_most(self, history: History, now: float) -> History:
+        """Without the events that came too late to be in these figures."""
+        looked = max(self.received, now - self.period)
+
+        def in_time(event: Event) -> bool:
+            pod = history.pods[event.uid]
+            if event.departs:
+                return min(pod.terminating, pod.gone) <= looked + _WATCH_LAG
+            return pod.listed or pod.arrived <= looked + (0 if pod.assumed else _WATCH_LAG)
+
+        events = tuple(takewhile(in_time, history.events))
+        late = {event.uid for event in history.events[len(events) :] if not event.departs}
+        pods = {uid: pod for uid, pod in history.pods.items() if uid not in late}
+        return history._replace(pods=pods if late else history.pods, events=events)
+
+    def _candidates(self, history: History) -> list[CountedEvents]:
+        pods, events = history.pods, history.events
+        arrivals = {event.uid: index for index, event in enumerate(events) if not event.departs}
+        tokens = {uid: pod.token for uid, pod in pods.items() if self._is_listed(pod)}
+        finished = {u: pod.token for u, pod in history.finished.items() if self._is_listed(pod)}
+        fingerprint = self.matches
+
+        def matches(present: frozenset[str], length: int) -> bool:
+            listed = [tokens[uid] for uid in present if uid in tokens]
+            # Kubelets before 1.34 list finished pods too.
+            ended = [token for uid, token in finished.items() if arrivals.get(uid, -1) < length]
+            return fingerprint is not None and (
+                fingerprint(listed) or (bool(ended) and fingerprint({*listed, *ended}))
+            )
+
+        use, counted = shown_use(self.machine, self.zones), pods.keys() - arrivals.keys()
+        counting = Counting(pods, counted, events, use, self.machine, fingerprint and matches)
+        # A pod that was bound after the write can be in it only if it changed nothing.
+        written = NEVER if self.written is None else self.written + _ROUNDING
+        newer = {uid for uid in arrivals if (pods[uid].scheduled or 0) > written}
+        return counting.candidates(lambda e: newer.isdisjoint(e.present) or self._adds_up(e.gap))
+
+    def _is_listed(self, pod: PodLifecycle) -> bool:
+        if not self.exclusive_only:
+            return True
+        if any(shown_total(self.machine, pod.demand)):
+            return not pod.refused
+        # Whether a pod's device has a zone cannot be told; the kubelet takes those that do first.
+        return bool(self.zones.layout.zoneless) and self.machine.pins(pod.demand)
+
+    def _adds_up(self, gap: PerResource) -> bool:
+        """One exporter charges memory that spans zones in full to each."""
+        twice = self.zones.layout.memory_rows
+        return all(not n or (n < 0 and row in twice) for row, n in enumerate(gap))
+
+    def _distance(self, gap: PerResource, before: PerResource) -> float:
+        """From adding up, or from the gap that the last NRT left, which may be a lasting one."""
+        sizes = [sum(row) or 1 for row in self.zones.layout.allocatable]
+        return min(
+            sum(abs(amount) / size for amount, size in zip(each, sizes, strict=True))
+            for each in ((gap, less(gap, before)) if before else (gap,))
+        )
+
+    def _confirm(
+        self, history: History, candidates: Sequence[CountedEvents], now: float
+    ) -> Counted | None:
+        """The first candidate at which the figures bear out a predicted state."""
+        if history.baseline:
+            states = history.baseline.states
+        elif all(pod.recorded for pod in history.pods.values() if self.machine.pins(pod.demand)):
+            states = {ZoneState(vacant(self.zones.layout)): 1.0}
+        else:
+            return None
+        replay = Replay(history.pods, history.events, self.machine, now)
+        steps, after = replay.steps(states), [states]
+        for counted in candidates:
+            after += (next(steps).states for _ in range(len(after), counted.length + 1))
+            if agreeing := list(self._agreeing(after[counted.length], counted, replay)):
+                return self._counted(history, counted, likeliest(agreeing))
+        return None
+
+    def _agreeing(
+        self, states: States, counted: CountedEvents, replay: Replay
+    ) -> Iterator[tuple[ZoneState, float]]:
+        weighted = [each for each in states.items() if each[0].early.issubset(counted.early)]
+        for event in counted.early:
+            weighted = [
+                (after, weight * share)
+                for state, weight in weighted
+                for after, share in replay.ahead_of_turn(state, event)
+            ]
+        for state, weight in weighted:
+            if state.agrees_with(self.zones, counted.gap):
+                yield state._replace(early=frozenset()), weight
+
+    def _infer(self, history: History, counted: CountedEvents) -> Counted:
+        pods = [pod for uid, pod in history.pods.items() if uid in counted.present]
+        pods.sort(key=lambda pod: (pod.scheduled or NEVER, pod.created))
+        pinning = [(pod.uid, pod.demand) for pod in pods if self.machine.pins(pod.demand)]
+        states = [ZoneState(self.zones, unplaced=tuple(uid for uid, _ in pinning))]
+        if self.infers:
+            states = infer(pinning, self.zones, self.machine)
+        return self._counted(history, counted, dict.fromkeys(states, 1 / len(states)))
+
+    def _counted(self, history: History, counted: CountedEvents, states: States) -> Counted:
+        arrived = [e.uid for e in history.events[: counted.length] if e.uid in counted.present]
+        newest = shown_total(self.machine, history.pods[arrived[-1]].demand) if arrived else ()
+        baseline = Baseline(
+            states,
+            counted.gap,
+            self._adds_up(counted.gap),
+            bool(newest) and all(0 <= a <= b for a, b in zip(counted.gap, newest, strict=True)),
+            counted.identified or self.matches is None,
+        )
+        return Counted(_events(history, counted), baseline)
+
+
+def _events(history: History, counted: CountedEvents) -> frozenset[Event]:
+    return frozenset((*history.events[: counted.length], *counted.early))
+
+
+def _proven_at(event: Event, history: History) -> float:
+    pod = history.pods[event.uid]
+    return pod.gone if event.departs else min(pod.admitted, pod.gone)
+
+
+def _has_unexplained_use(baseline: Baseline) -> bool:
+    return min(baseline.gap, default=0) < 0

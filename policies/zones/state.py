@@ -1,0 +1,71 @@
+"""One possible state of a node's zones."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
+
+from policies.admission import hold_startup, occupy, published, release
+from policies.placement import Placement
+from policies.topology import Zones
+from policies.zones.lifecycle import Event, PodLifecycle
+from policies.zones.machine import PerResource
+
+
+class ZoneState(NamedTuple):
+    zones: Zones
+    # The placements of each slot group, sorted. Those that were inferred go by demand.
+    slots: frozenset[tuple[Hashable, tuple[Placement, ...]]] = frozenset()
+    unplaced: tuple[str, ...] = ()  # the UIDs of pods that the zones count, in an unknown place
+    early: frozenset[Event] = frozenset()  # events that have happened here ahead of their turn
+
+    def placements(self) -> list[Placement]:
+        return [placement for _, placements in self.slots for placement in placements]
+
+    def slots_of(self, pod: PodLifecycle) -> tuple[Hashable, tuple[Placement, ...]]:
+        """The placements of which one is this pod's, and their key."""
+        for wanted in (pod.group, pod.demand):
+            for key, placements in self.slots:
+                if key == wanted:
+                    return key, placements
+        return pod.group, ()
+
+    def noting(self, key: Hashable, placement: Placement) -> "ZoneState":
+        """Records a placement that the zones already reflect."""
+        held = next((placements for each, placements in self.slots if each == key), ())
+        slots = self.slots - {(key, held)} if held else self.slots
+        return self._replace(slots=slots | {(key, tuple(sorted((*held, placement))))})
+
+    def with_pod(self, key: Hashable, placement: Placement) -> "ZoneState":
+        return self.noting(key, placement)._replace(zones=occupy(self.zones, placement))
+
+    def without_slot(self, key: Hashable, held: tuple[Placement, ...], index: int) -> "ZoneState":
+        slots, rest = self.slots - {(key, held)}, held[:index] + held[index + 1 :]
+        return self._replace(
+            zones=release(self.zones, held[index]), slots=slots | {(key, rest)} if rest else slots
+        )
+
+    def while_starting(self, pods: Iterable[PodLifecycle]) -> Zones:
+        """The zones while these pods' init containers still hold their memory."""
+        zones, seen = self.zones, dict[Hashable, int]()
+        for pod in pods:
+            key, placements = self.slots_of(pod)
+            if pod.uid in self.unplaced and pod.recorded:
+                key, placements = pod.uid, (pod.recorded,)
+            index = seen[key] = seen.get(key, -1) + 1
+            if index < len(placements):
+                zones = hold_startup(zones, placements[index])
+        return zones
+
+    def agrees_with(self, reported: Zones, shortfall: PerResource) -> bool:
+        """Whether an exporter would give these figures, if it overlooked `shortfall` somewhere."""
+        return any(
+            all(
+                ours == theirs
+                or (sum(theirs) - sum(ours) == missing and all(map(int.__le__, ours, theirs)))
+                for ours, theirs, missing in zip(free, reported.free, shortfall, strict=True)
+            )
+            for free in published(self.zones, self.placements())
+        )
+
+
+# The states that a node may be in, each with its probability, the likeliest first.
+States = Mapping[ZoneState, float]

@@ -1,0 +1,188 @@
+"""One node's zones: the last baseline, and the pods' events since."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from policies.zones.estimate import HOLD, ZoneEstimate, estimate_of
+from policies.zones.lifecycle import LONGEST_REPORT_LAG, NEVER, Event, PodLifecycle
+from policies.zones.replay import Replay, Step
+from policies.zones.source import Baseline, History, Source
+from policies.zones.state import States
+
+# With no source to end them, this many events are made part of the baseline.
+_MAX_EVENTS = 512
+
+
+class _Progress(NamedTuple):
+    """How far the events have been played, so that the next estimate need not start over."""
+
+    closed: int  # no later event can overtake this many
+    states: States  # after those
+    steps: tuple[Step, ...] = ()  # of the rest
+
+
+class ZoneTracker(NamedTuple):
+    """Each change gives a new value. Only `advance` searches; the others just take note."""
+
+    pods: Mapping[str, PodLifecycle] = {}
+    events: tuple[Event, ...] = ()  # that the baseline does not show, in the order of the watch
+    assumed: tuple[str, ...] = ()  # pods that the watch has yet to show
+    released: frozenset[str] = frozenset()  # terminating pods that the baseline shows gone
+    finished: Mapping[str, PodLifecycle] = {}
+    source: Source | None = None
+    baseline: Baseline | None = None
+    is_counted: bool = False  # whether the baseline is that of this source
+    recount_at: float = NEVER
+    noted_at: float = -NEVER  # when a pod last came or went
+    changed_at: float = -NEVER  # the same, for pods that pin something
+    progress: _Progress | None = None
+
+    def with_source(self, source: Source | None, *, same_machine: bool) -> "ZoneTracker":
+        """On another machine, or with other settings, no prediction holds any more."""
+        tracker = self._replace(source=source, is_counted=False)
+        if same_machine:
+            return tracker
+        pending = {event.uid for event in self.events if not event.departs}.union(self.assumed)
+        counted = tuple(Event(uid) for uid in self.pods if uid not in pending)
+        return tracker._replace(events=counted + self.events, baseline=None, progress=None)
+
+    def with_pod(self, pod: PodLifecycle, now: float) -> "ZoneTracker":
+        """Takes a new pod, or a later step of one."""
+        old, uid = self.pods.get(pod.uid), pod.uid
+        if uid in self.released:
+            return self._replace(released=self.released - {uid}) if pod.gone < NEVER else self
+        if pod == old:
+            return self
+        events, assumed = self.events, self.assumed
+        if old is None:
+            twins = (e for e in self.pods.values() if e.answered > now and e.demand == pod.demand)
+            pod, assumed = pod._replace(group=next(twins, pod).group), (*assumed, uid)
+        if uid in assumed and min(pod.bound, pod.gone) < NEVER:
+            events, assumed = (*events, Event(uid)), tuple(each for each in assumed if each != uid)
+        if pod.refused and Event(uid) not in events:
+            pod = pod._replace(refused=False)  # the baseline has charged it, so it has to leave
+        if pod.gone < (old.gone if old else NEVER):
+            events = (*events, Event(uid, departs=True))
+        tracker = self._replace(pods={**self.pods, uid: pod}, events=events, assumed=assumed)
+        if old and (old.refused, old.demand) != (pod.refused, pod.demand):
+            tracker = tracker._replace(progress=None)
+        if old and (old.terminating, old.gone) == (pod.terminating, pod.gone):
+            return tracker
+        return tracker._noting_change(pod, now)
+
+    def with_departure(self, uid: str, now: float) -> "ZoneTracker":
+        if pod := self.pods.get(uid):
+            return self.with_pod(pod._replace(gone=min(pod.gone, now)), now)
+        return self._replace(released=self.released - {uid}) if uid in self.released else self
+
+    def with_finished(self, uid: str, pod: PodLifecycle | None) -> "ZoneTracker":
+        """Notes a finished pod, which a fingerprint may still name, or that it has been deleted."""
+        others = {key: each for key, each in self.finished.items() if key != uid}
+        return self._replace(finished={**others, uid: pod} if pod else others)
+
+    def without_assumed(self, uid: str, now: float) -> "ZoneTracker":
+        """Forgets a pod that never reached the node. One that a baseline has charged leaves."""
+        if uid not in self.assumed:
+            return self.with_departure(uid, now)
+        return self._replace(
+            pods={key: pod for key, pod in self.pods.items() if key != uid},
+            assumed=tuple(each for each in self.assumed if each != uid),
+            progress=None,
+        )
+
+    def advance(self, now: float) -> tuple["ZoneTracker", ZoneEstimate | None]:
+        """Works in all that has been noted. There is no estimate without a source."""
+        source = self.source
+        if source is None:
+            gone = {event.uid for event in self.events if event.departs}
+            return self._without([e for e in self.events if e.uid in gone]) if gone else self, None
+        tracker = self._counted(source, now)
+        assert tracker.baseline
+        events = (*tracker.events, *map(Event, tracker.assumed))
+        replay = Replay(tracker.pods, events, source.machine, now)
+        closed, states, known = tracker.progress or _Progress(0, tracker.baseline.states)
+        steps = tuple(replay.steps(states, closed, known))
+        timeline = [states, *(step.states for step in steps)]
+        holds = now < tracker.changed_at + HOLD
+        estimate = estimate_of(source, tracker.pods, events[closed:], timeline, replay, now, holds)
+        more = tracker._closable(closed, now)
+        progress = _Progress(closed + more, timeline[more], steps[more:])
+        return tracker._replace(progress=progress)._bounded(), estimate
+
+    def deadline(self, estimate: ZoneEstimate | None, now: float) -> float:
+        """When `advance` would give another estimate, with no further event."""
+        if estimate is None:
+            return NEVER
+        moments = [self.recount_at]
+        if not estimate.certain:
+            moments.append(self.changed_at + HOLD)
+            moments += (pod.arrived + HOLD for pod in self.pods.values() if pod.answered > now)
+        return min((moment for moment in moments if moment > now), default=NEVER)
+
+    def unshown(self) -> tuple[list[PodLifecycle], list[PodLifecycle]]:
+        """Of the pods that pin something: those that the baseline lacks, and still has."""
+        arrived = {event.uid for event in self.events if not event.departs}.union(self.assumed)
+        left = {event.uid for event in self.events if event.departs}
+        machine = self.source.machine if self.source else None
+
+        def pinning(uids: set[str]) -> list[PodLifecycle]:
+            return [self.pods[u] for u in uids if machine and machine.pins(self.pods[u].demand)]
+
+        return pinning(arrived - left), pinning(left - arrived)
+
+    def _noting_change(self, pod: PodLifecycle, now: float) -> "ZoneTracker":
+        if self.source is None or self.baseline is None:
+            return self._replace(noted_at=now)
+        recount_at = now if self.source.may_show(pod, self.baseline) else now + self.source.period
+        recount_at = min(self.recount_at, recount_at)
+        changed_at = now if self.source.machine.pins(pod.demand) else self.changed_at
+        return self._replace(recount_at=recount_at, noted_at=now, changed_at=changed_at)
+
+    def _counted(self, source: Source, now: float) -> "ZoneTracker":
+        """With the newest baseline that the source gives."""
+        if self.is_counted and now < self.recount_at:
+            return self
+        tracker = self._replace(is_counted=True)
+        if self.baseline is None:  # a list comes in order of name
+            tracker = tracker._replace(events=tuple(sorted(self.events, key=self._listed_order)))
+        count = source.recount if self.is_counted else source.first_count
+        if counted := count(tracker._history(), now):
+            tracker = tracker._without(counted.events)
+            tracker = tracker._replace(baseline=counted.baseline, progress=None)
+        # Events that are too fresh to be in an unchanged source now will not be in a period.
+        is_fresh = tracker.events and now < self.noted_at + source.period
+        return tracker._replace(recount_at=now + source.period if is_fresh else NEVER)
+
+    def _history(self) -> History:
+        leaving = (uid for uid, pod in self.pods.items() if pod.terminating < pod.gone == NEVER)
+        unproven = (*(Event(uid, departs=True) for uid in leaving), *map(Event, self.assumed))
+        return History(self.baseline, self.pods, self.events + unproven, self.finished)
+
+    def _listed_order(self, event: Event) -> tuple[float, ...]:
+        pod = self.pods[event.uid]
+        return (pod.scheduled or 0, pod.created) if pod.listed and not event.departs else (NEVER,)
+
+    def _without(self, shown: Collection[Event]) -> "ZoneTracker":
+        left = {event.uid for event in shown if event.departs}
+        return self._replace(
+            pods={uid: pod for uid, pod in self.pods.items() if uid not in left},
+            events=tuple(event for event in self.events if event not in shown),
+            assumed=tuple(uid for uid in self.assumed if Event(uid) not in shown),
+            released=self.released.union(uid for uid in left if self.pods[uid].gone == NEVER),
+        )
+
+    def _closable(self, closed: int, now: float) -> int:
+        """How many more of the events no later one can overtake."""
+        for count, event in enumerate(self.events[closed:]):
+            if not event.departs and self.pods[event.uid].answered + LONGEST_REPORT_LAG > now:
+                return count
+        return len(self.events) - closed
+
+    def _bounded(self) -> "ZoneTracker":
+        """Bounds the history of a node whose exporter has stopped."""
+        if not (self.baseline and self.progress and self.progress.closed > _MAX_EVENTS):
+            return self
+        closed, states, steps = self.progress
+        return self._without(frozenset(self.events[:closed]))._replace(
+            baseline=self.baseline._replace(states=states), progress=_Progress(0, states, steps)
+        )

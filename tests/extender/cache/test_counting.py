@@ -1,0 +1,241 @@
+"""Which pods an NRT is taken to count. Nodes have two zones of 8 CPUs unless said otherwise."""
+
+import pytest
+
+from tests.lab.objects import make_pod
+from tests.rig import START, Rig, cpus, machine, on, stamp
+
+AFFINITY = "TopologyAffinityError"
+
+
+def nrt(*free, pods=None, method=None, written=None):
+    _, topology = machine("n", *free, pods=pods)
+    if method:
+        topology["attributes"][-1]["value"] = method
+    if written:
+        topology["metadata"]["managedFields"] = [{"time": stamp(written)}]
+    return topology
+
+
+@pytest.fixture
+def rig():
+    return Rig(*machine("n", 8, 8, pods=[]))
+
+
+def test_a_booking_is_charged_to_its_own_zone_only(rig):
+    rig.bound(cpus("a", 6))
+
+    assert rig.free() == {(2, 8)}
+
+
+def test_a_booking_never_ends_by_the_clock(rig):
+    rig.bound(cpus("a", 6))
+    rig.wait(24 * 3600)
+
+    assert rig.free() == {(2, 8)}
+
+
+@pytest.mark.parametrize("counted", range(4))
+def test_an_nrt_several_pods_behind_counts_nothing_twice(rig, counted):
+    for name in "abc":
+        rig.bound(cpus(name, 3))
+    rig.put(nrt(*[(8, 8), (5, 8), (2, 8), (2, 5)][counted], pods="abc"[:counted]))
+
+    assert rig.free() == {(2, 5)}
+
+
+def test_the_nrt_corrects_a_wrong_prediction(rig):
+    rig.bound(cpus("a", 6))
+    rig.put(nrt(8, 2, pods="a"))
+
+    assert rig.free() == {(8, 2)}
+
+
+def test_the_kubelet_may_have_seen_a_later_pod_first(rig):
+    rig.bound(cpus("a", 3), phase="Pending")
+    rig.bound(cpus("b", 2), phase="Pending")
+    rig.put(nrt(6, 8, pods="b"))
+
+    assert rig.free() == {(3, 8)}
+
+
+def test_the_exclusive_method_leaves_out_pods_that_pin_nothing(rig):
+    rig.bound(make_pod("shared", {"cpu": "500m", "memory": "1Gi"}, uid="shared"))
+    rig.bound(cpus("a", 6))
+    rig.put(nrt(8, 2, pods="a", method="with-exclusive-resources"))
+
+    assert rig.free() == {(8, 2)}
+
+
+def test_an_old_kubelet_still_lists_finished_pods(rig):
+    job = rig.bound(cpus("job", 2))
+    rig.put(on("n", job, "Succeeded"))
+    rig.bound(cpus("a", 6))
+    rig.put(nrt(8, 2, pods=["job", "a"]))
+
+    assert rig.free() == {(8, 2)}
+
+
+def test_a_pod_that_is_listed_but_has_nothing_yet_stays_charged(rig):
+    rig.bound(cpus("a", 6), phase="Pending")
+    rig.put(nrt(8, 8, pods="a"))
+
+    assert rig.free() == {(2, 8)}
+
+
+def test_pods_bound_by_others_are_charged(rig):
+    rig.put(on("n", cpus("foreign", 6), "Pending"))
+
+    assert rig.free() == {(2, 8)}
+
+
+def test_an_nrt_can_tell_of_a_pod_before_the_watch_does(rig):
+    rig.put(nrt(2, 8, pods=["static"]))
+    rig.put(on("n", cpus("static", 6)))
+
+    assert rig.free() == {(2, 8)}
+
+
+@pytest.mark.parametrize("pods", [None, ["stranger"]], ids=["no-fingerprint", "never-matches"])
+class TestWithoutAMatch:
+    def test_totals_tell_which_pods_are_counted(self, pods):
+        rig = Rig(*machine("n", 8, 8, pods=None))
+        rig.bound(cpus("a", 3))
+        rig.bound(cpus("b", 4))
+        rig.put(nrt(5, 8, pods=pods))
+
+        assert rig.free() == {(1, 8)}
+
+    def test_a_fresh_pod_is_charged_again_but_not_for_ever(self, pods):
+        rig = Rig(*machine("n", 7, 8, pods=pods))  # something holds a CPU that no pod explains
+        rig.bound(cpus("a", 3))
+        rig.put(nrt(4, 8, pods=pods))
+        assert rig.free() == {(1, 8), (4, 8)}
+
+        rig.wait(70)
+        assert rig.free() == {(4, 8)}
+
+    def test_a_pod_admitted_well_before_the_write_is_counted(self, pods):
+        rig = Rig(*machine("n", 7, 8, pods=pods))
+        rig.bound(cpus("a", 3))
+        rig.wait(10)
+        rig.put(nrt(4, 8, pods=pods))
+
+        assert rig.free() == {(4, 8)}
+
+    def test_a_pod_bound_after_the_write_is_never_counted_by_it(self, pods):
+        rig = Rig(*machine("n", 7, 8, pods=pods))
+        rig.wait(1)
+        rig.bound(cpus("a", 3))
+        rig.wait(3600)
+
+        assert rig.free() == {(4, 8)}
+
+
+class TestDepartures:
+    def test_a_zone_is_free_only_once_its_pod_is_really_gone(self, rig):
+        first, _ = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 5))
+        rig.put(nrt(2, 3, pods="ab"))
+        first["metadata"]["deletionTimestamp"] = stamp(START + 30)
+        rig.put(first)
+        assert rig.refusal(cpus("c", 4)) == AFFINITY
+
+        rig.remove(first)
+        assert rig.free() == {(8, 3)}
+
+        rig.put(nrt(8, 3, pods="b"))
+        assert rig.free() == {(8, 3)}
+
+    def test_the_nrts_sums_can_give_away_where_an_old_pod_was(self):
+        pods = [on("n", cpus(name, size)) for name, size in {"a": 6, "b": 4, "c": 4}.items()]
+        rig = Rig(*machine("n", 0, 2, pods="abc"), *pods)
+        rig.remove(pods[0])
+
+        assert rig.free() == {(0, 8)}
+
+    def test_an_old_pod_that_could_be_anywhere_frees_what_all_cases_free(self):
+        pods = [on("n", cpus(name, size)) for name, size in {"a": 4, "b": 4, "c": 3}.items()]
+        rig = Rig(*machine("n", 1, 4, pods="abc"), *pods)
+        rig.remove(pods[0])
+
+        assert rig.free() == {(5, 4), (1, 8)}
+        assert rig.refusal(cpus("fits-both", 5)) is None
+        assert rig.refusal(cpus("fits-one", 6)) in (AFFINITY, "ZonesUncertain")
+
+    def test_a_pod_recreated_under_its_name_is_not_taken_for_the_old_one(self, rig):
+        old = rig.bound(cpus("web-0", 2))
+        rig.bound(cpus("other", 4))
+        stale = nrt(2, 8, pods=["web-0", "other"])
+        rig.put(stale)
+        rig.remove(old)
+        rig.bound(cpus("web-0", 6, uid="new"))
+        rig.put(stale)
+        assert rig.free() == {(4, 2)}
+
+        rig.put(nrt(4, 2, pods=["web-0", "other"]))
+        assert rig.free() == {(4, 2)}
+
+    def test_a_resize_that_was_never_granted_takes_and_frees_nothing(self, rig):
+        pod = rig.bound(cpus("a", 2))
+        had = {"cpu": "2", "memory": "1Gi"}
+        pod["spec"] = on("n", cpus("a", 7))["spec"]
+        pod["status"]["conditions"] = [{"type": "PodResizePending", "reason": "Infeasible"}]
+        pod["status"]["containerStatuses"] = [
+            {"name": "app", "resources": {"requests": had}, "allocatedResources": had}
+        ]
+        rig.put(pod)
+        rig.bound(cpus("b", 6))
+        assert rig.free() == {(0, 8)}
+
+        rig.remove(pod)
+        assert rig.free() == {(2, 8)}
+
+    def test_history_stays_bounded_when_the_exporter_is_dead(self, rig):
+        rig.bound(cpus("resident", 5))
+        for index in range(300):
+            rig.remove(rig.bound(cpus(f"job-{index}", 1 + index % 7)))
+
+        assert len(rig.cache.books["n"].zones.stays) < 140
+        assert rig.free() == {(3, 8)}
+
+
+class TestRestart:
+    def survivors(self, rig):
+        first, second = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 5))
+        rig.remove(first)
+        return second
+
+    def test_the_annotation_says_what_prediction_no_longer_could(self, rig):
+        restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
+
+        assert restarted.free() == {(8, 3)}
+
+    @pytest.mark.parametrize(
+        ("old", "new"),
+        [('"uid":"b"', '"uid":"a"'), ('"n"', '"m"'), ("5000", "1000"), ("{", "["), (":1,", ":2,")],
+        ids=["other-pod", "other-node", "other-amount", "not-json", "other-version"],
+    )
+    def test_an_annotation_that_does_not_match_is_ignored(self, rig, old, new):
+        pod = self.survivors(rig)
+        annotations = pod["metadata"]["annotations"]
+        annotations["numafit.dev/placement"] = annotations["numafit.dev/placement"].replace(
+            old, new
+        )
+
+        assert Rig(*machine("n", 8, 8, pods=[]), pod, now=START + 5).free() == {(3, 8)}
+
+    def test_version_1_of_the_annotation_stays_readable(self):
+        stored = (
+            '{"version":1,"uid":"b","node":"n","bookedAtMs":2000000000000,"sure":true,"aligned":true,'
+            '"lasting":[{"container":"app","resource":"cpu","zone":1,"amount":5000}]}'
+        )
+        pod = on("n", cpus("b", 5, annotations={"numafit.dev/placement": stored}))
+
+        assert Rig(*machine("n", 8, 8, pods=[]), pod).free() == {(8, 3)}
+
+    def test_a_pod_newer_than_the_nrt_is_not_counted_by_its_name(self):
+        created = {"type": "PodScheduled", "lastTransitionTime": stamp(START - 5)}
+        pod = on("n", cpus("web-0", 4), conditions=[created], startTime=stamp(START - 5))
+        rig = Rig(machine("n", 8, 8)[0], nrt(2, 8, pods=["web-0"], written=START - 30), pod)
+
+        assert rig.free() == {(2, 4)}

@@ -1,0 +1,190 @@
+"""Each reason to distrust a node has a name and an end."""
+
+import copy
+
+import pytest
+
+from tests.lab.objects import make_node, make_nrt, make_pod
+from tests.rig import START, Rig, cpus, machine, on, stamp
+
+GPU = "example.com/gpu"
+POD = cpus("pod", 4)
+ALIGNING = {"nodePools": [{"kubelet": {"topologyManagerPolicy": "single-numa-node"}}]}
+UNPINNED = make_pod("shared", [{"name": "app", "resources": {"requests": {"cpu": "1"}}}])
+
+
+def refused_by_kubelet(rig, name, reason="TopologyAffinityError"):
+    pod = rig.bound(cpus(name, 4), phase="Pending")
+    rig.put(on("n", pod, "Failed", reason=reason, startTime=stamp(rig.now)))
+
+
+class TestKubeletRefusals:
+    @pytest.fixture
+    def rig(self):
+        return Rig(*machine("n", 8, 8, pods=[]))
+
+    @pytest.mark.parametrize(
+        "reason", ["TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError"]
+    )
+    def test_only_that_shape_is_kept_off_and_its_booking_ends(self, rig, reason):
+        refused_by_kubelet(rig, "a", reason)
+
+        assert rig.refusal(POD) == "KubeletRefused"
+        assert rig.refusal(cpus("other", 3)) is None
+        assert rig.free() == {(8, 8)}
+        assert rig.metric("numafit_kubelet_refusals_total", reason=reason, verdict="yes") == 1
+
+    def test_another_failure_teaches_nothing(self, rig):
+        refused_by_kubelet(rig, "a", "Evicted")
+
+        assert rig.refusal(POD) is None
+
+    def test_a_change_on_the_node_ends_it_but_a_mere_rewrite_does_not(self, rig):
+        refused_by_kubelet(rig, "a")
+        rig.wait(10)
+        rig.put(machine("n", 8, 8, pods="a")[1])
+        assert rig.refusal(POD) == "KubeletRefused"
+
+        rig.put(machine("n", 7, 8, pods=[])[1])
+        assert rig.refusal(POD) is None
+
+    def test_each_further_refusal_doubles_the_wait(self, rig):
+        for index, seconds in enumerate((300, 600, 1200)):
+            refused_by_kubelet(rig, f"try-{index}")
+            rig.wait(seconds - 1)
+            assert rig.refusal(POD) == "KubeletRefused"
+            rig.wait(2)
+            assert rig.refusal(POD) is None
+
+    @pytest.mark.parametrize(("age", "code"), [(10, "KubeletRefused"), (400, None)])
+    def test_a_restart_remembers_recent_ones(self, age, code):
+        failed = on("n", POD, "Failed", reason="SMTAlignmentError", startTime=stamp(START - age))
+
+        assert Rig(*machine("n", 8, 8, pods=[]), failed).refusal(cpus("next", 4)) == code
+
+
+class TestReboot:
+    ZONES = ({"cpu": 8, GPU: 1},) * 2
+    GPU_POD = make_pod("gpu", {GPU: 1})
+
+    def node(self, boot, gpus=2):
+        node = make_node("n", {"cpu": 16, "memory": "64Gi", GPU: gpus})
+        node["status"]["nodeInfo"] = {"bootID": boot}
+        return node
+
+    @pytest.fixture
+    def rig(self):
+        rig = Rig(self.node("first"), make_nrt("n", self.ZONES))
+        rig.put(self.node("second"))
+        return rig
+
+    def test_each_resource_is_trusted_once_it_is_reported_again(self, rig):
+        assert [rig.refusal(each) for each in (POD, UNPINNED)] == ["NodeRebooted", None]
+
+        rig.put(make_nrt("n", [{"cpu": 8}] * 2))
+        assert [rig.refusal(each) for each in (POD, self.GPU_POD)] == [None, "NodeRebooted"]
+
+        rig.put(make_nrt("n", self.ZONES))
+        assert rig.refusal(self.GPU_POD) is None
+
+    def test_it_ends_when_the_nrt_is_unchanged(self, rig):
+        rig.wait(301)
+
+        assert rig.refusal(POD) is None
+
+    def test_a_device_without_a_zone_is_back_when_its_plugin_is(self):
+        rig = Rig(self.node("first"))
+        rig.put(self.node("second"))
+        assert rig.refusal(self.GPU_POD) == "NodeRebooted"
+
+        rig.put(self.node("second", gpus=0), self.node("second"))
+        assert rig.refusal(self.GPU_POD) is None
+
+
+class TestNewAndDeletedNodes:
+    def new_node(self):
+        node, nrt = machine("n", 8, 8)
+        node["metadata"] |= {"creationTimestamp": stamp(START), "uid": "second"}
+        return node, nrt
+
+    def test_a_new_node_in_an_aligning_pool_waits_for_its_nrt(self):
+        node, nrt = self.new_node()
+        rig = Rig(node, config=ALIGNING)
+        assert [rig.refusal(each) for each in (POD, UNPINNED)] == ["AwaitingTopology", None]
+
+        rig.put(nrt)
+        assert rig.refusal(POD) is None
+
+    def test_but_not_for_ever_and_not_in_other_pools(self):
+        rig = Rig(self.new_node()[0], config=ALIGNING)
+        rig.wait(301)
+
+        assert rig.refusal(POD) is None
+        assert Rig(self.new_node()[0]).refusal(POD) is None
+
+    def test_an_nrt_left_behind_is_ignored_until_it_is_written_again(self):
+        old, full = machine("n", 1, 1)
+        rig = Rig(old, full)
+        rig.remove(old)
+        assert rig.refusal(POD) is None
+
+        rig.put(self.new_node()[0])
+        assert rig.refusal(POD) is None
+
+        rig.put(full)
+        assert rig.refusal(POD) == "TopologyAffinityError"
+
+    @pytest.mark.parametrize(
+        "metadata",
+        [
+            {"ownerReferences": [{"kind": "Node", "uid": "first"}]},
+            {"managedFields": [{"time": stamp(START - 3600)}]},
+        ],
+        ids=["by-its-owner", "by-its-age"],
+    )
+    def test_it_is_also_recognised_at_start(self, metadata):
+        _, full = machine("n", 1, 1)
+        full["metadata"] |= metadata
+
+        assert Rig(self.new_node()[0], full).refusal(POD) is None
+
+
+class TestMalformedObjects:
+    def test_a_malformed_nrt_is_logged_once_and_costs_only_its_node(self, caplog):
+        node, nrt = machine("n", 8, 8)
+        broken = copy.deepcopy(nrt)
+        broken["zones"][0]["resources"][0]["available"] = "lots"
+        rig = Rig(node, broken, *machine("other", 8, 8))
+        rig.put(broken)
+
+        assert caplog.text.count("'lots' is not a quantity") == 1
+        assert rig.filter(POD, ["n", "other"])["NodeNames"] == ["other"]
+        assert [rig.refusal(each) for each in (POD, UNPINNED)] == ["UnreadableTopology", None]
+        rig.put(nrt)
+        assert rig.refusal(POD) is None
+
+    def test_a_fault_in_one_nodes_ledger_costs_only_that_node(self, monkeypatch):
+        rig = Rig(*machine("n", 8, 8), *machine("other", 8, 8))
+        with monkeypatch.context() as patch:
+            patch.setattr("extender.cache.zone_book.project", lambda *_: 1 / 0)
+            rig.put(on("n", cpus("a", 1)))
+
+        assert [rig.refusal(POD, name) for name in ("n", "other")] == ["UnreadableTopology", None]
+        rig.put(machine("n", 7, 8, pods="a")[1])
+        assert rig.free() == {(7, 8)}
+
+    def test_a_malformed_update_leaves_a_pods_last_good_state(self):
+        rig = Rig(*machine("n", 8, 8, pods=[]))
+        pod = rig.bound(cpus("a", 6))
+        pod["spec"]["containers"] = "none"
+        rig.put(pod)
+
+        assert rig.free() == {(2, 8)}
+
+    def test_a_relist_drops_what_was_deleted_in_the_gap(self):
+        rig = Rig(*machine("n", 8, 8, pods=[]))
+        _, kept = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 5))
+        assert rig.bind(cpus("in-flight", 1)) == ""
+        rig.service.feeds.pods.replace([kept, cpus("in-flight", 1)])
+
+        assert rig.free() == {(7, 3)}
