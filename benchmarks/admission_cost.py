@@ -14,7 +14,8 @@ from statistics import median
 
 from policies.admission import admit, prepare
 from policies.admission.requests import requests_of
-from policies.inference import can_hide, infer
+from policies.zones.inference import infer
+from policies.zones.machine import machine_type
 from policies.pods.demand import Demand
 from policies.scoring import Scoring, score
 from policies.topology import KubeletSettings, Zones
@@ -135,11 +136,12 @@ def worst_costs(unit: float) -> None:
 def inference_costs(unit: float) -> None:
     times = []
     for line in read_lines():
-        node = line.running, line.report.zones, line.settings
-        if can_hide(*node):
-            times.append(seconds(infer, *node))
+        zones = line.report.zones
+        machine = machine_type(zones.layout, line.settings)
+        if line.hidden:
+            times.append(seconds(infer, line.residents(machine), zones, machine))
     times.sort()
-    print(f"Inference, for the {len(times)} recorded node states that can hide something:")
+    print(f"Inference, for the {len(times)} recorded node states that hide something:")
     for name, share in (("median", 0.5), ("99th percentile", 0.99), ("worst", 1)):
         show(name, times[int(share * (len(times) - 1))], unit)
 

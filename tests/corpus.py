@@ -18,7 +18,7 @@ from policies.pods.spec import Role
 from policies.refusal import Refusal
 from policies.resources import is_memory
 from policies.topology import at_face_value
-from policies.zones.inference import infer
+from policies.zones.inference import Resident, infer
 from policies.zones.machine import machine_type
 
 DATA = Path(__file__).parent / "data"
@@ -71,6 +71,9 @@ class Line:
     def running(self):
         return [_demand(pod) for pod in self.raw["running"]]
 
+    def residents(self, machine):
+        return [Resident(str(i), each) for i, each in enumerate(self.running) if machine.pins(each)]
+
     @property
     def zones_used(self):
         """The zones of each (container, resource), as the kubelet chose them."""
@@ -101,15 +104,13 @@ class Line:
 
 
 def predict(line, zones=None):
-    """numafit's verdict: that of most explanations of the NRT, and a refusal if they are even."""
+    """numafit's verdict: the likeliest, over the explanations of the NRT. Even odds refuse."""
     zones, settings = zones or line.report.zones, line.settings
     machine = machine_type(zones.layout, settings)
-    running = [(str(i), each) for i, each in enumerate(line.running) if machine.pins(each)]
-    verdicts = [admit(line.demand, each.zones, settings) for each in infer(running, zones, machine)]
-    refusals = [each for each in verdicts if isinstance(each, Refusal)]
-    if 2 * len(refusals) >= len(verdicts):
-        return refusals[0]
-    return next(each for each in verdicts if each not in refusals)
+    states = infer(line.residents(machine), zones, machine)
+    verdicts = [(admit(line.demand, each.zones, settings), n) for each, n in states.items()]
+    refuses = sum(n for each, n in verdicts if isinstance(each, Refusal)) > 0.499
+    return next(each for each, _ in verdicts if isinstance(each, Refusal) == refuses)
 
 
 class Tally:

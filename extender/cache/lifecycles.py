@@ -13,11 +13,9 @@ def new_lifecycle(pod: Pod, now: float) -> PodLifecycle:
         pod.uid,
         pod_token(pod.traits.namespace, pod.name),
         pod.demand,
-        pod.uid,
         pod.created,
         pod.scheduled,
         now,
-        may_finish=pod.traits.may_finish,
     )
 
 
@@ -42,5 +40,6 @@ def seen(known: PodLifecycle | None, pod: Pod, now: float, *, listed: bool) -> P
         refused=life.refused or refused,
         initialised=first(life.initialised, happened=progress.initialised),
         terminating=first(life.terminating, happened=progress.terminating),
+        exited=first(life.exited, happened=progress.exited),
         gone=first(life.gone, happened=progress.finished),
     )

@@ -64,7 +64,7 @@ class Preemptor:
             return False
         long_ago = cache.now() - DOUBT_PERIODS * cache.config.exporter_period
         leavers = (each for each in info.zones.pods.values() if each.demand.pins_anything)
-        return any(long_ago < min(each.terminating, each.gone) < NEVER for each in leavers)
+        return any(long_ago < each.leaving < NEVER for each in leavers)
 
     def _further_victims(
         self, pod: Pod, judge: Judge, node: str, victims: Sequence[str], may_search: bool

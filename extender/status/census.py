@@ -100,4 +100,4 @@ def state_of(view: NodeView, lag: Lag) -> State:
         return State.NO_TOPOLOGY
     if lag.uncounted or lag.departed:
         return State.BEHIND
-    return State.CURRENT if len(view.estimate.possibilities) <= 1 else State.UNCERTAIN
+    return State.CURRENT if view.estimate.certain else State.UNCERTAIN

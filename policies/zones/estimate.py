@@ -28,6 +28,14 @@ class Possibility(NamedTuple):
     starting: Zones | None = None  # while init containers hold their memory, if any do
 
 
+class Leaver(NamedTuple):
+    """A pod that can go at any moment."""
+
+    demand: Demand
+    placement: Placement
+    is_due: bool  # whether its containers have exited, so that it will within a second or two
+
+
 class ZoneEstimate(NamedTuple):
     machine: MachineType
     likely: Zones
@@ -38,7 +46,7 @@ class ZoneEstimate(NamedTuple):
     holds: bool = False  # whether the node has just changed, so that waiting may settle a doubt
     arriving: tuple[Demand, ...] = ()  # pods that the kubelet has yet to admit
     before: Zones | None = None  # the likeliest state without those
-    leaving: tuple[Placement, ...] = ()  # of pods that can go at any moment
+    leaving: tuple[Leaver, ...] = ()
 
 
 class Odds(NamedTuple):
@@ -72,7 +80,7 @@ def estimate_of(
         and min((pod := pods[uid]).answered, pod.arrived + HOLD) > now
         and machine.pins(pod.demand)
     }
-    leaving = _leaving(next(iter(states)), pods.values()) if holds else ()
+    leaving = _leaving(next(iter(states)), pods.values(), now)
     likely = possibilities[0]
     if len(possibilities) == 1 and not (likely.starting or arriving or leaving or source.unhealthy):
         return ZoneEstimate(machine, likely.zones)
@@ -104,13 +112,28 @@ def weigh(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> Odds:
         codes = [admitter.refuses(each) for each in without_unhealthy(zones, estimate.unhealthy)]
         if any(codes):
             return Odds(codes[0] if all(codes) else Code.ZONES_UNCERTAIN, zones, 0)
-    # More room can hurt a pod of several containers: its first may take the wrong zone.
-    if not admitter.has_one_container:
-        freed = (release(zones, placement) for placement in estimate.leaving)
-        doubt = doubt or (Code.ADMISSION_ORDER if any(map(admitter.refuses, freed)) else None)
-    if not doubt and may_displace(estimate, demand, admitter):
+    if not doubt and (
+        _may_be_overtaken(estimate, zones, demand, admitter)
+        or may_displace(estimate, demand, admitter)
+    ):
         doubt = Code.ADMISSION_ORDER
     return Odds(None, zones, chance, doubt)
+
+
+def _may_be_overtaken(
+    estimate: ZoneEstimate, zones: Zones, demand: Demand, admitter: Admitter
+) -> bool:
+    """Whether it matters if a pod leaves just before this one is admitted."""
+    for leaver in estimate.leaving:
+        # Nothing would tell which zone it got then. Identical pods only swap their slots.
+        if leaver.is_due and leaver.demand != demand:
+            freed = release(zones, leaver.placement)
+            if predict(estimate.machine, demand, freed) != predict(estimate.machine, demand, zones):
+                return True
+        # More room can hurt a pod of several containers: its first may take the wrong zone.
+        elif not admitter.has_one_container and admitter.refuses(release(zones, leaver.placement)):
+            return True
+    return False
 
 
 def may_displace(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> bool:
@@ -183,7 +206,11 @@ def _bounds(states: Sequence[Zones]) -> tuple[Zones, Zones] | None:
     return bound(min, max), bound(max, min)
 
 
-def _leaving(state: ZoneState, pods: Iterable[PodLifecycle]) -> tuple[Placement, ...]:
-    may_leave = (p for p in pods if p.gone == NEVER and (p.may_finish or p.terminating < NEVER))
-    places = {each: None for pod in may_leave for each in state.slots_of(pod)[1]}
-    return tuple(places)[:_MAX_LEAVING]
+def _leaving(state: ZoneState, pods: Iterable[PodLifecycle], now: float) -> tuple[Leaver, ...]:
+    leavers = {
+        Leaver(pod.demand, placement, pod.exited < NEVER): None
+        for pod in pods
+        if pod.leaving <= now and pod.gone == NEVER
+        for placement in state.slots_of(pod)[1]
+    }
+    return tuple(leavers)[:_MAX_LEAVING]

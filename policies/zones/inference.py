@@ -4,10 +4,12 @@ That is: what the exporter has overlooked, the CPUs and devices that finished in
 still hold, which zones' memory is grouped, and the zones of a pod that is leaving.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, product
+from typing import NamedTuple
 
 from policies.admission import force, occupy
 from policies.admission.hints import holds
@@ -16,12 +18,13 @@ from policies.admission.requests import requests_of
 from policies.admission.splits import in_turn, less
 from policies.placement import Placement
 from policies.pods.demand import Demand
-from policies.resources import ONE_CPU
+from policies.pods.spec import Role
+from policies.resources import CPU, ONE_CPU
 from policies.topology import KubeletSettings, Layout, PerZone, Policy, Zones, at_face_value, vacant
 from policies.zones.groupings import Groupings
 from policies.zones.machine import MachineType, PerResource, predict, shown_total, shown_use
 from policies.zones.mask_search import MAX_UNITS, MaskSearch, StepLimit
-from policies.zones.state import ZoneState
+from policies.zones.state import States, ZoneState, likeliest
 from policies.zones.units import AffinityUnit, leftovers_of, summed, units_of
 
 MAX_EXPLANATIONS = 8
@@ -30,34 +33,46 @@ _MAX_LOCATE_STEPS = 400
 # So many units fit together in so many ways that fitting them all rules out next to nothing.
 _MANY_UNITS = 16
 
+_Units = tuple[AffinityUnit, ...]
 
-def infer(
-    pods: Sequence[tuple[str, Demand]], reported: Zones, machine: MachineType
-) -> list[ZoneState]:
-    """The true states that would give this NRT, likeliest first; at least one.
 
-    `pods` are the UIDs and demands of those that it counts and that pin something, oldest first.
-    """
-    totals = [shown_total(machine, demand) for _, demand in pods]
+class Resident(NamedTuple):
+    """A pod that an NRT counts, and that pins something."""
+
+    uid: str
+    demand: Demand
+    recorded: Placement | None = None  # what was predicted for it
+
+
+def infer(pods: Sequence[Resident], reported: Zones, machine: MachineType) -> States:
+    """The true states that would give this NRT; at least one. `pods` are oldest first."""
+    totals = [shown_total(machine, pod.demand) for pod in pods]
     use = shown_use(machine, reported)
     excess = [sum(each[row] for each in totals) - shown for row, shown in enumerate(use)]
     shortfall = tuple(max(amount, 0) for amount in excess)
     layout, settings = reported.layout, machine.settings
     # Under scope `pod`, even `single-numa-node` lets memory span zones now and then.
     counted_twice = pods and any(excess[row] < 0 for row in layout.memory_rows)
-    if not (any(shortfall) or counted_twice or any(_hides(d, layout, settings) for _, d in pods)):
-        return [ZoneState(reported, unplaced=tuple(uid for uid, _ in pods))]
+    hides = any(_hides(pod.demand, layout, settings) for pod in pods)
+    if not (hides or counted_twice or any(shortfall)):
+        return {at_its_word(pods, reported): 1.0}
     if replayed := _replay(pods, reported, shortfall, machine):
-        return [replayed]
+        return {replayed: 1.0}
     overlooked, shortfall = _overlooked(totals, shortfall)
     shown = [pod for index, pod in enumerate(pods) if index not in overlooked]
     corrections = list(_corrections(reported, shortfall))
-    states = _explain(shown, corrections, settings) or [
-        ZoneState(each, unplaced=tuple(uid for uid, _ in shown)) for each in corrections
-    ]
-    for demand in (pods[index][1] for index in sorted(overlooked)):
-        states = [each.with_pod(demand, force(demand, each.zones, settings)) for each in states]
-    return states
+    weighted: list[tuple[ZoneState, float]] = []
+    for units, weight in _ways_to_linger(shown, layout, settings):
+        found = _explain(dict(zip(shown, units, strict=True)), corrections, settings)
+        weighted += [(state, weight / len(found)) for state in found]
+    weighted = weighted or [(at_its_word(shown, each), 1.0) for each in corrections]
+    for demand in (pods[index].demand for index in sorted(overlooked)):
+        weighted = [(s.with_pod(demand, force(demand, s.zones, settings)), w) for s, w in weighted]
+    return likeliest(weighted)
+
+
+def at_its_word(pods: Sequence[Resident], reported: Zones) -> ZoneState:
+    return ZoneState(reported, unplaced=tuple(pod.uid for pod in pods))
 
 
 def locate(
@@ -65,13 +80,12 @@ def locate(
 ) -> list[tuple[Placement, float]]:
     """Where an unplaced pod can be, beside the other unplaced ones, and how likely that is."""
     layout, free, _ = state.zones
-    placed = vacant(layout)
+    left = [less(*rows) for rows in zip(layout.allocatable, free, strict=True)]
     for placement in state.placements():
-        placed = occupy(placed, placement)
-    use = tuple(
-        tuple(max(amount, 0) for amount in less(*rows))
-        for rows in zip(placed.free, free, strict=True)
-    )
+        for _, resource, zone, amount in placement.lasting + placement.lingering:
+            if resource in layout.row and zone in layout.ids:
+                left[layout.row[resource]][layout.ids.index(zone)] -= amount
+    use = tuple(tuple(max(amount, 0) for amount in row) for row in left)
     # Identical pods fill slots, and say nothing of one another.
     is_telling = len(others) <= _MANY_UNITS and any(each != demand for each in others)
     # Where the others leave it no place, they are no guide.
@@ -144,14 +158,14 @@ def _hides(demand: Demand, layout: Layout, settings: KubeletSettings) -> bool:
 
 
 def _replay(
-    pods: Sequence[tuple[str, Demand]],
+    pods: Sequence[Resident],
     reported: Zones,
     shortfall: PerResource,
     machine: MachineType,
 ) -> ZoneState | None:
     """Admits the pods again on an empty node. None if others must have come and gone between."""
     state = ZoneState(vacant(reported.layout))
-    for _, demand in pods:
+    for _, demand, _ in pods:
         placement = predict(machine, demand, state.zones)
         if not isinstance(placement, Placement):
             return None
@@ -182,8 +196,33 @@ def _corrections(reported: Zones, shortfall: PerResource) -> Iterator[Zones]:
         yield at_face_value(reported.layout, free)
 
 
+def _ways_to_linger(
+    pods: Sequence[Resident], layout: Layout, settings: KubeletSettings
+) -> list[tuple[tuple[_Units, ...], float]]:
+    """Each pod's units, for each amount of CPU that init containers may have kept, with a weight.
+
+    Under `best-effort` an app container may go elsewhere, and reuse none of an init container's.
+    """
+    ways: Counter[tuple[_Units, ...]] = Counter()
+    guesses: list[tuple[Callable[[Resident], int], int]] = [(lambda _: 0, 3)]
+    if settings.policy is Policy.BEST_EFFORT and settings.static_cpu:
+        guesses += [(_kept_as_recorded, 6), (_kept_at_most, 1)]
+    for kept, weight in guesses:
+        ways[tuple(units_of(pod.demand, layout, settings, kept(pod)) for pod in pods)] += weight
+    return list(ways.most_common())
+
+
+def _kept_as_recorded(pod: Resident) -> int:
+    return sum(e.amount for e in pod.recorded.lingering if e.resource == CPU) if pod.recorded else 0
+
+
+def _kept_at_most(pod: Resident) -> int:
+    inits = (each for each in pod.demand.containers if each.role is Role.INIT)
+    return max((dict(each.pinned).get(CPU, 0) for each in inits), default=0)
+
+
 def _explain(
-    pods: Sequence[tuple[str, Demand]], figures: Sequence[Zones], settings: KubeletSettings
+    pods: Mapping[Resident, _Units], figures: Sequence[Zones], settings: KubeletSettings
 ) -> list[ZoneState]:
     """If the steps run out before all pods fit, only those with leftovers are placed."""
     found: dict[Zones, ZoneState] = {}
@@ -201,7 +240,7 @@ def _explain(
 
 
 def _search(
-    pods: Sequence[tuple[str, Demand]],
+    pods: Mapping[Resident, _Units],
     reported: Zones,
     settings: KubeletSettings,
     limit: StepLimit,
@@ -209,12 +248,11 @@ def _search(
 ) -> Iterator[ZoneState]:
     """The states with the fewest grouped zones, and of those the ones that need no stray."""
     layout = reported.layout
-    units = {uid: units_of(demand, layout, settings) for uid, demand in pods}
     # Only where pods with leftovers are can change the hidden state, so only they are placed.
-    hosts = [(uid, demand) for uid, demand in pods if any(each.leftovers for each in units[uid])]
-    unplaced = tuple(uid for uid, _ in pods if uid not in dict(hosts))
-    own = [each for uid, _ in hosts for each in units[uid]]
-    rest = _largest_first([each for uid in unplaced for each in units[uid]], layout)
+    hosts = {pod: units for pod, units in pods.items() if any(each.leftovers for each in units)}
+    others = {pod.uid: units for pod, units in pods.items() if pod not in hosts}
+    own = [each for units in hosts.values() for each in units]
+    rest = _largest_first([each for units in others.values() for each in units], layout)
     asked = dict(summed(each.memory for each in own + rest))
     searched = own + rest if places_all else own
     if len(searched) > MAX_UNITS:
@@ -231,11 +269,11 @@ def _search(
             use = [less(*rows) for rows in zip(layout.allocatable, zones.free, strict=True)]
             search = MaskSearch(searched, zones, use, settings, limit, strays=strays)
             for placements in map(iter, search.placements(len(own))):
-                state, found = ZoneState(zones, unplaced=unplaced), True
-                for uid, demand in hosts:
-                    placement = _joined(list(islice(placements, len(units[uid]))))
+                state, found = ZoneState(zones, unplaced=tuple(others)), True
+                for pod, units in hosts.items():
+                    placement = _joined(list(islice(placements, len(units))))
                     held = occupy(state.zones, Placement(lingering=placement.lingering))
-                    state = state.noting(demand, placement)._replace(zones=held)
+                    state = state.noting(pod.demand, placement)._replace(zones=held)
                 yield state
         if found:
             return

@@ -13,22 +13,21 @@ ADMISSION_WINDOW = 30.0
 _USUAL_REPORT_LAG = 0.05
 # and at most this much.
 LONGEST_REPORT_LAG = 2.0
-_RARELY = 0.05
+# It frees a pod at its next look at the runtime after the containers have exited, and no sooner.
+_CLEAN_UP = 0.5
+# Chances, in round figures as real kubelets gave them.
+_MORE_OFTEN_THAN_NOT, _SOMETIMES, _RARELY = 0.65, 0.2, 0.02
 
 
 class PodLifecycle(NamedTuple):
     uid: str
     token: int  # the pod's share of the fingerprint
     demand: Demand
-    # Identical pods that the kubelet may have admitted in either order share a slot group. A
-    # state knows the group's placements, but not who has which, so any of them frees one slot.
-    group: str
     created: float  # this and the next are by the API server's clock, in whole seconds
     scheduled: float | None
     arrived: float  # assumed, or first seen on the node
     assumed: bool = False
     listed: bool = False  # admitted before this process knew of it
-    may_finish: bool = False  # whether its containers can exit for good
     recorded: Placement | None = None  # what was predicted when it was bound
     recorded_sure: bool = False
     bound: float = NEVER  # when the watch showed it on the node
@@ -36,7 +35,13 @@ class PodLifecycle(NamedTuple):
     refused: bool = False
     initialised: float = NEVER
     terminating: float = NEVER
+    exited: float = NEVER  # when its containers had, for good
     gone: float = NEVER
+
+    @property
+    def leaving(self) -> float:
+        """From when on the kubelet may have freed what it holds."""
+        return min(self.terminating, self.exited + _CLEAN_UP, self.gone)
 
     @property
     def answered(self) -> float:
@@ -64,11 +69,11 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
     """That the kubelet freed what `leaver` held before it admitted `pod`, which was bound first."""
     if pod.listed:
         return 0.0
+    # The kubelet reports both through one queue, so as a rule the reports keep the true order.
     answered = min(pod.answered, now)
-    chance = _RARELY if leaver.terminating <= answered else 0.0
-    if leaver.gone < answered + LONGEST_REPORT_LAG:
-        # The odds are even for an end that is reported just after the middle of the admission.
-        bound = min(pod.bound, answered)
-        even = (answered - bound) / 2 + _USUAL_REPORT_LAG
-        chance = max(chance, 1 / (1 + (max(leaver.gone - bound, 0) / even) ** 2))
-    return min(chance, 1 - 2 * _RARELY)
+    late = leaver.gone - answered
+    if late <= 0:
+        return _MORE_OFTEN_THAN_NOT
+    if leaver.terminating <= answered:
+        return _SOMETIMES if late < LONGEST_REPORT_LAG else _RARELY
+    return 0.5 / (1 + late / _USUAL_REPORT_LAG) ** 2 if late < LONGEST_REPORT_LAG else 0.0

@@ -62,7 +62,9 @@ def admitter_for(machine: MachineType, demand: Demand) -> Admitter:
     return prepare(demand, machine.layout, machine.settings)
 
 
+@lru_cache(maxsize=4096)
 def predict(machine: MachineType, demand: Demand, zones: Zones) -> Placement | Refusal:
+    """`admit`, remembered: different states and orders keep reaching the same zones."""
     return admitter_for(machine, demand).admit(zones)
 
 

@@ -8,12 +8,12 @@ from policies.admission.splits import less
 from policies.resources import Amounts
 from policies.topology import Zones, vacant
 from policies.zones.counting import CountedEvents, Counting
-from policies.zones.inference import infer
+from policies.zones.inference import Resident, at_its_word, infer
 from policies.zones.lifecycle import NEVER, Event, PodLifecycle
 from policies.zones.machine import MachineType, PerResource, shown_total, shown_use
-from policies.zones.replay import Replay, likeliest
+from policies.zones.replay import Replay
 from policies.zones.source import Baseline, Counted, History
-from policies.zones.state import States, ZoneState
+from policies.zones.state import States, ZoneState, likeliest
 
 _MAX_TRIES = 16  # points in the history at which predictions are set against the figures
 _WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
@@ -67,7 +67,7 @@ class NrtSample(NamedTuple):
         def in_time(event: Event) -> bool:
             pod = history.pods[event.uid]
             if event.departs:
-                return min(pod.terminating, pod.gone) <= looked + _WATCH_LAG
+                return pod.leaving <= looked + _WATCH_LAG
             return pod.listed or pod.arrived <= looked + (0 if pod.assumed else _WATCH_LAG)
 
         events = tuple(takewhile(in_time, history.events))
@@ -153,11 +153,14 @@ class NrtSample(NamedTuple):
     def _infer(self, history: History, counted: CountedEvents) -> Counted:
         pods = [pod for uid, pod in history.pods.items() if uid in counted.present]
         pods.sort(key=lambda pod: (pod.scheduled or NEVER, pod.created))
-        pinning = [(pod.uid, pod.demand) for pod in pods if self.machine.pins(pod.demand)]
-        states = [ZoneState(self.zones, unplaced=tuple(uid for uid, _ in pinning))]
-        if self.infers:
-            states = infer(pinning, self.zones, self.machine)
-        return self._counted(history, counted, dict.fromkeys(states, 1 / len(states)))
+        residents = [
+            Resident(pod.uid, pod.demand, pod.recorded)
+            for pod in pods
+            if self.machine.pins(pod.demand)
+        ]
+        if not self.infers:
+            return self._counted(history, counted, {at_its_word(residents, self.zones): 1.0})
+        return self._counted(history, counted, infer(residents, self.zones, self.machine))
 
     def _counted(self, history: History, counted: CountedEvents, states: States) -> Counted:
         arrived = [e.uid for e in history.events[: counted.length] if e.uid in counted.present]

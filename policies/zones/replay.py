@@ -4,7 +4,7 @@ Events are played in the order of the watch. Where a later one may have overtake
 that would have changed its zones, the state splits in two. Only the likeliest states are kept.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -26,10 +26,8 @@ from policies.zones.lifecycle import (
     chance_freed_first,
 )
 from policies.zones.machine import MachineType, predict
-from policies.zones.state import States, ZoneState
+from policies.zones.state import LEAST_WEIGHT, MAX_STATES, States, ZoneState, likeliest
 
-MAX_STATES = 32
-_LEAST_WEIGHT = 0.002  # beside the likeliest state
 _MAX_OVERTAKERS = 3
 # What is left of a state's weight when the kubelet has done what it rules out.
 _CONTRADICTED = 0.01
@@ -43,20 +41,6 @@ class Step(NamedTuple):
     states: States
 
 
-def likeliest(states: Iterable[tuple[ZoneState, float]]) -> States:
-    """Merges equal states, drops the unlikely ones, and makes the weights add up to 1."""
-    states = list(states)
-    if len(states) == 1:
-        return {states[0][0]: 1.0}
-    merged: dict[ZoneState, float] = defaultdict(float)
-    for state, weight in states:
-        merged[state] += weight
-    ranked = sorted(merged.items(), key=lambda each: -each[1])[:MAX_STATES]
-    ranked = [each for each in ranked if each[1] >= ranked[0][1] * _LEAST_WEIGHT]
-    total = sum(weight for _, weight in ranked)
-    return {state: weight / total for state, weight in ranked}
-
-
 class Replay:
     """One node's pods and their events, as known at `now`."""
 
@@ -68,6 +52,7 @@ class Replay:
         now: float,
     ) -> None:
         self._pods, self._events, self._machine, self._now = pods, events, machine, now
+        self._besides: dict[str, list[list[str]]] = {}
 
     def steps(self, states: States, start: int = 0, known: Sequence[Step] = ()) -> Iterator[Step]:
         """One for each event from `start`. Those that are `known` and still hold are not redone."""
@@ -97,14 +82,13 @@ class Replay:
         """The most and the fewest pods that were starting when this one was admitted."""
         if pod.listed or not self._starters:
             return [[]]
-        return [
-            [
-                each.uid
-                for each in self.starting(moment)
-                if each.arrived <= pod.arrived and each is not pod
-            ]
-            for moment in (pod.arrived, pod.answered + LONGEST_REPORT_LAG)
-        ]
+        if pod.uid not in self._besides:
+            most, fewest = (
+                [e.uid for e in self.starting(moment) if e.arrived <= pod.arrived and e is not pod]
+                for moment in (pod.arrived, pod.answered + LONGEST_REPORT_LAG)
+            )
+            self._besides[pod.uid] = [most] if most == fewest else [most, fewest]
+        return self._besides[pod.uid]
 
     @cached_property
     def _starters(self) -> list[PodLifecycle]:
@@ -132,7 +116,7 @@ class Replay:
             other = self._pods[event.uid]
             if (other.gone if event.departs else other.arrived) > horizon:
                 break
-            if not event.departs and other.group != pod.group:
+            if not event.departs:
                 chances[event] = chance_admitted_first(other, pod, self._now)
             elif event.departs and other.uid not in pending:
                 chances[event] = chance_freed_first(other, pod, self._now)
@@ -148,33 +132,35 @@ class Replay:
     def _play(
         self, states: States, event: Event, overtakers: Sequence[tuple[Event, float]]
     ) -> States:
+        least = max(states.values()) * LEAST_WEIGHT
+        if len(states) == MAX_STATES:
+            least = max(least, min(states.values()) / 2)
         return likeliest(
             (after, weight * share)
             for state, weight in states.items()
-            for after, share in self._in_turn(state, event, overtakers)
+            for after, share in self._in_turn(state, event, overtakers, least / weight)
         )
 
     def _in_turn(
-        self, state: ZoneState, event: Event, overtakers: Sequence[tuple[Event, float]]
+        self, state: ZoneState, event: Event, overtakers: Sequence[tuple[Event, float]], least: float
     ) -> _Weighted:
+        """Orders with a chance below `least` would not be kept, and so are not tried."""
         if event in state.early:
             yield state._replace(early=state.early - {event}), 1.0
             return
-        unchanged = 1.0
-        if overtakers:
-            pod = self._pods[event.uid]
-            verdicts = self._verdicts(state, pod)
-            orders = [(state, 1.0)]
-            for other, chance in overtakers:
-                orders = [(each, weight * (1 - chance)) for each, weight in orders] + [
-                    (after, weight * chance * share)
-                    for each, weight in orders
-                    for after, share in self.ahead_of_turn(each, other)
-                ]
-            for before, weight in orders:
-                if before is not state and self._verdicts(before, pod) != verdicts:
-                    unchanged -= weight
-                    yield from ((s, weight * share) for s, share in self._arrive(before, pod))
+        orders, unchanged, pod = [(state, 1.0)], 1.0, self._pods[event.uid]
+        for other, chance in overtakers:
+            orders = [(each, weight * (1 - chance)) for each, weight in orders] + [
+                (after, weight * chance * share)
+                for each, weight in orders
+                if weight * chance >= least
+                for after, share in self.ahead_of_turn(each, other)
+            ]
+        verdicts = self._verdicts(state, pod) if len(orders) > 1 else ()
+        for before, weight in orders:
+            if before is not state and self._verdicts(before, pod) != verdicts:
+                unchanged -= weight
+                yield from ((after, weight * share) for after, share in self._arrive(before, pod))
         yield from ((after, unchanged * share) for after, share in self._happen(state, event))
 
     def _happen(self, state: ZoneState, event: Event) -> _Weighted:
@@ -214,9 +200,9 @@ class Replay:
             ):
                 # The process that bound it knew of pods that have been deleted since.
                 odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
-                yield state.with_pod(pod.group, recorded), odds / (odds + 1) / len(verdicts)
+                yield state.with_pod(pod.uid, recorded), odds / (odds + 1) / len(verdicts)
                 share /= odds + 1
-            yield state.with_pod(pod.group, placement), share
+            yield state.with_pod(pod.uid, placement), share
 
     def _depart(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
         if pod.uid not in state.unplaced:

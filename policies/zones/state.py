@@ -1,5 +1,6 @@
 """One possible state of a node's zones."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,10 +10,14 @@ from policies.topology import Zones
 from policies.zones.lifecycle import Event, PodLifecycle
 from policies.zones.machine import PerResource
 
+MAX_STATES = 16
+LEAST_WEIGHT = 0.002  # beside the likeliest state
+
 
 class ZoneState(NamedTuple):
     zones: Zones
-    # The placements of each slot group, sorted. Those that were inferred go by demand.
+    # Placements by UID. Inferred ones go by demand: identical pods fill slots, and it cannot be
+    # told who has which, but any of them frees just one.
     slots: frozenset[tuple[Hashable, tuple[Placement, ...]]] = frozenset()
     unplaced: tuple[str, ...] = ()  # the UIDs of pods that the zones count, in an unknown place
     early: frozenset[Event] = frozenset()  # events that have happened here ahead of their turn
@@ -22,11 +27,11 @@ class ZoneState(NamedTuple):
 
     def slots_of(self, pod: PodLifecycle) -> tuple[Hashable, tuple[Placement, ...]]:
         """The placements of which one is this pod's, and their key."""
-        for wanted in (pod.group, pod.demand):
+        for wanted in (pod.uid, pod.demand):
             for key, placements in self.slots:
                 if key == wanted:
                     return key, placements
-        return pod.group, ()
+        return pod.uid, ()
 
     def noting(self, key: Hashable, placement: Placement) -> "ZoneState":
         """Records a placement that the zones already reflect."""
@@ -51,7 +56,7 @@ class ZoneState(NamedTuple):
             if pod.uid in self.unplaced and pod.recorded:
                 key, placements = pod.uid, (pod.recorded,)
             index = seen[key] = seen.get(key, -1) + 1
-            if index < len(placements):
+            if index < len(placements) and placements[index].startup:
                 zones = hold_startup(zones, placements[index])
         return zones
 
@@ -69,3 +74,17 @@ class ZoneState(NamedTuple):
 
 # The states that a node may be in, each with its probability, the likeliest first.
 States = Mapping[ZoneState, float]
+
+
+def likeliest(states: Iterable[tuple[ZoneState, float]]) -> States:
+    """Merges equal states, drops the unlikely ones, and makes the weights add up to 1."""
+    states = list(states)
+    if len(states) == 1:
+        return {states[0][0]: 1.0}
+    merged: dict[ZoneState, float] = defaultdict(float)
+    for state, weight in states:
+        merged[state] += weight
+    ranked = sorted(merged.items(), key=lambda each: -each[1])[:MAX_STATES]
+    ranked = [each for each in ranked if each[1] >= ranked[0][1] * LEAST_WEIGHT]
+    total = sum(weight for _, weight in ranked)
+    return {state: weight / total for state, weight in ranked}

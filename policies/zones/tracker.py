@@ -55,8 +55,7 @@ class ZoneTracker(NamedTuple):
             return self
         events, assumed = self.events, self.assumed
         if old is None:
-            twins = (e for e in self.pods.values() if e.answered > now and e.demand == pod.demand)
-            pod, assumed = pod._replace(group=next(twins, pod).group), (*assumed, uid)
+            assumed = (*assumed, uid)
         if uid in assumed and min(pod.bound, pod.gone) < NEVER:
             events, assumed = (*events, Event(uid)), tuple(each for each in assumed if each != uid)
         if pod.refused and Event(uid) not in events:
@@ -66,7 +65,7 @@ class ZoneTracker(NamedTuple):
         tracker = self._replace(pods={**self.pods, uid: pod}, events=events, assumed=assumed)
         if old and (old.refused, old.demand) != (pod.refused, pod.demand):
             tracker = tracker._replace(progress=None)
-        if old and (old.terminating, old.gone) == (pod.terminating, pod.gone):
+        if old and (old.leaving, old.gone) == (pod.leaving, pod.gone):
             return tracker
         return tracker._noting_change(pod, now)
 
@@ -113,7 +112,7 @@ class ZoneTracker(NamedTuple):
         """When `advance` would give another estimate, with no further event."""
         if estimate is None:
             return NEVER
-        moments = [self.recount_at]
+        moments = [self.recount_at, *(pod.leaving for pod in self.pods.values())]
         if not estimate.certain:
             moments.append(self.changed_at + HOLD)
             moments += (pod.arrived + HOLD for pod in self.pods.values() if pod.answered > now)
@@ -154,7 +153,7 @@ class ZoneTracker(NamedTuple):
         return tracker._replace(recount_at=now + source.period if is_fresh else NEVER)
 
     def _history(self) -> History:
-        leaving = (uid for uid, pod in self.pods.items() if pod.terminating < pod.gone == NEVER)
+        leaving = (uid for uid, pod in self.pods.items() if pod.leaving < pod.gone == NEVER)
         unproven = (*(Event(uid, departs=True) for uid in leaving), *map(Event, self.assumed))
         return History(self.baseline, self.pods, self.events + unproven, self.finished)
 

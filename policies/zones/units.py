@@ -8,6 +8,7 @@ from typing import NamedTuple
 from policies.admission.requests import Needs, PodRequests, Request, requests_of
 from policies.admission.scope import least_widths
 from policies.pods.demand import Demand
+from policies.resources import CPU
 from policies.topology import KubeletSettings, Layout, Policy, Scope
 
 
@@ -31,7 +32,11 @@ class AffinityUnit(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def units_of(demand: Demand, layout: Layout, settings: KubeletSettings) -> tuple[AffinityUnit, ...]:
+def units_of(
+    demand: Demand, layout: Layout, settings: KubeletSettings, kept: int = 0
+) -> tuple[AffinityUnit, ...]:
+    """`kept` is how much CPU the pod's init containers still hold, if more than they must."""
+
     def unit(containers: tuple[Request, ...], hinted: Request) -> AffinityUnit:
         widths = least_widths(hinted, layout)
         strict = settings.policy in (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)
@@ -47,6 +52,8 @@ def units_of(demand: Demand, layout: Layout, settings: KubeletSettings) -> tuple
 
     pod = requests_of(demand, layout, settings)
     leftovers = leftovers_of(pod, settings)
+    if more := max(kept - sum(e.amount for e in leftovers if e.row == layout.row.get(CPU)), 0):
+        leftovers.append(Leftover("", layout.row[CPU], more, None))
     lasting = tuple(each for each in pod.containers if not each.is_init)
     if _shares_affinity(settings):
         units = [unit(lasting, pod.whole)] if lasting else []

@@ -202,6 +202,6 @@ def test_a_dead_thread_fails_healthz(serve, monkeypatch):
     monkeypatch.setattr(served.service.feeds.nodes, "put", die)
     monkeypatch.setattr(served.service.cluster, "solve_puzzle", lambda: 1 / 0)
     served.add_tight_node()
-    served.wait_unready("the watch of nodes has stopped", "the ledger thread has stopped")
+    served.wait_unready("the watch of nodes has stopped", "the cache thread has stopped")
     assert served.http.get("/healthz").status_code == 503
     assert served.gauge("watch_alive", "nodes") == 0

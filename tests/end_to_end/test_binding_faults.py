@@ -111,7 +111,7 @@ def test_sigterm_finishes_the_binds_in_flight(stage):
 def start_burst(stage, prefix, bound_first=5):
     """Sixteen pods for twelve slots, under NRTs that never change. Some Bindings are held up."""
     for index in range(3):
-        # The nodes' totals would take five each, so only the ledger stops at four.
+        # The nodes' totals would take five each, so only the cache stops at four.
         stage.add(f"{prefix}-{index}", 16, 16, size=16, pods=[])
     stage.settle()
     pods = [cpus(f"{prefix}-pod-{n}", 6) for n in range(16)]
@@ -146,7 +146,7 @@ def test_kill_9_in_a_burst_overbooks_nothing(stage):
     assert_filled_exactly(stage)
 
 
-def test_a_standby_takes_over_with_a_current_ledger(stage):
+def test_a_standby_takes_over_with_a_current_cache(stage):
     stage.schedule()
     with Numafit("serve", "--kubeconfig", stage.control.kubeconfig) as standby:
         held = start_burst(stage, "failover")

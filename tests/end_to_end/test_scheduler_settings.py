@@ -20,7 +20,7 @@ def test_with_whole_nodes_in_each_call(stage):
     assert stage.control.wait_bound(pinned, timeout=20) == "split"
 
 
-def test_without_the_bind_verb_the_watch_keeps_the_ledger(stage):
+def test_without_the_bind_verb_the_watch_keeps_the_cache(stage):
     stage.schedule(bindVerb="")
     for name in ("one", "two"):
         stage.add(name, 16, 16, size=16, pods=[])

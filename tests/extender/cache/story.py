@@ -195,12 +195,17 @@ class Story:
                 self.read(in_admission=pod["metadata"]["uid"], grants=self.rng.randrange(3))
             self.after(answer, lambda p=pod: self.report(p, startTime=stamp(self.now)))
             self.after(answer + self.rng.uniform(0.5, 2), self.initialised, pod)
-            ends = self.rng.choice([self.finish] * 4 + [self.delete, self.force_delete])
+            ends = self.rng.choice([self.exit] * 4 + [self.delete, self.force_delete])
             self.after(answer + self.rng.uniform(3, 25), ends, pod)
 
     def initialised(self, pod):
         self.kubelet.starting.discard(pod["metadata"]["uid"])
         self.after(self.lag(0.05, 0.5), lambda: self.report(pod, phase="Running"))
+
+    def exit(self, pod):
+        statuses = [{"name": "c0", "state": {"terminated": {"exitCode": 0}}}]
+        self.after(self.lag(0.05, 0.5), lambda: self.report(pod, containerStatuses=statuses))
+        self.after(self.rng.uniform(0.7, 1.5), self.finish, pod)
 
     def finish(self, pod):
         self.kubelet.free(pod["metadata"]["uid"])

@@ -1,4 +1,4 @@
-"""What explain says, checked against the verbs on the same ledger."""
+"""What explain says, checked against the verbs on the same cache."""
 
 import copy
 import json
@@ -230,9 +230,9 @@ def test_verdicts_and_suggestions_agree_with_filter(objects, pod):
 @given(clusters(), st.integers(1, 7), st.integers(1, 5))
 def test_as_many_replicas_fit_as_the_verbs_then_place(objects, cpu, gibibytes):
     rig, amounts = Rig(*objects), {"cpu": cpu, "memory": f"{gibibytes}Gi"}
-    views = dict(rig.cache.views)
+    views = rig.cache.nodes()
     answer = ask(rig, make_pod("p", amounts), replicas=12)
-    assert rig.cache.views == views
+    assert rig.cache.nodes() == views
 
     placed = 0
     while placed < 12:

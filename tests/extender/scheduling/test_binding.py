@@ -68,7 +68,7 @@ class TestUnknownOutcome:
     def test_it_ends_when_the_watch_has_long_shown_the_pod_unbound(self, rig):
         for seconds, free in ((100, 2), (30, 8)):
             rig.wait(seconds)
-            rig.service.binder.release_lost_bookings()
+            rig.service.binder.forget_lost_bindings()
             assert rig.free() == {(free, 0)}
 
 
@@ -103,10 +103,10 @@ def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
 def test_a_watch_is_behind_while_it_delivers_but_still_owes_an_old_binding(rig):
     assert rig.bind(POD) == ""
     rig.wait(1)
-    assert not rig.cache.backlog.is_long()
+    assert not rig.cache.is_watch_behind()
 
     rig.put(cpus("earlier", 1))
-    assert rig.cache.backlog.is_long()
+    assert rig.cache.is_watch_behind()
 
     rig.put(on("n", POD))
-    assert not rig.cache.backlog.is_long()
+    assert not rig.cache.is_watch_behind()

@@ -38,7 +38,7 @@ def test_each_form_of_request_is_answered_on_the_status_listener(rig, query, bod
     assert [node["fits"] for node in answer["nodes"]] == [False, True]
     assert answer["suggestions"]
     assert rig.api.writes == []
-    assert not rig.cache.bookings
+    assert not rig.cache.assumed_pods()
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_figures_beyond_64_bits_are_sent(rig):
     assert answer["requests"] == {"cpu": 10**33}
 
 
-def test_there_is_no_answer_before_the_ledger_is_ready(rig):
+def test_there_is_no_answer_before_the_cache_is_ready(rig):
     rig.service.ready.clear()
     assert rig.http.post("/explain", json=POD).status_code == 503
 

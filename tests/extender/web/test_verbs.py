@@ -86,7 +86,7 @@ def test_a_binding_that_could_not_be_sent_books_nothing(rig, tmp_path):
         rig.api.post = connect(write_kubeconfig(tmp_path / "kubeconfig", url, {"token": "t"})).post
         error = post(rig, "bind", captured("bind") | {"Node": "node-b"})["Error"]
     assert "Connection refused" in error
-    assert rig.cache.bookings == {}
+    assert rig.cache.assumed_pods() == []
 
 
 @pytest.mark.parametrize("name", ["preempt-names", "preempt-full"])

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.admission import admit, force, hold_startup, occupy, release, shows
+from policies.admission import admit, force, hold_startup, occupy, published, release
 from policies.admission.requests import requests_of
 from policies.placement import Grant, Placement
 from policies.topology import Scope
@@ -52,10 +52,10 @@ def test_force_takes_what_there_is():
     assert (amounts(placement.lasting), placement.aligned) == ({"c0.cpu": {0: 1, 1: 3}}, False)
 
 
-def test_shows_knows_both_ways_to_count_wide_memory():
+def test_both_ways_to_count_wide_memory_are_known():
     state, placements = running(zones(memory=[8, 8]), RESTRICTED, pod(app(memory=10)))
     for available, expected in [([0, 6], True), ([0, 0], True), ([3, 3], False), ([8, 8], False)]:
-        assert shows(state, placements, zones(memory=(available, [8, 8]))) is expected
+        assert (zones(memory=(available, [8, 8])).free in published(state, placements)) is expected
 
 
 @given(randoms)
@@ -85,5 +85,5 @@ def test_a_state_shows_what_either_exporter_publishes(rng, in_full):
     for state, tenants, _ in history(rng, empty, config, 10):
         placements = [placement for _, placement in tenants]
         reported = exported(state.layout, placements, in_full=in_full)
-        assert shows(state, placements, reported)
-        assert shows(empty, [], reported) is (reported.free == empty.free)
+        assert reported.free in published(state, placements)
+        assert (reported.free in published(empty, [])) is (reported.free == empty.free)
