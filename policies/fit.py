@@ -12,7 +12,7 @@ from policies.refusal import Code, Refusal
 from policies.resources import PODS, Amounts, is_device
 from policies.scoring import Scoring, score
 from policies.topology import Zones
-from policies.zones.estimate import ZoneEstimate, may_displace, weigh
+from policies.zones.estimate import HOLD, LONGEST_HOLD, ZoneEstimate, may_displace, weigh
 from policies.zones.machine import MachineType, admitter_for
 
 _NOTHING_PINNED = Placement()
@@ -63,10 +63,10 @@ class Judge:
         self._charged_to_cap = {} if shape.exempt else charged
         self._admitters: dict[MachineType, Admitter] = {}
 
-    def refuses(self, node: NodeView, *, patient: bool = True) -> Code | None:
+    def refuses(self, node: NodeView, *, waited: float = 0) -> Code | None:
         """The hot path: `verdict` without the figures.
 
-        A pod that has been held for long enough is not `patient`, and gets the likeliest verdict.
+        `waited` is for how long doubts have held the pod off this node.
         """
         room = node.room
         for resource, amount in self._requests:
@@ -81,10 +81,12 @@ class Judge:
         admitter = self._admitter(estimate.machine)
         if estimate.certain:
             return None if self.shape.skips_numa else admitter.refuses(estimate.likely)
-        return self._refuses_in_doubt(estimate, admitter, patient=patient and estimate.holds)
+        return self._refuses_in_doubt(
+            estimate, admitter, waited if estimate.holds else LONGEST_HOLD
+        )
 
-    def verdict(self, node: NodeView, *, patient: bool = True) -> Placement | Refusal:
-        code = self.refuses(node, patient=patient)
+    def verdict(self, node: NodeView, *, waited: float = 0) -> Placement | Refusal:
+        code = self.refuses(node, waited=waited)
         if code is Code.NODE_TOTAL:
             return next(
                 Refusal(code, resource, amount, (max(0, node.room.get(resource, 0)),))
@@ -141,15 +143,16 @@ class Judge:
         return resource in node.room or not is_device(resource)
 
     def _refuses_in_doubt(
-        self, estimate: ZoneEstimate, admitter: Admitter, *, patient: bool
+        self, estimate: ZoneEstimate, admitter: Admitter, waited: float
     ) -> Code | None:
         shape, code = self.shape, None
         if not shape.skips_numa:
-            code, _, _, doubt = weigh(estimate, shape.demand, admitter)
+            odds = weigh(estimate, shape.demand, admitter)
             if not shape.exempt:
-                return (patient and doubt) or code
+                return odds.after(waited)
+            code = odds.code
         # No annotation or owner lets a pod take the zone of one that was bound before it.
-        if not code and patient and may_displace(estimate, shape.demand, admitter):
+        if not code and waited < HOLD and may_displace(estimate, shape.demand, admitter):
             return Code.ADMISSION_ORDER
         return code
 

@@ -78,7 +78,9 @@ class Feeds:
         self.runtime_classes = Feed(
             "RuntimeClass",
             _name,
-            lambda name, obj, _: cache.set_runtime_class(name, parse_runtime_class(obj) if obj else None),
+            lambda name, obj, _: cache.set_runtime_class(
+                name, parse_runtime_class(obj) if obj else None
+            ),
             cache.runtime_classes,
         )
         self.budgets = Feed(

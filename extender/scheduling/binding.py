@@ -119,11 +119,11 @@ class Binder:
         """Also says whether the pod was on the node already."""
         cache = self._cache
         judge = Judge(cache.shape_of(pod))
-        patient = node not in self._waiting.overdue(judge.shape)
+        waited = self._waiting.overdue(judge.shape).get(node, 0)
         cache.catch_up()
         while True:
             info = cache.current(node)
-            view, code = info.view, code_on(cache, judge, pod, info, patient=patient)
+            view, code = info.view, code_on(cache, judge, pod, info, waited=waited)
             if view and code and view.enforced:
                 self._feedback.judged(pod, view, judge, code)
                 self._metrics.binds.labels("refused").inc()

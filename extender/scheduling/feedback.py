@@ -18,6 +18,7 @@ from extender.scheduling.history import History, Outcome, figures
 from extender.scheduling.metrics import Metrics
 from policies.fit import Judge, NodeView
 from policies.refusal import Code, Refusal
+from policies.zones.estimate import LONGEST_HOLD
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class Feedback:
         is_new = not ((old and old.node) or was_assumed)
         if is_new and view and not view.enforced:  # bound by another scheduler, or without /bind
             judge = Judge(cache.shape_of(pod))
-            self.judged(pod, view, judge, judge.refuses(view, patient=False))
+            self.judged(pod, view, judge, judge.refuses(view, waited=LONGEST_HOLD))
         if pod.progress.failure in KUBELET_REASONS and not (old and old.progress.finished):
             self._kubelet_refused(pod, Code(pod.progress.failure))
 

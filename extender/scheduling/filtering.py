@@ -101,9 +101,8 @@ class Filtering:
 
     def _answer(self, table: Table, pod: Pod, offered: Offered) -> Filtered:
         # On these nodes the pod's own verdict can differ from its shape's.
-        overdue = self._waiting.overdue(table.judge.shape)
-        claimed = dict.fromkeys(self._cache.nodes_with_claims(pod.uid), True)
-        claimed |= dict.fromkeys(overdue, False)
+        claimed = dict.fromkeys(self._cache.nodes_with_claims(pod.uid), 0.0)
+        claimed |= self._waiting.overdue(table.judge.shape)
         if not claimed and table.last_answer and table.last_answer[0] is offered:
             return Filtered(table.last_answer[1], {})
         verdicts = bytearray(table.verdicts(offered.slots))
@@ -119,16 +118,16 @@ class Filtering:
         self,
         table: Table,
         pod: Pod,
-        is_patient: dict[str, bool],
+        waited: dict[str, float],
         slots: Sequence[int],
         verdicts: bytearray,
     ) -> None:
-        cache, claimed = self._cache, set(self.tables.slots.of(list(is_patient))) - {NO_SLOT}
+        cache, claimed = self._cache, set(self.tables.slots.of(list(waited))) - {NO_SLOT}
         for index in compress(range(len(slots)), map(claimed.__contains__, slots)):
             name = self.tables.slots.names[slots[index]]
             if (info := cache.node(name)) and info.view and info.view.enforced:
                 try:
-                    code = code_on(cache, table.judge, pod, info, patient=is_patient[name])
+                    code = code_on(cache, table.judge, pod, info, waited=waited[name])
                 except Exception:
                     cache.fault(Part.VERDICT, f"node {name}")
                     code = Code.UNREADABLE_TOPOLOGY

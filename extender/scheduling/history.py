@@ -9,6 +9,7 @@ from extender.cache.cache import Cache
 from extender.objects.pods import Pod
 from policies.fit import Judge, NodeView
 from policies.refusal import Code, Refusal
+from policies.zones.estimate import LONGEST_HOLD
 
 _KEPT = 100
 
@@ -55,5 +56,5 @@ class History:
 def figures(judge: Judge, view: NodeView | None, code: Code) -> Refusal:
     """The bare code if the node has changed since, or has no figures to give."""
     has_figures = view and code is not Code.UNREADABLE_TOPOLOGY
-    verdict = judge.verdict(view, patient=False) if view and has_figures else None
+    verdict = judge.verdict(view, waited=LONGEST_HOLD) if view and has_figures else None
     return verdict if isinstance(verdict, Refusal) and verdict.code is code else Refusal(code)

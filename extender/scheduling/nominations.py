@@ -7,20 +7,21 @@ from extender.cache.node_info import NodeInfo
 from extender.objects.pods import Pod
 from policies.fit import Judge, NodeView
 from policies.refusal import Code
+from policies.zones.estimate import LONGEST_HOLD
 
 
 def code_on(
-    cache: Cache, judge: Judge, pod: Pod, info: NodeInfo, *, patient: bool = True
+    cache: Cache, judge: Judge, pod: Pod, info: NodeInfo, *, waited: float = 0
 ) -> Code | None:
     """The whole verdict on one node."""
     if info.view is None or pod.uid in info.pods:
         return None  # unknown, or an earlier Binding of this very pod may have gone through
-    if code := judge.refuses(info.view, patient=patient):
+    if code := judge.refuses(info.view, waited=waited):
         return code
     if pod.traits.exempt or not _nominees_above(info, pod):
         return None
     held = after_evictions(cache, pod, info, ())
-    return Code.NOMINATED if held and judge.refuses(held, patient=False) else None
+    return Code.NOMINATED if held and judge.refuses(held, waited=LONGEST_HOLD) else None
 
 
 def after_evictions(
@@ -33,7 +34,7 @@ def after_evictions(
     for nominee in _nominees_above(info, pod):
         # Room is not held for a pod that could not use it.
         judge = Judge(cache.shape_of(nominee)._replace(exempt=True))
-        if view and not judge.refuses(view, patient=False):
+        if view and not judge.refuses(view, waited=LONGEST_HOLD):
             coming.append(nominee)
             view = info.suppose(gone, coming, cache.now())
     return view

@@ -15,6 +15,7 @@ from policies.fit import Judge
 from policies.preemption import DisruptionBudget, Victim, further_victims
 from policies.reasons import UNRESOLVABLE
 from policies.refusal import Code
+from policies.zones.estimate import LONGEST_HOLD
 from policies.zones.lifecycle import NEVER
 
 _REMEMBERED_NOMINATIONS = 4096
@@ -77,7 +78,7 @@ class Preemptor:
         def code_without(uids: Sequence[str]) -> Code | None:
             """No pod is evicted on a guess."""
             view = after_evictions(cache, pod, info, uids)
-            code = judge.refuses(view, patient=False) if view else None
+            code = judge.refuses(view, waited=LONGEST_HOLD) if view else None
             return code or (Code.ZONES_UNCERTAIN if view and judge.chance(view) < 1 else None)
 
         code = code_without(victims)

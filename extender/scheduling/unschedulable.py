@@ -14,7 +14,7 @@ from extender.scheduling.nominations import code_on
 from policies.fit import Judge, Shape
 from policies.reasons import BRIEF_DOUBTS
 from policies.refusal import Code
-from policies.zones.estimate import HOLD
+from policies.zones.estimate import HOLD, LONGEST_HOLD
 
 _STEP_TIME = 0.01  # seconds of CPU, after which the next step goes on
 # A refused pod that the watch has not brought by then does not exist.
@@ -56,7 +56,8 @@ class UnschedulablePods:
         self._sets = NodeSets()
         self._position: int | None = None  # up to which a pass over the groups has been begun
         self._unseen: list[_Group] = []  # the rest of that pass, the most deserving last
-        self._holds: deque[tuple[float, _Group, str]] = deque()  # by when they end
+        # Doubts in order of their start, until they have lasted for so many seconds.
+        self._holds = {hold: deque[tuple[float, _Group, str]]() for hold in (HOLD, LONGEST_HOLD)}
         self._open: set[_Group] = set()
         cache.observe(self._pod_changed)
 
@@ -91,12 +92,12 @@ class UnschedulablePods:
             if uid in self._members:
                 self._members[uid][0].waiters.pop(uid, None)
 
-    def overdue(self, shape: Shape) -> list[str]:
-        """The nodes on which doubts have held this shape for as long as they may."""
-        long_ago = self._cache.now() - HOLD
+    def overdue(self, shape: Shape) -> dict[str, float]:
+        """For how long doubts have held this shape off each node, where that is long enough."""
+        now = self._cache.now()
         with self._lock:
             doubted = group.doubted if (group := self._groups.get(shape)) else {}
-            return [name for name, since in doubted.items() if since <= long_ago]
+            return {name: now - since for name, since in doubted.items() if now - since >= HOLD}
 
     def waits(self) -> list[float]:
         """Since when each pod has waited."""
@@ -138,9 +139,9 @@ class UnschedulablePods:
         """Finds the nodes that have opened up. While nothing changes, there is nothing to do."""
         cache, now = self._cache, self._cache.now()
         with self._lock:
-            while self._holds and self._holds[0][0] <= now:
-                _, group, name = self._holds.popleft()
-                self._mark_open(group, name)
+            for hold, doubts in self._holds.items():
+                while doubts and now - doubts[0][0] >= hold:
+                    self._mark_open(*doubts.popleft()[1:])
             if not self._unseen and self._position != (end := cache.position()):
                 waiting = (group for group in self._groups.values() if group.waiters)
                 self._unseen, self._position = sorted(waiting, key=lambda each: each.rank), end
@@ -184,13 +185,14 @@ class UnschedulablePods:
         cache, info = self._cache, self._cache.node(name)
         if info is None or info.view is None:
             return Code.NODE_TOTAL
-        patient = cache.now() < group.doubted.get(name, cache.now()) + HOLD
+        now = cache.now()
+        waited = now - group.doubted.get(name, now)
         try:
             if not info.view.enforced:
                 return None
             if pod:
-                return code_on(cache, group.judge, pod, info, patient=patient)
-            return group.judge.refuses(info.view, patient=patient)
+                return code_on(cache, group.judge, pod, info, waited=waited)
+            return group.judge.refuses(info.view, waited=waited)
         except Exception:
             cache.fault(Part.VERDICT, f"node {name}")
             return Code.UNREADABLE_TOPOLOGY
@@ -200,7 +202,8 @@ class UnschedulablePods:
             group.doubted.pop(name, None)
         elif name not in group.doubted:
             group.doubted[name] = now
-            self._holds.append((now + HOLD, group, name))
+            for doubts in self._holds.values():
+                doubts.append((now, group, name))
 
     def _mark_open(self, group: _Group, name: str) -> None:
         if group.waiters:

@@ -17,23 +17,21 @@ from policies.zones.replay import Replay
 from policies.zones.source import Source
 from policies.zones.state import States, ZoneState
 
-HOLD = 3.0  # the longest that a doubt about order or state keeps a pod waiting, in seconds
+# In seconds. A doubt about order or state keeps a pod waiting for so long,
+HOLD = 3.0
+# or for so long if the odds are below these and the node keeps changing.
+LONGEST_HOLD = 8.0
+_GOOD_ODDS = 0.8
 _MAX_POSITIONS = 4  # among the arriving pods, at which a newcomer is tried
 _MAX_LEAVING = 16
+_MAX_DUE = 4
+_EVEN = 0.5 + 1e-9  # even odds refuse, whatever the rounding
 
 
 class Possibility(NamedTuple):
     zones: Zones  # every assumed pod admitted; no terminating pod gone yet
     chance: float
     starting: Zones | None = None  # while init containers hold their memory, if any do
-
-
-class Leaver(NamedTuple):
-    """A pod that can go at any moment."""
-
-    demand: Demand
-    placement: Placement
-    is_due: bool  # whether its containers have exited, so that it will within a second or two
 
 
 class ZoneEstimate(NamedTuple):
@@ -46,7 +44,9 @@ class ZoneEstimate(NamedTuple):
     holds: bool = False  # whether the node has just changed, so that waiting may settle a doubt
     arriving: tuple[Demand, ...] = ()  # pods that the kubelet has yet to admit
     before: Zones | None = None  # the likeliest state without those
-    leaving: tuple[Leaver, ...] = ()
+    leaving: tuple[Placement, ...] = ()  # of pods that can go at any moment
+    due: tuple[Zones, ...] = ()  # `likely` once pods whose containers have exited are gone
+    only_shape: Demand | None = None  # if all pods there that pin something are identical
 
 
 class Odds(NamedTuple):
@@ -54,6 +54,11 @@ class Odds(NamedTuple):
     zones: Zones  # the likeliest state that gives it
     chance: float  # of admission
     doubt: Code | None = None  # why that verdict may be wrong
+
+    def after(self, waited: float) -> Code | None:
+        """The verdict for a pod that this doubt has held for so long."""
+        is_close = not self.code and self.chance < _GOOD_ODDS
+        return (waited < (LONGEST_HOLD if is_close else HOLD) and self.doubt) or self.code
 
 
 def estimate_of(
@@ -80,8 +85,10 @@ def estimate_of(
         and min((pod := pods[uid]).answered, pod.arrived + HOLD) > now
         and machine.pins(pod.demand)
     }
-    leaving = _leaving(next(iter(states)), pods.values(), now)
     likely = possibilities[0]
+    state = next(each for each in states if each.zones == likely.zones)
+    pinning = [pod for pod in pods.values() if pod.gone == NEVER and pod.demand.pins_anything]
+    leaving = [pod for pod in pinning if pod.leaving <= now]
     if len(possibilities) == 1 and not (likely.starting or arriving or leaving or source.unhealthy):
         return ZoneEstimate(machine, likely.zones)
     return ZoneEstimate(
@@ -94,7 +101,9 @@ def estimate_of(
         holds,
         tuple(arriving.values()),
         next(iter(timeline[min(arriving)])).while_starting(starting) if arriving else None,
-        leaving,
+        tuple({each: None for pod in leaving for each in state.slots_of(pod)[1]})[:_MAX_LEAVING],
+        _without(state, [pod for pod in leaving if pod.exited < NEVER][:_MAX_DUE], replay),
+        pinning[0].demand if leaving and len({pod.demand for pod in pinning}) == 1 else None,
     )
 
 
@@ -124,16 +133,16 @@ def _may_be_overtaken(
     estimate: ZoneEstimate, zones: Zones, demand: Demand, admitter: Admitter
 ) -> bool:
     """Whether it matters if a pod leaves just before this one is admitted."""
-    for leaver in estimate.leaving:
-        # Nothing would tell which zone it got then. Identical pods only swap their slots.
-        if leaver.is_due and leaver.demand != demand:
-            freed = release(zones, leaver.placement)
-            if predict(estimate.machine, demand, freed) != predict(estimate.machine, demand, zones):
-                return True
-        # More room can hurt a pod of several containers: its first may take the wrong zone.
-        elif not admitter.has_one_container and admitter.refuses(release(zones, leaver.placement)):
-            return True
-    return False
+    # More room can hurt a pod of several containers: its first may take the wrong zone.
+    if not admitter.has_one_container and any(
+        admitter.refuses(release(zones, placement)) for placement in estimate.leaving
+    ):
+        return True
+    # Nothing would tell which zone it got. That is of no account among identical pods.
+    if not estimate.due or estimate.only_shape == demand:
+        return False
+    placement = predict(estimate.machine, demand, zones)
+    return any(predict(estimate.machine, demand, each) != placement for each in estimate.due)
 
 
 def may_displace(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> bool:
@@ -188,7 +197,7 @@ def _likeliest(
     chance = 1.0 - sum(each.chance for code, each in verdicts if code)
     if all(code for code, _ in verdicts):
         chance = 0.0
-    admits = chance > 0.5 + 1e-9
+    admits = chance > _EVEN
     return next((code, each, chance) for code, each in verdicts if (code is None) == admits)
 
 
@@ -206,11 +215,11 @@ def _bounds(states: Sequence[Zones]) -> tuple[Zones, Zones] | None:
     return bound(min, max), bound(max, min)
 
 
-def _leaving(state: ZoneState, pods: Iterable[PodLifecycle], now: float) -> tuple[Leaver, ...]:
-    leavers = {
-        Leaver(pod.demand, placement, pod.exited < NEVER): None
-        for pod in pods
-        if pod.leaving <= now and pod.gone == NEVER
-        for placement in state.slots_of(pod)[1]
-    }
-    return tuple(leavers)[:_MAX_LEAVING]
+def _without(state: ZoneState, pods: Iterable[PodLifecycle], replay: Replay) -> tuple[Zones, ...]:
+    """The zones after each departure in turn, in the likeliest place."""
+    zones = []
+    for pod in pods:
+        outcomes = replay.ahead_of_turn(state, Event(pod.uid, departs=True))
+        state, _ = max(outcomes, key=lambda each: each[1])
+        zones.append(state.zones)
+    return tuple(zones)

@@ -62,7 +62,9 @@ def chance_admitted_first(later: PodLifecycle, pod: PodLifecycle, now: float) ->
     if later.bound < NEVER and later.created > pod.created:
         return 0.0
     lags = min(pod.answered, now) - pod.arrived > LONGEST_REPORT_LAG
-    return 0.5 if lags else _RARELY
+    if lags and later.created < pod.created:
+        return 1 - _MORE_OFTEN_THAN_NOT
+    return _SOMETIMES if lags else _RARELY
 
 
 def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> float:

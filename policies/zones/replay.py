@@ -142,7 +142,11 @@ class Replay:
         )
 
     def _in_turn(
-        self, state: ZoneState, event: Event, overtakers: Sequence[tuple[Event, float]], least: float
+        self,
+        state: ZoneState,
+        event: Event,
+        overtakers: Sequence[tuple[Event, float]],
+        least: float,
     ) -> _Weighted:
         """Orders with a chance below `least` would not be kept, and so are not tried."""
         if event in state.early:

@@ -66,6 +66,7 @@ class Story:
         self.stored = {}  # the API server's pods, by name
         self.pending = {}  # by name: for how long the kubelet would have admitted it
         self.unseen = []  # bound pods on their way to the kubelet
+        self.unseen_deletions = []
         self.wants_to_read = False
         self.watch_is_free_at = self.now = START
         self.agenda, self.order, self.uids = [], count(), count()
@@ -179,6 +180,8 @@ class Story:
     # The kubelet.
 
     def kubelet_takes_a_batch(self):
+        while self.unseen_deletions:
+            self.kubelet.free(self.unseen_deletions.pop())
         batch, self.unseen = self.unseen, []
         if self.rng.random() < 0.1:  # as a rule, each watch event is a batch of its own
             batch.sort(key=lambda each: each["metadata"]["creationTimestamp"])
@@ -219,7 +222,8 @@ class Story:
 
     def force_delete(self, pod):
         self.erase(pod)
-        self.after(self.lag(0.01, 0.05), self.kubelet.free, pod["metadata"]["uid"])
+        self.unseen_deletions.append(pod["metadata"]["uid"])
+        self.after(self.lag(0.03, 0.3), self.kubelet_takes_a_batch)
 
     # The exporter.
 
@@ -256,7 +260,9 @@ class Story:
         self.run(2 * 60 + self.write_delay)
         self.rig.cache.catch_up()
         estimate = self.rig.cache.view("n").estimate
-        self.tally["ended wrong"] += not (estimate.certain and estimate.likely == self.kubelet.zones)
+        self.tally["ended wrong"] += not (
+            estimate.certain and estimate.likely == self.kubelet.zones
+        )
         self.tally["faults"] += sum(self.rig.cache.faults().values())
         return self.tally
 
@@ -273,7 +279,9 @@ def main(first, stories):
                 print(f"seed {seed}: {dict(+tally)}")
         print("with races" if races else "without races")
         for name, tally in {**totals, "all": sum(totals.values(), Counter())}.items():
-            shares = (f"{k} {tally[k] / (tally['bound'] or 1):.2%}" for k in ("refused", "kept out"))
+            shares = (
+                f"{k} {tally[k] / (tally['bound'] or 1):.2%}" for k in ("refused", "kept out")
+            )
             print(f"  {name:17} {tally['bound']:6} pods bound, {', '.join(shares)}")
 
 

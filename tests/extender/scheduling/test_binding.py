@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from extender.kube.client import ApiError, Unreachable
 from extender.cache.backlog import Backlog
+from extender.kube.client import ApiError, Unreachable
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.right_of_way import RightOfWay
 from tests.rig import Rig, cpus, machine, on

@@ -3,9 +3,9 @@ import random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from policies.inference import can_hide, hidden, infer
 
 from policies.admission import admit, shows
-from policies.inference import can_hide, hidden, infer
 from policies.topology import Policy
 from tests.policies.admission.cases import (
     amounts,
