@@ -14,11 +14,11 @@ from statistics import median
 
 from policies.admission import admit, prepare
 from policies.admission.requests import requests_of
-from policies.zones.inference import infer
-from policies.zones.machine import machine_type
 from policies.pods.demand import Demand
 from policies.scoring import Scoring, score
 from policies.topology import KubeletSettings, Zones
+from policies.zones.inference import infer
+from policies.zones.machine import machine_type
 from tests.corpus import read_lines
 from tests.policies.admission.cases import GI, app, init, kubelet, pod, sidecar, zones
 

@@ -18,6 +18,11 @@ class Policy(StrEnum):
     RESTRICTED = "restricted"
     SINGLE_NUMA_NODE = "single-numa-node"
 
+    @property
+    def aligns(self) -> bool:
+        """Whether it refuses pods that it cannot align."""
+        return self in (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)
+
 
 class Scope(StrEnum):
     CONTAINER = "container"

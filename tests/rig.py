@@ -4,8 +4,11 @@ import copy
 import re
 from datetime import UTC, datetime
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from extender.config.loader import parse_config
 from extender.fields import Fields
+from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.service import Service
 from extender.web.app import create_app
 from tests.lab.objects import make_node, make_nrt, make_pod
@@ -62,13 +65,17 @@ class Rig:
     def __init__(self, *objects, config=None, now=START):
         self.now = now
         self.api = Notes()
-        self.service = Service(parse_config(Fields(config)), self.api, lambda: self.now)
+        self.service = Service(parse_config(Fields(config)), self.api, self._clock)
         self.cache = self.service.cache
         self.http = create_app(self.service).test_client()
         for kind, feed in self.service.feeds.by_kind.items():
             feed.replace(each for each in objects if each["kind"] == kind)
         self.cache.finish_loading()
         self.service.ready.set()
+
+    def _clock(self):
+        self.now += 1e-6  # so that no two things happen at once
+        return self.now
 
     def put(self, *objects):
         for each in objects:
@@ -122,5 +129,23 @@ class Rig:
         row = estimate.likely.layout.row[resource]
         return {tuple(amount // 1000 for amount in zones.free[row]) for zones in states}
 
+    def likely(self, node="n", resource="cpu"):
+        """What is free in the likeliest state, in whole CPUs or devices."""
+        self.cache.catch_up()
+        zones, unit = self.cache.view(node).estimate.likely, 1000 if resource == "cpu" else 1
+        return tuple(amount // unit for amount in zones.free[zones.layout.row[resource]])
+
+    def nudges(self, steps=5):
+        """The names of the pods that the scheduler is asked to try again."""
+        service, self.api.writes = self.service, []
+        requeuer = Requeuer(self.cache, service.waiting, self.api, service.metrics)
+        for _ in range(steps):
+            self.cache.catch_up()
+            requeuer.step()
+        assert all(path.endswith("/status") for path, _ in self.api.writes)
+        return [path.split("/")[-2] for path, _ in self.api.writes]
+
     def metric(self, name, **labels):
-        return self.service.metrics.registry.get_sample_value(name, labels) or 0
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = (each for family in families for each in family.samples)
+        return next((each.value for each in samples if each[:2] == (name, labels)), 0)

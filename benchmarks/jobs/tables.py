@@ -27,13 +27,16 @@ def figures(outcome: Outcome, nodes: Sequence[str] = ()) -> Figures:
             f"refused under `{node}`": share(len(outcome.refused(node)), len(outcome.judged(node)))
             for node in nodes
         },
-        f"{_KEPT_OUT} in all": share(len(tally.kept_out()), created),
+        f"{_KEPT_OUT} by one node": share(len(tally.kept_out()), created),
         **{
             f"{_KEPT_OUT} under `{node}`": share(len(tally.kept_out(node)), created)
             for node in nodes
         },
-        f"{_KEPT_OUT} on end, by one node": share(
+        f"{_KEPT_OUT} by one node, without a break": share(
             sum(each.longest > PATIENCE for each in waits), created
+        ),
+        f"{_KEPT_OUT} by all nodes together": share(
+            sum(each.in_all > PATIENCE for each in waits), created
         ),
         "longest that a pod was kept out, in all": (
             f"{max((each.in_all for each in waits), default=0):.1f} s"

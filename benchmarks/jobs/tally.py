@@ -75,6 +75,9 @@ class Tally:
         return self._idle / (self._seconds or 1)
 
     def kept_out(self, node: str = "") -> list[Wait]:
-        """By that node, or by any."""
-        waits = self.waits.values()
-        return [each for each in waits if (each.by_node[node] if node else each.in_all) > PATIENCE]
+        """By that node, or by any one node."""
+        return [
+            each
+            for each in self.waits.values()
+            if (each.by_node[node] if node else max(each.by_node.values(), default=0)) > PATIENCE
+        ]

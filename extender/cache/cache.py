@@ -9,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -184,7 +185,19 @@ class Cache:
         self._change(name, partial(NodeInfo.with_node, node=node, now=self.now()))
 
     def set_topology(self, name: str, nrt: Nrt | None, *, listed: bool = False) -> None:
-        self._change(name, partial(NodeInfo.with_topology, nrt=nrt, now=self.now(), listed=listed))
+        now, counted = self.now(), None
+        earlier = self.current(name)
+
+        def change(info: NodeInfo) -> NodeInfo:
+            info = info.with_topology(nrt, now, listed=listed)
+            if counted and info.node is earlier.node:
+                return info._replace(zones=info.zones.with_count(counted, earlier.zones, now))
+            return info
+
+        # The search comes before the queue, so that the watch of pods need not wait for it.
+        with suppress(Exception):  # `_apply` will meet it again
+            counted = change(earlier).zones.count_ahead(now) if self._loaded else None
+        self._change(name, change)
 
     def set_topology_unreadable(self, name: str) -> None:
         self._change(name, partial(NodeInfo.with_unreadable_topology, now=self.now()))

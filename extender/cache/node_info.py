@@ -127,9 +127,7 @@ class NodeInfo(NamedTuple):
     def advanced(self, now: float) -> "NodeInfo":
         """With a current view. This is the one change that may search."""
         zones, estimate = self.zones.advance(now)
-        mismatch = self.mismatch
-        if zones.baseline is not self.zones.baseline or zones.baseline is None:
-            mismatch = mismatch.after(zones.baseline, now)
+        mismatch = self.mismatch.after(zones.baseline, now)
         if self.node is None:
             return self._replace(zones=zones, mismatch=mismatch, view=None, deadline=NEVER)
         view, cap = self._view(self.node, estimate, now), self.node.cap

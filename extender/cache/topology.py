@@ -66,9 +66,11 @@ class Mismatch(NamedTuple):
 
     figures: float = NEVER
     fingerprint: float = NEVER
+    baseline: Baseline | None = None  # the last that was seen
 
     def after(self, baseline: Baseline | None, now: float) -> "Mismatch":
-        """Call it with each new baseline."""
+        if baseline is self.baseline:
+            return self
         if baseline is None:
             return Mismatch()
         # An exporter that always reads in mid-admission is right about all the older pods.
@@ -76,6 +78,7 @@ class Mismatch(NamedTuple):
         return Mismatch(
             NEVER if baseline.adds_up else since,
             NEVER if baseline.identified else min(self.fingerprint, now),
+            baseline,
         )
 
 

@@ -122,7 +122,7 @@ class Service:
         requeuer = Requeuer(self.cache, self.waiting, client, self.metrics)
         self._jobs += [
             # A watch that falls behind makes verdicts dearer, so retries must not crowd it out.
-            self._job("retry", lambda: requeuer.step() if self._is_current() else None, _STEP, 9),
+            self._job("retry", lambda: requeuer.step() if self._is_current() else None, _STEP, 3),
             self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
             self._job("sweep", self._sweep, _SWEEP_STEP),
         ]

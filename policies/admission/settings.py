@@ -25,7 +25,7 @@ class DeclaredSettings(NamedTuple):
     @property
     def aligns(self) -> bool:
         """Whether such a kubelet refuses pods that it cannot align."""
-        return self.policy in (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)
+        return self.policy is not None and self.policy.aligns
 
 
 def resolve_settings(

@@ -41,7 +41,7 @@ def square(
             # The kubelet counts unhealthy devices too when it decides how many zones a pod needs.
             capacities[row] = _with_missing(capacities[row], in_zones + installed - healthy)
         # A policy that insists on alignment never reaches the devices that have no zone.
-        if in_zones < healthy and policy in (Policy.NONE, Policy.BEST_EFFORT):
+        if in_zones < healthy and not policy.aligns:
             zoneless.add(row)
     if zoneless or shared or tuple(capacities) != layout.capacity:
         layout = replace(

@@ -1,7 +1,9 @@
 """The states that a node's zones may be in, and what they mean for one more pod."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from policies.admission import Admitter, occupy, release
@@ -12,7 +14,7 @@ from policies.resources import Amounts
 from policies.topology import Zones
 from policies.zones.devices import without_unhealthy
 from policies.zones.lifecycle import NEVER, Event, PodLifecycle
-from policies.zones.machine import MachineType, predict
+from policies.zones.machine import MachineType, predict, refusal_of
 from policies.zones.replay import Replay
 from policies.zones.source import Source
 from policies.zones.state import States, ZoneState
@@ -25,6 +27,7 @@ _GOOD_ODDS = 0.8
 _MAX_POSITIONS = 4  # among the arriving pods, at which a newcomer is tried
 _MAX_LEAVING = 16
 _MAX_DUE = 4
+_NEGLIGIBLE = 0.01  # the share of the least likely states, for which no pod is held
 _EVEN = 0.5 + 1e-9  # even odds refuse, whatever the rounding
 
 
@@ -77,7 +80,12 @@ def estimate_of(
         tight = state.while_starting(starting)
         chances[state.zones, None if tight == state.zones else tight] += weight
     ranked = sorted(chances.items(), key=lambda each: -each[1])
-    possibilities = tuple(Possibility(zones, chance, tight) for (zones, tight), chance in ranked)
+    totals = list(accumulate(chance for _, chance in ranked))
+    kept = min(bisect(totals, 1 - _NEGLIGIBLE), len(totals) - 1)
+    possibilities = tuple(
+        Possibility(zones, chance / totals[kept], tight)
+        for (zones, tight), chance in ranked[: kept + 1]
+    )
     arriving = {
         index: pod.demand
         for index, (uid, departs) in enumerate(events)
@@ -89,6 +97,8 @@ def estimate_of(
     state = next(each for each in states if each.zones == likely.zones)
     pinning = [pod for pod in pods.values() if pod.gone == NEVER and pod.demand.pins_anything]
     leaving = [pod for pod in pinning if pod.leaving <= now]
+    # Only where the kubelet insists on alignment is a pod's zone worth a wait.
+    due = [pod for pod in leaving if pod.exited < NEVER and machine.settings.policy.aligns]
     if len(possibilities) == 1 and not (likely.starting or arriving or leaving or source.unhealthy):
         return ZoneEstimate(machine, likely.zones)
     return ZoneEstimate(
@@ -96,13 +106,13 @@ def estimate_of(
         likely.zones,
         False,
         possibilities,
-        _bounds([each.zones for each in possibilities]),
+        bounds_of([each.zones for each in possibilities]),
         source.unhealthy,
         holds,
         tuple(arriving.values()),
         next(iter(timeline[min(arriving)])).while_starting(starting) if arriving else None,
         tuple({each: None for pod in leaving for each in state.slots_of(pod)[1]})[:_MAX_LEAVING],
-        _without(state, [pod for pod in leaving if pod.exited < NEVER][:_MAX_DUE], replay),
+        _without(state, due[:_MAX_DUE], replay),
         pinning[0].demand if leaving and len({pod.demand for pod in pinning}) == 1 else None,
     )
 
@@ -135,7 +145,7 @@ def _may_be_overtaken(
     """Whether it matters if a pod leaves just before this one is admitted."""
     # More room can hurt a pod of several containers: its first may take the wrong zone.
     if not admitter.has_one_container and any(
-        admitter.refuses(release(zones, placement)) for placement in estimate.leaving
+        refusal_of(admitter, release(zones, placement)) for placement in estimate.leaving
     ):
         return True
     # Nothing would tell which zone it got. That is of no account among identical pods.
@@ -189,11 +199,11 @@ def _likeliest(
     # A pod of one container is not hurt by more room, so the bounds settle most verdicts.
     if estimate.bounds and admitter.has_one_container:
         least, most = estimate.bounds
-        if not admitter.refuses(least):
+        if not refusal_of(admitter, least):
             return None, first, 1.0
-        if admitter.refuses(most):
-            return admitter.refuses(first.zones), first, 0.0
-    verdicts = [(admitter.refuses(each.zones), each) for each in estimate.possibilities]
+        if refusal_of(admitter, most):
+            return refusal_of(admitter, first.zones), first, 0.0
+    verdicts = [(refusal_of(admitter, each.zones), each) for each in estimate.possibilities]
     chance = 1.0 - sum(each.chance for code, each in verdicts if code)
     if all(code for code, _ in verdicts):
         chance = 0.0
@@ -201,7 +211,7 @@ def _likeliest(
     return next((code, each, chance) for code, each in verdicts if (code is None) == admits)
 
 
-def _bounds(states: Sequence[Zones]) -> tuple[Zones, Zones] | None:
+def bounds_of(states: Sequence[Zones]) -> tuple[Zones, Zones] | None:
     """None where memory spans zones, since then less room can mean another grouping."""
     groups = list(zip(*(each.memory_groups for each in states), strict=True))
     if len(states) == 1 or any(mask.bit_count() > 1 for masks in groups for mask in masks):

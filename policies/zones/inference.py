@@ -58,7 +58,7 @@ def infer(pods: Sequence[Resident], reported: Zones, machine: MachineType) -> St
         return {at_its_word(pods, reported): 1.0}
     if replayed := _replay(pods, reported, shortfall, machine):
         return {replayed: 1.0}
-    overlooked, shortfall = _overlooked(totals, shortfall)
+    overlooked, shortfall = _overlooked(pods, shortfall, machine)
     shown = [pod for index, pod in enumerate(pods) if index not in overlooked]
     corrections = list(_corrections(reported, shortfall))
     weighted: list[tuple[ZoneState, float]] = []
@@ -174,17 +174,26 @@ def _replay(
 
 
 def _overlooked(
-    totals: Sequence[PerResource], shortfall: PerResource
+    pods: Sequence[Resident], shortfall: PerResource, machine: MachineType
 ) -> tuple[set[int], PerResource]:
     """The pods that the figures lack as a whole, newest first, and what they lack beyond that."""
-    pods = set()
-    for index, total in reversed(list(enumerate(totals))):
+    lacking = set()
+    for index, (_, demand, _) in reversed(list(enumerate(pods))):
+        total = shown_total(machine, demand)
         if any(total) and all(map(int.__le__, total, shortfall)):
-            pods.add(index)
+            lacking.add(index)
             shortfall = tuple(less(shortfall, total))
         elif all(map(int.__le__, shortfall, total)):
-            break  # as when the exporter has read in the middle of this pod's admission
-    return pods, shortfall
+            # The exporter has read in mid-admission, so it lacks the last containers, in full.
+            # Use that no pod explains makes that look smaller than it is.
+            starts = range(min(len(demand.containers), _MANY_UNITS))
+            ends = (demand._replace(containers=demand.containers[start:]) for start in starts)
+            rows = zip(*(shown_total(machine, each) for each in ends), strict=True)
+            return lacking, tuple(
+                min(amount for amount in row if amount >= least) if least else 0
+                for row, least in zip(rows, shortfall, strict=True)
+            )
+    return lacking, shortfall
 
 
 def _corrections(reported: Zones, shortfall: PerResource) -> Iterator[Zones]:
@@ -201,11 +210,11 @@ def _ways_to_linger(
 ) -> list[tuple[tuple[_Units, ...], float]]:
     """Each pod's units, for each amount of CPU that init containers may have kept, with a weight.
 
-    Under `best-effort` an app container may go elsewhere, and reuse none of an init container's.
+    Where the policy takes any zones, an app container may reuse none of an init container's.
     """
     ways: Counter[tuple[_Units, ...]] = Counter()
     guesses: list[tuple[Callable[[Resident], int], int]] = [(lambda _: 0, 3)]
-    if settings.policy is Policy.BEST_EFFORT and settings.static_cpu:
+    if settings.static_cpu and not settings.policy.aligns:
         guesses += [(_kept_as_recorded, 6), (_kept_at_most, 1)]
     for kept, weight in guesses:
         ways[tuple(units_of(pod.demand, layout, settings, kept(pod)) for pod in pods)] += weight
@@ -257,8 +266,7 @@ def _search(
     searched = own + rest if places_all else own
     if len(searched) > MAX_UNITS:
         return
-    lax = settings.policy in (Policy.BEST_EFFORT, Policy.NONE)
-    widths = range(len(layout.ids) + 1) if lax else {each.width for each in own + rest}
+    widths = {e.width for e in own + rest} if settings.policy.aligns else range(len(layout.ids) + 1)
     totals = {row: asked.get(row, 0) for row in layout.memory_rows if asked}
     groupings = Groupings(reported, totals, widths, limit)
     passes = (False, True) if settings.policy is Policy.BEST_EFFORT else (False,)

@@ -7,7 +7,7 @@ from policies.admission import Admitter, prepare
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
-from policies.refusal import Refusal
+from policies.refusal import Code, Refusal
 from policies.resources import CPU, is_memory
 from policies.topology import KubeletSettings, Layout, Zones
 
@@ -66,6 +66,12 @@ def admitter_for(machine: MachineType, demand: Demand) -> Admitter:
 def predict(machine: MachineType, demand: Demand, zones: Zones) -> Placement | Refusal:
     """`admit`, remembered: different states and orders keep reaching the same zones."""
     return admitter_for(machine, demand).admit(zones)
+
+
+@lru_cache(maxsize=4096)
+def refusal_of(admitter: Admitter, zones: Zones) -> Code | None:
+    """`refuses`, remembered: most of a pod's events leave the states as they were."""
+    return admitter.refuses(zones)
 
 
 @lru_cache(maxsize=4096)

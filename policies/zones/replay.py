@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from policies.admission import force, release
+from policies.admission import force, occupy, release
+from policies.admission.splits import in_turn
 from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
 from policies.refusal import Refusal
-from policies.resources import is_memory
-from policies.topology import Layout
+from policies.resources import CPU, is_memory
+from policies.topology import Layout, Policy
 from policies.zones.inference import locate
 from policies.zones.lifecycle import (
     LONGEST_REPORT_LAG,
@@ -31,6 +32,7 @@ from policies.zones.state import LEAST_WEIGHT, MAX_STATES, States, ZoneState, li
 _MAX_OVERTAKERS = 3
 # What is left of a state's weight when the kubelet has done what it rules out.
 _CONTRADICTED = 0.01
+_PASSED_OVER = 0.05
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
 
 _Weighted = Iterator[tuple[ZoneState, float]]
@@ -160,9 +162,9 @@ class Replay:
                 if weight * chance >= least
                 for after, share in self.ahead_of_turn(each, other)
             ]
-        verdicts = self._verdicts(state, pod) if len(orders) > 1 else ()
+        outcome = self._outcome(state, pod) if len(orders) > 1 else None
         for before, weight in orders:
-            if before is not state and self._verdicts(before, pod) != verdicts:
+            if before is not state and self._outcome(before, pod) != outcome:
                 unchanged -= weight
                 yield from ((after, weight * share) for after, share in self._arrive(before, pod))
         yield from ((after, unchanged * share) for after, share in self._happen(state, event))
@@ -172,6 +174,16 @@ class Replay:
         if not event.departs:
             return self._arrive(state, pod)
         return iter([(state, 1.0)]) if pod.refused else self._depart(state, pod)
+
+    def _outcome(self, state: ZoneState, pod: PodLifecycle) -> object:
+        """What later verdicts depend on. Under policy `none`, only memory has to keep to zones."""
+        verdicts = self._verdicts(state, pod)
+        if self._machine.settings.policy is not Policy.NONE:
+            return verdicts
+        return [
+            isinstance(each, Placement) and [g for g in each.lasting if is_memory(g.resource)]
+            for each in verdicts
+        ]
 
     def _verdicts(self, state: ZoneState, pod: PodLifecycle) -> list[Placement | Refusal]:
         """One, or two if init containers' memory may or may not have been held."""
@@ -206,7 +218,29 @@ class Replay:
                 odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
                 yield state.with_pod(pod.uid, recorded), odds / (odds + 1) / len(verdicts)
                 share /= odds + 1
-            yield state.with_pod(pod.uid, placement), share
+            if passed_over := self._passing_over(state, pod, placement):
+                yield state.with_pod(pod.uid, passed_over), share * _PASSED_OVER
+            yield state.with_pod(pod.uid, placement), share * (1 - _PASSED_OVER * bool(passed_over))
+
+    def _passing_over(
+        self, state: ZoneState, pod: PodLifecycle, placement: Placement
+    ) -> Placement | None:
+        """The placement if the app containers reuse none of the init containers' CPUs.
+
+        Under policy `none` that turns on sockets and cores, of which an NRT says nothing.
+        """
+        if self._machine.settings.policy is not Policy.NONE:
+            return None
+        init, lasting, lingering = (
+            sum(each.amount for each in grants if each.resource == CPU)
+            for grants in (placement.init, placement.lasting, placement.lingering)
+        )
+        if init in (lasting, lingering):  # requests of one size get the same CPUs
+            return None
+        layout, free, _ = occupy(state.zones, placement)
+        taken = in_turn(free[layout.row[CPU]], init - lingering, range(len(layout.ids)))
+        more = (Grant("", CPU, zone, n) for zone, n in zip(layout.ids, taken, strict=True) if n)
+        return placement._replace(lingering=(*placement.lingering, *more))
 
     def _depart(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
         if pod.uid not in state.unplaced:

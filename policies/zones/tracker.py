@@ -6,7 +6,7 @@ from typing import NamedTuple
 from policies.zones.estimate import HOLD, ZoneEstimate, estimate_of
 from policies.zones.lifecycle import LONGEST_REPORT_LAG, NEVER, Event, PodLifecycle
 from policies.zones.replay import Replay, Step
-from policies.zones.source import Baseline, History, Source
+from policies.zones.source import Baseline, Counted, History, Source
 from policies.zones.state import States
 
 # With no source to end them, this many events are made part of the baseline.
@@ -22,7 +22,7 @@ class _Progress(NamedTuple):
 
 
 class ZoneTracker(NamedTuple):
-    """Each change gives a new value. Only `advance` searches; the others just take note."""
+    """Each change gives a new value. Only `count_ahead` and `advance` search."""
 
     pods: Mapping[str, PodLifecycle] = {}
     events: tuple[Event, ...] = ()  # that the baseline does not show, in the order of the watch
@@ -89,6 +89,23 @@ class ZoneTracker(NamedTuple):
             progress=None,
         )
 
+    def count_ahead(self, now: float) -> Counted | None:
+        """The dear part of taking in a new source. Events may go on arriving while it runs."""
+        if self.source is None or self.baseline is None or self.is_counted:
+            return None
+        return self.source.first_count(self._history(), now)
+
+    def with_count(self, counted: Counted, earlier: "ZoneTracker", now: float) -> "ZoneTracker":
+        """Takes what `earlier` has counted ahead, unless what has happened since undoes it."""
+
+        def facts(tracker: ZoneTracker) -> list[object]:
+            pods = (tracker.pods.get(event.uid) for event in counted.events)
+            return [pod and (pod.refused, pod.demand) for pod in pods]
+
+        if self.source and self.baseline is earlier.baseline and facts(self) == facts(earlier):
+            return self._with_count(counted, self.source, now)
+        return self
+
     def advance(self, now: float) -> tuple["ZoneTracker", ZoneEstimate | None]:
         """Works in all that has been noted. There is no estimate without a source."""
         source = self.source
@@ -141,16 +158,23 @@ class ZoneTracker(NamedTuple):
         """With the newest baseline that the source gives."""
         if self.is_counted and now < self.recount_at:
             return self
-        tracker = self._replace(is_counted=True)
+        tracker = self
         if self.baseline is None:  # a list comes in order of name
-            tracker = tracker._replace(events=tuple(sorted(self.events, key=self._listed_order)))
+            tracker = self._replace(events=tuple(sorted(self.events, key=self._listed_order)))
         count = source.recount if self.is_counted else source.first_count
-        if counted := count(tracker._history(), now):
-            tracker = tracker._without(counted.events)
-            tracker = tracker._replace(baseline=counted.baseline, progress=None)
+        return tracker._with_count(count(tracker._history(), now), source, now)
+
+    def _with_count(self, counted: Counted | None, source: Source, now: float) -> "ZoneTracker":
+        tracker = self
+        if counted:
+            tracker = self._without(counted.events)._replace(
+                baseline=counted.baseline, progress=None
+            )
         # Events that are too fresh to be in an unchanged source now will not be in a period.
         is_fresh = tracker.events and now < self.noted_at + source.period
-        return tracker._replace(recount_at=now + source.period if is_fresh else NEVER)
+        return tracker._replace(
+            is_counted=True, recount_at=now + source.period if is_fresh else NEVER
+        )
 
     def _history(self) -> History:
         leaving = (uid for uid, pod in self.pods.items() if pod.leaving < pod.gone == NEVER)

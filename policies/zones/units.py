@@ -39,8 +39,9 @@ def units_of(
 
     def unit(containers: tuple[Request, ...], hinted: Request) -> AffinityUnit:
         widths = least_widths(hinted, layout)
-        strict = settings.policy in (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)
-        agreed = strict or (settings.policy is Policy.BEST_EFFORT and len(widths) == 1)
+        agreed = settings.policy.aligns or (
+            settings.policy is Policy.BEST_EFFORT and len(widths) == 1
+        )
         names = [each.name for each in containers]
         return AffinityUnit(
             containers,

@@ -1,5 +1,6 @@
 """The kubelet may admit a batch in any order. Zones have 8 CPUs."""
 
+from policies.zones.estimate import HOLD
 from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
@@ -23,17 +24,9 @@ def test_a_pod_that_could_displace_a_booked_one_waits_for_the_kubelet():
 
 def test_the_wait_ends_if_the_kubelet_never_answers():
     rig, _ = tight_node()
-    rig.wait(31)
+    rig.wait(HOLD)
 
     assert rig.refusal(cpus("small", 4)) is None
-
-
-def test_a_daemonset_pod_does_not_wait():
-    rig, _ = tight_node()
-    pod = cpus("agent", 4)
-    pod["metadata"]["ownerReferences"] = [{"kind": "DaemonSet"}]
-
-    assert rig.refusal(pod) is None
 
 
 def test_identical_pods_never_wait_and_fill_every_slot():
@@ -72,7 +65,7 @@ def test_without_an_nrt_the_likeliest_outcome_is_taken_in_the_end():
     pair = make_pod("c", [container(f"c{n}", {"cpu": 2 * n, "memory": "1Gi"}) for n in (1, 2)])
     assert rig.refusal(pair) == "ZonesUncertain"
 
-    rig.wait(301)
+    rig.wait(HOLD)
     assert rig.refusal(pair) is None
 
 

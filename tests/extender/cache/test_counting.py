@@ -106,20 +106,13 @@ class TestWithoutAMatch:
 
         assert rig.free() == {(1, 8)}
 
-    def test_a_fresh_pod_is_charged_again_but_not_for_ever(self, pods):
+    @pytest.mark.parametrize("delay", [0, 10, 600])
+    @pytest.mark.parametrize("shown", [7, 4], ids=["before-the-pod", "with-the-pod"])
+    def test_a_pod_is_charged_once_however_late_the_nrt_is(self, pods, delay, shown):
         rig = Rig(*machine("n", 7, 8, pods=pods))  # something holds a CPU that no pod explains
         rig.bound(cpus("a", 3))
-        rig.put(nrt(4, 8, pods=pods))
-        assert rig.free() == {(1, 8), (4, 8)}
-
-        rig.wait(70)
-        assert rig.free() == {(4, 8)}
-
-    def test_a_pod_admitted_well_before_the_write_is_counted(self, pods):
-        rig = Rig(*machine("n", 7, 8, pods=pods))
-        rig.bound(cpus("a", 3))
-        rig.wait(10)
-        rig.put(nrt(4, 8, pods=pods))
+        rig.wait(delay)
+        rig.put(nrt(shown, 8, pods=pods))
 
         assert rig.free() == {(4, 8)}
 
@@ -192,10 +185,11 @@ class TestDepartures:
 
     def test_history_stays_bounded_when_the_exporter_is_dead(self, rig):
         rig.bound(cpus("resident", 5))
-        for index in range(300):
+        for index in range(600):
             rig.remove(rig.bound(cpus(f"job-{index}", 1 + index % 7)))
+            rig.wait(1)
 
-        assert len(rig.cache.books["n"].zones.stays) < 140
+        assert len(rig.cache.node("n").zones.pods) < 300
         assert rig.free() == {(3, 8)}
 
 
@@ -208,7 +202,7 @@ class TestRestart:
     def test_the_annotation_says_what_prediction_no_longer_could(self, rig):
         restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
 
-        assert restarted.free() == {(8, 3)}
+        assert restarted.likely() == (8, 3)
 
     @pytest.mark.parametrize(
         ("old", "new"),
@@ -231,7 +225,7 @@ class TestRestart:
         )
         pod = on("n", cpus("b", 5, annotations={"numafit.dev/placement": stored}))
 
-        assert Rig(*machine("n", 8, 8, pods=[]), pod).free() == {(8, 3)}
+        assert Rig(*machine("n", 8, 8, pods=[]), pod).likely() == (8, 3)
 
     def test_a_pod_newer_than_the_nrt_is_not_counted_by_its_name(self):
         created = {"type": "PodScheduled", "lastTransitionTime": stamp(START - 5)}

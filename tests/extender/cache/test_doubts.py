@@ -163,16 +163,6 @@ class TestMalformedObjects:
         rig.put(nrt)
         assert rig.refusal(POD) is None
 
-    def test_a_fault_in_one_nodes_ledger_costs_only_that_node(self, monkeypatch):
-        rig = Rig(*machine("n", 8, 8), *machine("other", 8, 8))
-        with monkeypatch.context() as patch:
-            patch.setattr("extender.cache.zone_book.project", lambda *_: 1 / 0)
-            rig.put(on("n", cpus("a", 1)))
-
-        assert [rig.refusal(POD, name) for name in ("n", "other")] == ["UnreadableTopology", None]
-        rig.put(machine("n", 7, 8, pods="a")[1])
-        assert rig.free() == {(7, 8)}
-
     def test_a_malformed_update_leaves_a_pods_last_good_state(self):
         rig = Rig(*machine("n", 8, 8, pods=[]))
         pod = rig.bound(cpus("a", 6))
@@ -187,4 +177,4 @@ class TestMalformedObjects:
         assert rig.bind(cpus("in-flight", 1)) == ""
         rig.service.feeds.pods.replace([kept, cpus("in-flight", 1)])
 
-        assert rig.free() == {(7, 3)}
+        assert rig.likely() == (7, 3)

@@ -1,5 +1,7 @@
 import json
 import socket
+import time
+from email.utils import formatdate
 from itertools import pairwise
 
 import pytest
@@ -88,3 +90,10 @@ def test_a_stream_is_the_same_however_it_is_cut(server, client, values, data):
     cuts = sorted(data.draw(st.sets(st.integers(0, len(body)))) | {0, len(body)})
     server.play(Reply([body[start:end] for start, end in pairwise(cuts)]))
     assert list(client.stream("/watch", {}, 30)) == values
+
+
+@pytest.mark.parametrize("skew", [-600, 0, 600])
+def test_the_time_is_the_api_servers(server, client, skew):
+    server.play(answer({}, headers={"Date": formatdate(time.time() + skew, usegmt=True)}))
+    client.get("/a")
+    assert client.server_time() - time.time() == pytest.approx(skew, abs=30)

@@ -107,7 +107,7 @@ def test_the_fingerprint_annotation(written, read):
     ("zones", "message"),
     [
         ([zone("node-0", supply("cpu", 8, 8, "lots"))], "zones[0].resources[0].available: 'lots'"),
-        ([zone("node-0", supply("cpu", 8, 8, -1))], "is negative"),
+        ([zone("node-0", supply("cpu", 8, -1, 0))], "is negative"),
         (
             [zone("node-0", supply("cpu", 1, 1, 1)), zone("node-1", supply("cpu", 1, 1, True))],
             "True",
@@ -141,3 +141,7 @@ def test_no_single_fault_escapes_as_another_error():
 @given(damaged(EXPORTED))
 def test_fuzz(nrt):
     assert_sound_or_refused(nrt)
+
+
+def test_a_negative_available_is_nothing():
+    assert report(zones=[zone("node-0", supply("cpu", 8, 8, "-3"))]).zones.free == ((0,),)

@@ -87,7 +87,7 @@ def test_filter_answers_while_a_binding_is_on_its_way(rig):
 
 
 def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
-    monkeypatch.setattr("extender.scheduling.barrier._LONGEST_WAIT", 60)
+    monkeypatch.setattr("extender.scheduling.bind_barrier._LONGEST_WAIT", 60)
     barrier = BindBarrier(RightOfWay(), Backlog(time.time))
     barrier.passed("first")
     second = threading.Thread(target=barrier.wait_for_previous, args=("second",))
@@ -110,3 +110,21 @@ def test_a_watch_is_behind_while_it_delivers_but_still_owes_an_old_binding(rig):
 
     rig.put(on("n", POD))
     assert not rig.cache.is_watch_behind()
+
+
+def test_a_created_binding_outlives_a_lagging_watch_but_not_a_list_without_its_pod():
+    rig = Rig(*machine("n", 8, 0, pods=[]))
+    assert rig.bind(cpus("a", 6)) == ""
+    rig.wait(121)
+    rig.service.binder.forget_lost_bindings()
+    assert rig.bind(cpus("b", 6)) != ""
+
+    rig.service.feeds.pods.replace([])
+    assert rig.bind(cpus("b", 6)) == ""
+
+
+def test_one_of_two_equal_nominees_is_bound():
+    pods = [{**cpus(name, 6), "status": {"nominatedNodeName": "n"}} for name in "ba"]
+    rig = Rig(*machine("n", 8, 4), *pods)
+
+    assert [rig.bind(pod) for pod in pods].count("") == 1

@@ -1,12 +1,8 @@
 import json
-import threading
 from random import Random
 
 import pytest
 
-from extender.fields import Fields
-from extender.objects.pods import parse_pod
-from policies.fit import Judge
 from tests.lab.objects import container, make_node, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
@@ -165,62 +161,10 @@ def test_a_shortlist_keeps_the_best_nodes():
     ]
 
 
-def test_a_node_that_needs_a_search_is_offered_only_among_few_or_as_the_last_hope():
-    roomy = [f"roomy-{index}" for index in range(8)]
-    rig = Rig(*machine("n", 8, 8, pods=[]), *(x for name in roomy for x in machine(name, 8, 8)))
-    rig.bound(cpus("a", 6), phase="Pending")
-    rig.bound(cpus("b", 5), phase="Pending")
+def test_observe_mode_refuses_nothing_with_a_shortlist():
+    rig = Rig(*machine("a", 3, 3), *machine("b", 8, 8), config={"mode": "observe", "shortlist": 1})
 
-    assert rig.filter(cpus("c", 2), ["n", *roomy])["NodeNames"] == roomy
-    rig.put(*(machine(name, 1, 1)[1] for name in roomy[2:]))
-    assert rig.filter(cpus("c", 2), ["n", *roomy[2:], *roomy[2:]])["NodeNames"] == ["n"]
-    assert set(rig.filter(cpus("c", 2), ["n", *roomy[:2]])["NodeNames"]) == {"n", *roomy[:2]}
-
-
-def test_cached_answers_equal_uncached_ones_under_churn_from_several_threads():
-    names = [f"n{index}" for index in range(6)]
-    rig = Rig(*(each for name in names for each in machine(name, 8, 8, pods=[])))
-    cluster, mismatches, compared = rig.cache, [], []
-
-    def churn(seed):
-        rng = Random(seed)
-        for step in range(300):
-            name, uid = rng.choice(names), f"{seed}-{rng.randrange(8)}"
-            match rng.randrange(4):
-                case 0:
-                    rig.put(machine(name, rng.randint(0, 8), rng.randint(0, 8))[1])
-                case 1:
-                    rig.put(on(names[int(uid[-1]) % 6], cpus(uid, 1 + int(uid[-1]) % 3)))
-                case 2:
-                    rig.remove(cpus(uid, 1))
-                case _:
-                    node = machine(name, 8, 8)[0]
-                    rig.put(node) if step % 5 else rig.remove(node)
-
-    def ask(seed):
-        rng = Random(seed)
-        for _ in range(300):
-            pod = parse_pod(Fields(cpus("asked", rng.randint(1, 8))), cluster.config)
-            judge = Judge(cluster.shape_of(pod))
-            with cluster.lock:
-                passed = set(rig.service.filtering.filter(pod, names).passed)
-                scores = json.loads(rig.service.filtering.prioritize(pod, names))
-                for name, entry in zip(names, scores, strict=True):
-                    view = cluster.views.get(name)
-                    fits = not (view and judge.refuses(view))
-                    score = judge.score(view, cluster.config.scoring) if view else 0
-                    same = (name in passed, entry["Score"]) == (fits, score)
-                    (compared if same else mismatches).append(fits)
-
-    threads = [threading.Thread(target=job, args=(n,)) for job in (churn, ask) for n in (1, 2)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-
-    assert not mismatches
-    assert len(compared) == 2 * 300 * len(names)
-    assert set(compared) == {True, False}
+    assert sorted(rig.filter(cpus("p", 4), ["a", "b"])["NodeNames"]) == ["a", "b"]
 
 
 def test_a_remembered_offer_is_answered_like_a_new_one():

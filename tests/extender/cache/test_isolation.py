@@ -1,0 +1,165 @@
+"""What one pod, one node, one observer or one clock gets wrong costs no other."""
+
+import json
+
+import pytest
+
+from tests.lab.objects import container, make_node, make_pod
+from tests.rig import START, Rig, cpus, machine, on, stamp
+
+POD = cpus("pod", 4)
+AFFINITY = "TopologyAffinityError"
+
+
+def fail(*_, **__):
+    raise ZeroDivisionError
+
+
+def faults(rig):
+    parts = ("node", "inference", "observer", "verdict")
+    return {part for part in parts if rig.metric("numafit_faults_total", part=part)}
+
+
+class TestFaults:
+    @pytest.fixture
+    def rig(self):
+        return Rig(*machine("n", 8, 8), *machine("other", 8, 8))
+
+    @pytest.mark.parametrize("place", ["tracker.Replay", "tracker.estimate_of"])
+    def test_in_one_nodes_zones(self, rig, monkeypatch, place):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"policies.zones.{place}", fail)
+            rig.put(on("n", cpus("a", 1)))
+
+        assert [rig.refusal(POD, name) for name in ("n", "other")] == ["UnreadableTopology", None]
+        assert "node" in faults(rig)
+        rig.put(machine("n", 7, 8, pods="a")[1])
+        assert (rig.free(), rig.refusal(POD)) == ({(7, 8)}, None)
+
+    def test_in_the_inference_at_start_up(self, monkeypatch, caplog):
+        monkeypatch.setattr("policies.zones.nrt_sample.infer", fail)
+        rig = Rig(*machine("n", 2, 3, pods="a"), on("n", cpus("a", 6)))
+
+        assert [rig.refusal(cpus("b", size)) for size in (3, 4)] == [None, AFFINITY]
+        assert faults(rig) == {"inference"}
+        assert caplog.text.count("a fault in the inference of node n") == 1
+
+    def test_in_an_observer(self, rig):
+        seen = []
+        rig.cache.observe(fail)
+        rig.cache.observe(lambda change: seen.append(rig.cache.nodes()["n"].pods.keys()))
+        rig.put(on("n", cpus("a", 6)))
+
+        assert (rig.free(), seen, faults(rig)) == ({(2, 8)}, [{"a"}], {"observer"})
+
+    def test_in_one_nodes_verdict(self, rig, monkeypatch):
+        rig.bound(cpus("a", 1), phase="Pending")
+        monkeypatch.setattr("policies.fit.weigh", fail)
+
+        assert rig.filter(POD, ["n", "other"])["NodeNames"] == ["other"]
+        assert rig.refusal(POD) == "UnreadableTopology"
+        assert rig.scores(POD, ["n", "other"])["n"] == 0
+        assert faults(rig) == {"verdict"}
+
+
+class TestPods:
+    @pytest.mark.parametrize("count", [256, 2000])
+    def test_a_bound_pod_past_the_container_limit_is_charged_and_freed(self, count):
+        rig = Rig(*machine("n", 8, 2))
+        small = [container(f"c{i}", {"cpu": "1m", "memory": "8Mi"}) for i in range(count)]
+        big = container("big", {"cpu": 6, "memory": "1Gi"})
+        many = on("n", make_pod("many", [big, *small], uid="many"))
+        rig.wait(10)
+        rig.put(many)
+        assert rig.refusal(POD) == AFFINITY
+
+        rig.remove(many)
+        assert rig.refusal(POD) is None
+
+    @pytest.mark.parametrize(
+        "metadata",
+        [
+            {"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "DaemonSet"}]},
+            {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet"}]},
+            {"annotations": {"numafit.dev/skip": "true"}},
+        ],
+        ids=["made-up-kind", "daemonset", "skip"],
+    )
+    def test_no_pod_takes_the_zone_of_one_bound_before_it(self, metadata):
+        rig = Rig(*machine("n", 6, 4))
+        booked, other = rig.bound(cpus("booked", 6), phase="Pending"), cpus("other", 4)
+        other["metadata"] |= metadata
+        assert rig.refusal(other) == "WaitingForKubelet"
+
+        rig.put(on("n", booked))
+        assert rig.refusal(other) is None
+
+    @pytest.mark.parametrize(
+        ("version", "code"), [("apps/v1", None), ("x/v1", "AllocatableCapped")]
+    )
+    def test_only_a_real_daemonset_is_exempt_from_the_cap(self, version, code):
+        rig = Rig(*machine("n", 8, 8, annotations={"numafit.dev/allocatable": '{"cpu": "2"}'}))
+        pod = cpus("a", 4)
+        pod["metadata"]["ownerReferences"] = [{"apiVersion": version, "kind": "DaemonSet"}]
+
+        assert rig.refusal(pod) == code
+
+    def test_the_refusal_of_an_unchecked_pod_bans_no_other(self):
+        rig = Rig(*machine("n", 8, 8))
+        skipped = rig.bound(cpus("a", 4, annotations={"numafit.dev/skip": "true"}), phase="Pending")
+        rig.put(on("n", skipped, "Failed", reason=AFFINITY))
+
+        assert rig.refusal(POD) is None
+
+    @pytest.mark.parametrize(
+        "change",
+        [
+            {"lasting": []},
+            {"lasting": [{"container": "app", "resource": "cpu", "zone": 9, "amount": 6000}]},
+            {"bookedAtMs": 1},
+            {"bookedAtMs": 10**15},
+        ],
+        ids=["nothing", "no-such-zone", "long-ago", "far-ahead"],
+    )
+    def test_an_edited_placement_annotation_hides_nothing(self, change):
+        objects = machine("n", 8, 2, pods=[])
+        pod = Rig(*objects).bound(cpus("a", 6))
+        annotations = pod["metadata"]["annotations"]
+        edited = json.loads(annotations["numafit.dev/placement"]) | change
+        annotations["numafit.dev/placement"] = json.dumps(edited)
+
+        assert Rig(*objects, pod).free() == {(2, 2)}
+
+
+@pytest.mark.parametrize("skew", [-600, -130, 0, 130, 600])
+class TestClocks:
+    def test_a_new_nodes_nrt_is_used(self, skew):
+        rig = Rig(now=START + skew)
+        node, nrt = machine("n", 8, 8, pods=[])
+        node["metadata"]["creationTimestamp"] = stamp(START)
+        nrt["metadata"]["managedFields"] = [{"time": stamp(START + 5)}]
+        rig.put(node, nrt)
+
+        assert rig.refusal(cpus("wide", 10)) == AFFINITY
+
+    @pytest.mark.parametrize(("shown", "written"), [((8, 8), -20), ((2, 8), 20)])
+    def test_a_restart_counts_each_pod_once(self, skew, shown, written):
+        node, nrt = machine("n", *shown)
+        nrt["metadata"]["managedFields"] = [{"time": stamp(START + written)}]
+        pod = Rig(*machine("n", 8, 8)).bound(cpus("a", 6))
+        pod["status"]["startTime"] = stamp(START - skew)  # the kubelet's clock is off too
+
+        assert Rig(node, nrt, pod, now=START + 30 + skew).free() == {(2, 8)}
+
+
+def test_a_deleted_node_does_not_end_the_background_work():
+    nodes = [make_node(f"n{i}", {"cpu": 16, "memory": "64Gi"}) for i in range(200)]
+    rig = Rig(*nodes, config={"scoring": {"imageLocality": {"weight": 20}}})
+    for _ in range(2):
+        rig.filter(cpus("a", 1), ["n0", "n1"])
+    work = rig.service.filtering.tables.work_ahead()
+    next(work)
+    rig.remove(nodes[150])
+    list(work)
+
+    assert (rig.refusal(cpus("a", 1), "n0"), faults(rig)) == (None, set())
