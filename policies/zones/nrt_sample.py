@@ -1,10 +1,10 @@
 """A plain NRT as a source of baselines. Its figures are the base, and the pods check them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import combinations, islice, takewhile
 from typing import NamedTuple
 
-from policies.admission.splits import less
+from policies.admission.splits import added, less
 from policies.resources import Amounts
 from policies.topology import Zones, vacant
 from policies.zones.counting import CountedEvents, Counting
@@ -16,6 +16,7 @@ from policies.zones.source import Baseline, Counted, History
 from policies.zones.state import States, ZoneState, likeliest
 
 _MAX_TRIES = 16  # points in the history at which predictions are set against the figures
+_MAX_SUBSETS = 32
 _WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
 _ROUNDING = 1.0  # of the API server's times
 
@@ -80,14 +81,18 @@ class NrtSample(NamedTuple):
         arrivals = {event.uid: index for index, event in enumerate(events) if not event.departs}
         tokens = {uid: pod.token for uid, pod in pods.items() if self._is_listed(pod)}
         finished = {u: pod.token for u, pod in history.finished.items() if self._is_listed(pod)}
+        unsure = [
+            uid for uid, pod in pods.items() if uid not in tokens and self._may_be_listed(pod)
+        ]
         fingerprint = self.matches
 
         def matches(present: frozenset[str], length: int) -> bool:
             listed = [tokens[uid] for uid in present if uid in tokens]
             # Kubelets before 1.34 list finished pods too.
             ended = [token for uid, token in finished.items() if arrivals.get(uid, -1) < length]
-            return fingerprint is not None and (
-                fingerprint(listed) or (bool(ended) and fingerprint({*listed, *ended}))
+            return fingerprint is not None and any(
+                fingerprint([*listed, *more]) or (ended and fingerprint({*listed, *more, *ended}))
+                for more in _subsets([pods[uid].token for uid in unsure if uid in present])
             )
 
         use, counted = shown_use(self.machine, self.zones), pods.keys() - arrivals.keys()
@@ -98,11 +103,12 @@ class NrtSample(NamedTuple):
         return counting.candidates(lambda e: newer.isdisjoint(e.present) or self._adds_up(e.gap))
 
     def _is_listed(self, pod: PodLifecycle) -> bool:
-        if not self.exclusive_only:
-            return True
-        if any(shown_total(self.machine, pod.demand)):
-            return not pod.refused
-        # Whether a pod's device has a zone cannot be told; the kubelet takes those that do first.
+        return not self.exclusive_only or (
+            not pod.refused and any(shown_total(self.machine, pod.demand))
+        )
+
+    def _may_be_listed(self, pod: PodLifecycle) -> bool:
+        """It is not if its device is one of those with no zone."""
         return bool(self.zones.layout.zoneless) and self.machine.pins(pod.demand)
 
     def _adds_up(self, gap: PerResource) -> bool:
@@ -151,16 +157,29 @@ class NrtSample(NamedTuple):
                 yield state._replace(early=frozenset()), weight
 
     def _infer(self, history: History, counted: CountedEvents) -> Counted:
-        pods = [pod for uid, pod in history.pods.items() if uid in counted.present]
-        pods.sort(key=lambda pod: (pod.scheduled or NEVER, pod.created))
+        ended = self._still_shown(history, counted)
+        pods = {uid: pod for uid, pod in history.pods.items() if uid in counted.present} | ended
         residents = [
             Resident(pod.uid, pod.demand, pod.recorded)
-            for pod in pods
+            for pod in sorted(pods.values(), key=_age)
             if self.machine.pins(pod.demand)
         ]
-        if not self.infers:
-            return self._counted(history, counted, {at_its_word(residents, self.zones): 1.0})
-        return self._counted(history, counted, infer(residents, self.zones, self.machine))
+        states: States = {at_its_word(residents, self.zones): 1.0}
+        if self.infers:
+            states = infer(residents, self.zones, self.machine)
+        departures = [Event(uid, departs=True) for uid in ended]
+        for step in Replay(pods, departures, self.machine, self.received).steps(states):
+            states, counted = step.states, counted._replace(gap=(0,) * len(counted.gap))
+        return self._counted(history, counted, states)
+
+    def _still_shown(self, history: History, counted: CountedEvents) -> dict[str, PodLifecycle]:
+        """The newest finished pods, if they are just what the figures show beyond the others."""
+        gap, ended = list(counted.gap), {}
+        for pod in sorted(history.finished.values(), key=_age, reverse=True):
+            after = added(gap, shown_total(self.machine, pod.demand))
+            if after != gap and max(after) <= 0 and not (pod.refused or pod.uid in counted.present):
+                gap, ended[pod.uid] = after, pod
+        return {} if any(gap) else ended
 
     def _counted(self, history: History, counted: CountedEvents, states: States) -> Counted:
         arrived = [e.uid for e in history.events[: counted.length] if e.uid in counted.present]
@@ -177,6 +196,15 @@ class NrtSample(NamedTuple):
 
 def _events(history: History, counted: CountedEvents) -> frozenset[Event]:
     return frozenset((*history.events[: counted.length], *counted.early))
+
+
+def _subsets(tokens: list[int]) -> Iterator[tuple[int, ...]]:
+    subsets = (each for size in range(len(tokens) + 1) for each in combinations(tokens, size))
+    return islice(subsets, _MAX_SUBSETS)
+
+
+def _age(pod: PodLifecycle) -> tuple[float, float]:
+    return pod.scheduled or NEVER, pod.created
 
 
 def _proven_at(event: Event, history: History) -> float:

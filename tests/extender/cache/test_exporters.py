@@ -67,7 +67,7 @@ def test_explain_says_what_an_unlisted_resource_depends_on():
     [
         ("nfd-full", "cpu", (6, 16)),  # an init container has kept two
         ("rte-full", "cpu", (6, 16)),
-        ("rte-old", "cpu", (6, 16)),
+        ("rte-old", "cpu", (8, 16)),  # its figures still count a finished Job
         ("nfd-wide", "cpu", (13, 0)),
         ("rte-wide", "cpu", (13, 0)),
         ("nfd-read-in-mid-admission", "cpu", (2, 3)),

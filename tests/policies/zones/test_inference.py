@@ -44,7 +44,10 @@ def free_cpus(demands, available):
         pytest.param([LEAKY], [8, 7], [[8, 4]], id="an-earlier-pod-is-gone"),
         pytest.param([LEAKY, pod(app(cpu=1))], [7, 7], [[4, 7], [7, 4]], id="either-zone"),
         pytest.param(
-            [pod(app(cpu=6)), LEAKY, pod(app(cpu=2))], [1, 6], [[1, 3]], id="only-where-there-is-room"
+            [pod(app(cpu=6)), LEAKY, pod(app(cpu=2))],
+            [1, 6],
+            [[1, 3]],
+            id="only-where-there-is-room",
         ),
         pytest.param([LEAKY], [5, 8], [[2, 8]], id="the-nrt-counts-other-pods-too"),
         pytest.param([pod(app(cpu=5))] * 2, [8, 8], [[3, 3]], id="the-nrt-overlooks-all"),
