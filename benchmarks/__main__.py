@@ -21,7 +21,16 @@ BENCHMARKS = {
     "load": load,
     "throughput": throughput,
 }
-STANDALONE = ("accuracy", "admission_cost", "burst", "explain", "jobs", "reservation", "status")
+STANDALONE = (
+    "accuracy",
+    "admission_cost",
+    "burst",
+    "cache",
+    "explain",
+    "jobs",
+    "reservation",
+    "status",
+)
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 """Where the kubelet puts an admitted pod."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -20,3 +21,7 @@ class Placement(NamedTuple):
     @property
     def grants(self) -> tuple[Grant, ...]:
         return self.init + self.lasting
+
+
+def amount_of(resource: str, grants: Iterable[Grant]) -> int:
+    return sum(each.amount for each in grants if each.resource == resource)

@@ -4,45 +4,27 @@ The lock guards only dictionaries. A change to a node is queued under it, applie
 immutable `NodeInfo` outside it, and published under it again, unless another thread was first.
 """
 
-import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from enum import StrEnum
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from cachetools import LRUCache
-
-from extender.cache.backlog import Backlog
 from extender.cache.changes import ChangeLog
-from extender.cache.deadlines import Deadlines
 from extender.cache.node_info import NodeInfo
 from extender.config.model import Config
+from extender.faults import Faults, Part
 from extender.objects.nodes import Node
 from extender.objects.pods import Pod
 from extender.objects.runtime_class import RuntimeClass
 from extender.objects.topology import Nrt
 from policies.fit import NodeView, Shape
 from policies.preemption import DisruptionBudget
-
-log = logging.getLogger(__name__)
-
-_LOGGED_FAULTS = 256
+from policies.zones.lifecycle import NEVER
 
 _Change = Callable[[NodeInfo], NodeInfo]
 _Value = TypeVar("_Value")
-
-
-class Part(StrEnum):
-    """Where a fault of numafit's own was caught."""
-
-    NODE = "node"
-    INFERENCE = "inference"
-    OBSERVER = "observer"
-    VERDICT = "verdict"
 
 
 class PodChange(NamedTuple):
@@ -64,6 +46,7 @@ class Cache:
     def __init__(self, config: Config, clock: Callable[[], float] = time.time) -> None:
         self.config = config
         self.now = clock
+        self.faults = Faults()
         self._lock = threading.Lock()
         self._empty = NodeInfo.empty(config)
         self._nodes: dict[str, NodeInfo] = {}
@@ -71,18 +54,12 @@ class Cache:
         self._pods: dict[str, Pod] = {}  # by UID, as the API server last showed them
         self._assumed: dict[str, dict[str, _Assumed]] = {}  # by UID and node, until the watch tells
         self._nominated: set[str] = set()  # nodes that have nominees
-        self._capped: set[str] = set()  # nodes with a cap in force
         self._runtime_classes: dict[str, RuntimeClass] = {}
         self._budgets: dict[str, DisruptionBudget] = {}
-        self._images: Counter[str] = Counter()  # on how many nodes each image is
-        self._image_epoch = 0
         self._changes: ChangeLog[str] = ChangeLog()
-        self._deadlines = Deadlines()
-        self._backlog = Backlog(clock)
+        self._deadlines: dict[str, float] = {}  # when views change by themselves
+        self._next_deadline = NEVER  # none is earlier
         self._observers: list[Callable[[PodChange], None]] = []
-        self._faults: Counter[Part] = Counter()
-        self._logged: LRUCache[tuple[Part, str], None] = LRUCache(_LOGGED_FAULTS)
-        self._node_count = 0
         self._loaded = False
 
     # Reading. A single look-up in a dictionary needs no lock.
@@ -118,9 +95,6 @@ class Cache:
         with self._lock:
             return [*self._nominated, *self._assumed.get(uid, ())]
 
-    def capped_nodes(self) -> int:
-        return len(self._capped)
-
     def runtime_classes(self) -> dict[str, RuntimeClass]:
         with self._lock:
             return self._runtime_classes.copy()
@@ -128,14 +102,6 @@ class Cache:
     def budgets(self) -> dict[str, DisruptionBudget]:
         with self._lock:
             return self._budgets.copy()
-
-    def image_share(self, image: str) -> float:
-        """Of the nodes, those that have this image."""
-        return self._images[image] / (self._node_count or 1)
-
-    def image_epoch(self) -> int:
-        """Rises when any image's share changes."""
-        return self._image_epoch
 
     def position(self) -> int:
         """A place in the log of changes to nodes."""
@@ -146,12 +112,6 @@ class Cache:
         """The nodes that have changed, or None if any may have, and the position after them."""
         with self._lock:
             return None if position is None else self._changes.since(position), self._changes.end
-
-    def is_watch_behind(self) -> bool:
-        return self._backlog.is_long()
-
-    def faults(self) -> dict[Part, int]:
-        return {part: self._faults[part] for part in Part}
 
     def shape_of(self, pod: Pod) -> Shape:
         traits = pod.traits
@@ -169,20 +129,8 @@ class Cache:
         self._observers.append(observer)
 
     def set_node(self, name: str, node: Node | None) -> None:
-        old = self.current(name).node
-        if node == old:
-            return
-        before, after = (set(each.images) if each else set() for each in (old, node))
-        with self._lock:
-            if before != after or not (old and node):
-                self._images.update(after - before)
-                for image in before - after:
-                    self._images[image] -= 1
-                    if not self._images[image]:
-                        del self._images[image]
-                self._node_count += bool(node) - bool(old)
-                self._image_epoch += 1
-        self._change(name, partial(NodeInfo.with_node, node=node, now=self.now()))
+        if node != self.current(name).node:
+            self._change(name, partial(NodeInfo.with_node, node=node, now=self.now()))
 
     def set_topology(self, name: str, nrt: Nrt | None, *, listed: bool = False) -> None:
         now, counted = self.now(), None
@@ -213,7 +161,6 @@ class Cache:
     def set_pod(self, uid: str, pod: Pod | None, *, listed: bool = False) -> None:
         is_settled = pod is None or bool(pod.node)
         with self._lock:
-            self._backlog.heard(uid, settled=is_settled)
             old = self._pods.get(uid)
             if pod and pod == old:
                 return
@@ -231,7 +178,7 @@ class Cache:
             try:
                 observer(change)
             except Exception:
-                self.fault(Part.OBSERVER, f"pod {uid}")
+                self.faults.add(Part.OBSERVER, f"pod {uid}")
 
     def finish_loading(self) -> None:
         """Digests the first lists. Until now, events were only noted."""
@@ -242,8 +189,14 @@ class Cache:
 
     def catch_up(self) -> None:
         """Applies what time alone has changed: a cap's expiry, the end of a doubt."""
+        now = self.now()
+        if now < self._next_deadline:
+            return
         with self._lock:
-            due = self._deadlines.due(self.now())
+            due = [name for name, deadline in self._deadlines.items() if deadline <= now]
+            for name in due:
+                del self._deadlines[name]
+            self._next_deadline = min(self._deadlines.values(), default=NEVER)
         for name in due:
             self._change(name, lambda info: info)
 
@@ -274,7 +227,6 @@ class Cache:
             if name not in nodes:
                 return
             nodes[name] = _Assumed(self.now(), is_bound=True)
-            self._backlog.expect(uid)
             others = nodes.keys() - {name}
         for other in others:
             self.forget(uid, other)
@@ -299,14 +251,6 @@ class Cache:
                 for name, each in nodes.items()
                 if each.since < moment and each.is_bound == is_bound
             ]
-
-    def fault(self, part: Part, subject: str) -> None:
-        """Counts the exception that is being handled. It is logged once for each subject."""
-        with self._lock:
-            self._faults[part] += 1
-            is_new, self._logged[part, subject] = (part, subject) not in self._logged, None
-        if is_new:
-            log.exception("a fault in the %s of %s; no other is affected", part, subject)
 
     def _change(self, name: str, change: _Change) -> None:
         with self._lock:
@@ -335,7 +279,7 @@ class Cache:
             try:
                 info = change(info)
             except Exception:
-                self.fault(Part.NODE, f"node {name}")
+                self.faults.add(Part.NODE, f"node {name}")
                 info = info.without_zones(self.now())
         if not self._loaded:
             return info
@@ -343,11 +287,11 @@ class Cache:
         try:
             return info.advanced(now)
         except Exception:
-            self.fault(Part.INFERENCE, f"node {name}")
+            self.faults.add(Part.INFERENCE, f"node {name}")
         try:
             return info.at_face_value(now).advanced(now)
         except Exception:
-            self.fault(Part.NODE, f"node {name}")
+            self.faults.add(Part.NODE, f"node {name}")
         return info.without_zones(now).advanced(now)
 
     def _publish(self, name: str, info: NodeInfo, applied: int) -> None:
@@ -356,11 +300,11 @@ class Cache:
         if not self._queued[name]:
             del self._queued[name]
         _store(self._nodes, name, None if info.is_empty else info)
-        _include(self._nominated, name, bool(info.nominees))
+        (self._nominated.add if info.nominees else self._nominated.discard)(name)
+        _store(self._deadlines, name, info.deadline if info.deadline < NEVER else None)
+        self._next_deadline = min(self._next_deadline, info.deadline)
         if self._loaded:
-            _include(self._capped, name, bool(info.view and info.view.room_under_cap))
             self._changes.add(name)
-            self._deadlines.set(name, info.deadline)
 
 
 def _changes_to_nodes(
@@ -388,10 +332,3 @@ def _store(table: dict[str, _Value], key: str, value: _Value | None) -> None:
         table.pop(key, None)
     else:
         table[key] = value
-
-
-def _include(names: set[str], name: str, wanted: bool) -> None:
-    if wanted:
-        names.add(name)
-    else:
-        names.discard(name)

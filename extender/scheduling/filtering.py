@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from extender.cache.cache import Cache, Part
+from extender.cache.cache import Cache
+from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.history import History
@@ -65,7 +66,6 @@ class Filtering:
         cache = self._cache
         if self.waves_through(pod) or not names:
             return Filtered(names, {})
-        self._barrier.wait_for_watch()
         self._barrier.wait_for_previous(pod.uid)
         cache.catch_up()
         with self.tables.lock:
@@ -76,7 +76,7 @@ class Filtering:
             self.tables.asked(table)
         if filtered.passed:
             self._waiting.passed(pod.uid)
-            if pod.demand.pins_anything or cache.capped_nodes():
+            if pod.demand.pins_anything or self.tables.slots.capped:
                 self._barrier.passed(pod.uid)
         else:
             self._waiting.enter(pod, filtered.refused, position)
@@ -129,7 +129,7 @@ class Filtering:
                 try:
                     code = code_on(cache, table.judge, pod, info, waited=waited[name])
                 except Exception:
-                    cache.fault(Part.VERDICT, f"node {name}")
+                    cache.faults.add(Part.VERDICT, f"node {name}")
                     code = Code.UNREADABLE_TOPOLOGY
                 verdicts[index] = byte_of(code)
 

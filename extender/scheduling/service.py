@@ -50,7 +50,7 @@ class Service:
         self.history = History(cache)
         self.waiting = UnschedulablePods(cache)
         self.right_of_way = RightOfWay()
-        self._barrier = BindBarrier(self.right_of_way, cache.is_watch_behind)
+        self._barrier = BindBarrier(self.right_of_way)
         self._feedback = Feedback(cache, self.history, metrics)
         self.filtering = Filtering(cache, self._barrier, self.waiting, self.history, metrics)
         self.binder = Binder(
@@ -121,8 +121,8 @@ class Service:
             self._watchers[resource] = Watcher(client, resource, feed, pause, timing)
         requeuer = Requeuer(self.cache, self.waiting, client, self.metrics)
         self._jobs += [
-            # A watch that falls behind makes verdicts dearer, so retries must not crowd it out.
-            self._job("retry", lambda: requeuer.step() if self._is_current() else None, _STEP, 3),
+            # However many pods wait, judging them again takes a quarter of a core at most.
+            self._job("retry", lambda: requeuer.step() if self.ready.is_set() else None, _STEP, 3),
             self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
             self._job("sweep", self._sweep, _SWEEP_STEP),
         ]
@@ -153,11 +153,8 @@ class Service:
             return
         self.cache.catch_up()
 
-    def _is_current(self) -> bool:
-        return self.ready.is_set() and not self.cache.is_watch_behind()
-
     def _work_ahead(self) -> None:
-        if self._is_current():
+        if self.ready.is_set():
             for _ in self.filtering.tables.work_ahead():
                 self.right_of_way.give_way()
 

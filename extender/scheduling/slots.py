@@ -1,5 +1,6 @@
 """Numbers the nodes, so that a shape's answers fit in a byte for each."""
 
+from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
@@ -31,6 +32,9 @@ class Slots:
         self.names = [""]
         self.prefixes = [b""]
         self.epoch = 0  # rises when a node gives up its slot
+        self.capped: set[str] = set()  # the nodes with a cap in force
+        self.image_epoch = 0  # rises when any image's share of the nodes changes
+        self._images: Counter[str] = Counter()  # on how many nodes each image is
         self.changes: ChangeLog[int] = ChangeLog()
         self.position = 0  # in the cache's log of changes
         self._cache = cache
@@ -50,11 +54,27 @@ class Slots:
             view = cache.view(name)
             if view or name in self._by_name:
                 slot = self._by_name.get(name) or self._assign(name)
+                self._count_images(self.views[slot], view)
+                (self.capped.add if view and view.room_under_cap else self.capped.discard)(name)
                 self.views[slot] = view
                 self.changes.add(slot)
                 if view is None:
                     self._vacant.append(self._by_name.pop(name))
                     self.epoch += 1
+
+    def image_share(self, image: str) -> float:
+        return self._images[image] / len(self._by_name)
+
+    def _count_images(self, old: NodeView | None, new: NodeView | None) -> None:
+        before, after = (each.images if each else {} for each in (old, new))
+        if old and new and (before is after or before.keys() == after.keys()):
+            return
+        self._images.update(after.keys() - before.keys())
+        for image in before.keys() - after.keys():
+            self._images[image] -= 1
+            if not self._images[image]:
+                del self._images[image]
+        self.image_epoch += 1
 
     def _assign(self, name: str) -> int:
         if not self._vacant:

@@ -7,7 +7,8 @@ from itertools import compress
 
 from cachetools import LRUCache
 
-from extender.cache.cache import Cache, Part
+from extender.cache.cache import Cache
+from extender.faults import Part
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.offers import Offered
 from extender.scheduling.slots import NO_SLOT, Slots, pick
@@ -51,7 +52,7 @@ class Table:
         self._verdicts = bytearray([FITS])
         self._scores = bytearray([0])
         self._position = slots.changes.end
-        self._image_epoch = cache.image_epoch()
+        self._image_epoch = slots.image_epoch
 
     def verdicts(self, slots: Sequence[int]) -> bytes:
         return _look_up(self._verdicts, slots, self._verdict)
@@ -67,8 +68,8 @@ class Table:
             self.last_answer = None
         if changed is None:
             del verdicts[1:], scores[1:]
-        if self.judge.shape.images and self._image_epoch != self._cache.image_epoch():
-            self._image_epoch, self.last_answer = self._cache.image_epoch(), None
+        if self.judge.shape.images and self._image_epoch != self._slots.image_epoch:
+            self._image_epoch, self.last_answer = self._slots.image_epoch, None
             del scores[1:]
         for kept in (verdicts, scores):
             kept += bytes([_UNKNOWN]) * (len(self._slots.views) - len(kept))
@@ -94,7 +95,7 @@ class Table:
         try:
             code = self.judge.refuses(view) if view else None
         except Exception:
-            self._cache.fault(Part.VERDICT, f"node {self._slots.names[slot]}")
+            self._cache.faults.add(Part.VERDICT, f"node {self._slots.names[slot]}")
             code = Code.UNREADABLE_TOPOLOGY
         if view and code:
             verdict = _BYTE_OF[code, view.enforced]
@@ -108,10 +109,10 @@ class Table:
         try:
             score = self.judge.score(view, config.scoring)
         except Exception:
-            self._cache.fault(Part.VERDICT, f"node {view.name}")
+            self._cache.faults.add(Part.VERDICT, f"node {view.name}")
             return 0
         if weight := config.image_locality.weight:
-            locality = image_score(self.judge.shape.images, view.images, self._cache.image_share)
+            locality = image_score(self.judge.shape.images, view.images, self._slots.image_share)
             return round((score * (100 - weight) + MAX_SCORE * locality * weight) / 100)
         return score
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from extender.cache.cache import Cache, Part, PodChange
+from extender.cache.cache import Cache, PodChange
+from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.node_sets import ANY_NODE, NodeSets
 from extender.scheduling.nominations import code_on
@@ -194,7 +195,7 @@ class UnschedulablePods:
                 return code_on(cache, group.judge, pod, info, waited=waited)
             return group.judge.refuses(info.view, waited=waited)
         except Exception:
-            cache.fault(Part.VERDICT, f"node {name}")
+            cache.faults.add(Part.VERDICT, f"node {name}")
             return Code.UNREADABLE_TOPOLOGY
 
     def _note_doubt(self, group: _Group, name: str, code: Code, now: float) -> None:

@@ -39,10 +39,10 @@ class Census:
     waiting: int
     longest_wait: float
     bindings_in_doubt: int
-    capped: int
     malformed: dict[str, int]  # by kind
     states: dict[str, State] = field(default_factory=dict)  # by node
     mismatched: Counter[str] = field(default_factory=Counter)  # nodes, by what has long been off
+    capped: int = 0
     observed: int = 0  # nodes in observe mode
     uncounted: int = 0
     departed: int = 0
@@ -52,6 +52,7 @@ class Census:
 
     def add(self, view: NodeView, lag: Lag) -> None:
         self.states[view.name] = state_of(view, lag)
+        self.capped += bool(view.room_under_cap)
         self.observed += not view.enforced
         self.uncounted += lag.uncounted
         self.departed += lag.departed
@@ -71,7 +72,6 @@ def take_census(service: Service) -> Census:
         waiting=len(waits),
         longest_wait=now - min(waits, default=now),
         bindings_in_doubt=len(cache.assumed_pods()),
-        capped=cache.capped_nodes(),
         malformed={kind: len(feed.problems) for kind, feed in service.feeds.by_kind.items()},
     )
     long_ago = now - LASTING_PERIODS * cache.config.exporter_period

@@ -74,7 +74,7 @@ class Gauges(Collector):
     def _faults(self) -> CounterMetricFamily:
         meaning = "Faults of numafit's own, each of which cost one node or one observer."
         family = CounterMetricFamily("numafit_faults", meaning, labels=["part"])
-        for part, count in self._service.cache.faults().items():
+        for part, count in self._service.cache.faults.counts().items():
             family.add_metric([part], count)
         return family
 

@@ -4,13 +4,13 @@ The exporter looked at some point in the node's history, and nothing says how lo
 fingerprint names that point; failing that, the totals come nearest to it.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
 from itertools import combinations, islice
 from typing import NamedTuple
 
 from policies.admission.splits import added, less
-from policies.zones.lifecycle import Event, PodLifecycle
+from policies.zones.lifecycle import Event, Pods
 from policies.zones.machine import MachineType, PerResource, shown_total
 
 # The kubelet may take a few events in another order than the watch brought them.
@@ -36,7 +36,7 @@ class Counting:
 
     def __init__(
         self,
-        pods: Mapping[str, PodLifecycle],
+        pods: Pods,
         counted: Collection[str],
         events: Sequence[Event],
         use: PerResource,

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from policies.refusal import Code
 from policies.resources import Amounts
 from policies.topology import Zones
 from policies.zones.devices import without_unhealthy
-from policies.zones.lifecycle import NEVER, Event, PodLifecycle
+from policies.zones.lifecycle import NEVER, Event, PodLifecycle, Pods
 from policies.zones.machine import MachineType, predict, refusal_of
 from policies.zones.replay import Replay
 from policies.zones.source import Source
@@ -66,7 +66,7 @@ class Odds(NamedTuple):
 
 def estimate_of(
     source: Source,
-    pods: Mapping[str, PodLifecycle],
+    pods: Pods,
     events: Sequence[Event],
     timeline: Sequence[States],
     replay: Replay,

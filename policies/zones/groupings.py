@@ -38,7 +38,7 @@ class Groupings:
         """The true states that have every zone in use, and `links` more zones than groups."""
         for wide in self._disjoint(links, 0, 0):
             alone = self._in_use & ~sum(group.mask for group in wide)
-            groups = wide + [self._alone(zone) for zone in members(alone)]
+            groups = [*wide, *filter(None, (self._group(1 << zone) for zone in members(alone)))]
             if all(
                 sum(group.use[row][0] for group in groups)
                 <= total
@@ -61,9 +61,6 @@ class Groupings:
                     free[row][zone], pinned[zone] = self._allocatable[row][zone] - taken[zone], mask
         return Zones(layout, tuple(map(tuple, free)), tuple(pinned))
 
-    def _alone(self, zone: int) -> _Group:
-        return _Group(1 << zone, {row: (used[zone],) * 2 for row, used in self._used.items()})
-
     def _disjoint(self, links: int, taken: Mask, after: Mask) -> Iterator[list[_Group]]:
         if not links:
             yield []
@@ -83,26 +80,14 @@ class Groupings:
         return self._wide[width]
 
     def _group(self, mask: Mask) -> _Group | None:
+        """None unless the figures are what the exporter would charge to such a group."""
         self._limit.spend()
-        read = self._charged_in_full if self._in_full else self._charged_lowest_first
-        use = {}
-        for row in self._used:
-            if (bounds := read(row, members(mask))) is None:
+        zones, use = members(mask), {}
+        for row, used in self._used.items():
+            sizes, shown = [self._allocatable[row][z] for z in zones], [used[z] for z in zones]
+            total = max(shown) if self._in_full else sum(shown)
+            in_full = [min(total, size) for size in sizes]
+            if shown != (in_full if self._in_full else in_turn(sizes, total, range(len(zones)))):
                 return None
-            use[row] = bounds
+            use[row] = total, sum(sizes) if shown == sizes else total
         return _Group(mask, use)
-
-    def _charged_lowest_first(self, row: int, zones: tuple[int, ...]) -> tuple[int, int] | None:
-        used = self._used[row]
-        total = sum(used[zone] for zone in zones)
-        charged = in_turn(self._allocatable[row], total, zones)
-        return (total, total) if all(charged[zone] == used[zone] for zone in zones) else None
-
-    def _charged_in_full(self, row: int, zones: tuple[int, ...]) -> tuple[int, int] | None:
-        used, allocatable = self._used[row], self._allocatable[row]
-        total = max(used[zone] for zone in zones)
-        if any(used[zone] != min(total, allocatable[zone]) for zone in zones):
-            return None
-        if any(used[zone] < allocatable[zone] for zone in zones):
-            return total, total
-        return total, sum(allocatable[zone] for zone in zones)

@@ -5,27 +5,25 @@ still hold, which zones' memory is grouped, and the zones of a pod that is leavi
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
 from policies.admission import force, occupy
-from policies.admission.hints import holds
 from policies.admission.masks import CutOffError
-from policies.admission.requests import requests_of
 from policies.admission.splits import in_turn, less
-from policies.placement import Placement
+from policies.placement import Placement, amount_of
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
-from policies.resources import CPU, ONE_CPU
+from policies.resources import CPU
 from policies.topology import KubeletSettings, Layout, PerZone, Policy, Zones, at_face_value, vacant
 from policies.zones.groupings import Groupings
 from policies.zones.machine import MachineType, PerResource, predict, shown_total, shown_use
 from policies.zones.mask_search import MAX_UNITS, MaskSearch, StepLimit
 from policies.zones.state import States, ZoneState, likeliest
-from policies.zones.units import AffinityUnit, leftovers_of, summed, units_of
+from policies.zones.units import AffinityUnit, summed, units_of
 
 MAX_EXPLANATIONS = 8
 _MAX_STEPS = 4000
@@ -138,23 +136,13 @@ def _copies(placement: Placement, use: tuple[PerZone, ...], layout: Layout) -> f
 
 @lru_cache(maxsize=1024)
 def _hides(demand: Demand, layout: Layout, settings: KubeletSettings) -> bool:
-    pod = requests_of(demand, layout, settings)
-    zones = range(len(layout.ids))
-    if len(zones) == 1 or settings.policy is Policy.SINGLE_NUMA_NODE:
-        spans = False
-    else:
-        is_narrow = any(holds(layout.allocatable, pod.whole.needs, 1 << zone) for zone in zones)
-        spans = (
-            settings.policy is not Policy.RESTRICTED or settings.align_by_socket or not is_narrow
-        )
-    if spans and any(each.memory for each in pod.containers):
-        return True
-    core = settings.threads_per_core * ONE_CPU
+    units = units_of(demand, layout, settings)
+    spans = len(layout.ids) > 1 and settings.policy is not Policy.SINGLE_NUMA_NODE
+    if settings.policy is Policy.RESTRICTED and not settings.align_by_socket:
+        spans = any(each.width > 1 for each in units)
     # A container that spans zones, or takes whole cores, can pass over reusable CPUs.
-    passes_over = spans or any(need % core for each in pod.containers for _, need in each.cpus)
-    if passes_over and any(each.is_init and each.cpus for each in pod.containers):
-        return True
-    return bool(leftovers_of(pod, settings))
+    passes_over = (spans or settings.threads_per_core > 1) and _most_init_cpu(demand) > 0
+    return passes_over or any(each.leftovers or (spans and each.memory) for each in units)
 
 
 def _replay(
@@ -212,21 +200,17 @@ def _ways_to_linger(
 
     Where the policy takes any zones, an app container may reuse none of an init container's.
     """
-    ways: Counter[tuple[_Units, ...]] = Counter()
-    guesses: list[tuple[Callable[[Resident], int], int]] = [(lambda _: 0, 3)]
+    ways = Counter({tuple(units_of(pod.demand, layout, settings) for pod in pods): 3})
     if settings.static_cpu and not settings.policy.aligns:
-        guesses += [(_kept_as_recorded, 6), (_kept_at_most, 1)]
-    for kept, weight in guesses:
-        ways[tuple(units_of(pod.demand, layout, settings, kept(pod)) for pod in pods)] += weight
+        recorded = [amount_of(CPU, pod.recorded.lingering) if pod.recorded else 0 for pod in pods]
+        for amounts, weight in ((recorded, 6), ([_most_init_cpu(pod.demand) for pod in pods], 1)):
+            kept = zip(pods, amounts, strict=True)
+            ways[tuple(units_of(pod.demand, layout, settings, n) for pod, n in kept)] += weight
     return list(ways.most_common())
 
 
-def _kept_as_recorded(pod: Resident) -> int:
-    return sum(e.amount for e in pod.recorded.lingering if e.resource == CPU) if pod.recorded else 0
-
-
-def _kept_at_most(pod: Resident) -> int:
-    inits = (each for each in pod.demand.containers if each.role is Role.INIT)
+def _most_init_cpu(demand: Demand) -> int:
+    inits = (each for each in demand.containers if each.role is Role.INIT)
     return max((dict(each.pinned).get(CPU, 0) for each in inits), default=0)
 
 

@@ -1,6 +1,7 @@
 """A pod's coming and going on one node. Times are when numafit learnt of each step, in seconds."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from policies.placement import Placement
@@ -47,6 +48,9 @@ class PodLifecycle(NamedTuple):
     def answered(self) -> float:
         """By when the kubelet has dealt with the pod, or is taken to have."""
         return min(self.admitted, self.gone, self.arrived + ADMISSION_WINDOW)
+
+
+Pods = Mapping[str, PodLifecycle]  # by UID
 
 
 class Event(NamedTuple):

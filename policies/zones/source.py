@@ -1,10 +1,9 @@
 """A source tells what a node's zones held at some point in its history: a baseline."""
 
-from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from policies.resources import Amounts
-from policies.zones.lifecycle import Event, PodLifecycle
+from policies.zones.lifecycle import Event, PodLifecycle, Pods
 from policies.zones.machine import MachineType, PerResource
 from policies.zones.state import States
 
@@ -21,10 +20,10 @@ class History(NamedTuple):
     """What has happened on a node since its last baseline."""
 
     baseline: Baseline | None  # without one, the events start from an empty node
-    pods: Mapping[str, PodLifecycle]
+    pods: Pods
     # They end with those that have no proof yet: of terminating pods, and of assumed ones.
     events: tuple[Event, ...]
-    finished: Mapping[str, PodLifecycle]  # finished pods that still exist
+    finished: Pods  # that still exist
 
 
 class Counted(NamedTuple):

@@ -1,16 +1,17 @@
 """One node's zones: the last baseline, and the pods' events since."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 from policies.zones.estimate import HOLD, ZoneEstimate, estimate_of
-from policies.zones.lifecycle import LONGEST_REPORT_LAG, NEVER, Event, PodLifecycle
+from policies.zones.lifecycle import LONGEST_REPORT_LAG, NEVER, Event, PodLifecycle, Pods
 from policies.zones.replay import Replay, Step
 from policies.zones.source import Baseline, Counted, History, Source
 from policies.zones.state import States
 
 # With no source to end them, this many events are made part of the baseline.
 _MAX_EVENTS = 512
+_NOBODY: Pods = {}
 
 
 class _Progress(NamedTuple):
@@ -24,11 +25,11 @@ class _Progress(NamedTuple):
 class ZoneTracker(NamedTuple):
     """Each change gives a new value. Only `count_ahead` and `advance` search."""
 
-    pods: Mapping[str, PodLifecycle] = {}
+    pods: Pods = _NOBODY
     events: tuple[Event, ...] = ()  # that the baseline does not show, in the order of the watch
     assumed: tuple[str, ...] = ()  # pods that the watch has yet to show
     released: frozenset[str] = frozenset()  # terminating pods that the baseline shows gone
-    finished: Mapping[str, PodLifecycle] = {}
+    finished: Pods = _NOBODY
     source: Source | None = None
     baseline: Baseline | None = None
     is_counted: bool = False  # whether the baseline is that of this source

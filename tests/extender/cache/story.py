@@ -75,7 +75,7 @@ class Story:
 
     def start_numafit(self):
         if hasattr(self, "rig"):
-            self.tally["faults"] += sum(self.rig.cache.faults().values())
+            self.tally["faults"] += sum(self.rig.cache.faults.counts().values())
         self.rig = rig = Rig(self.kubelet.node, self.nrt, *self.stored.values(), now=self.now)
         self.requeuer = Requeuer(rig.cache, rig.service.waiting, rig.api, rig.service.metrics)
         self.watch_is_free_at = self.now
@@ -263,7 +263,7 @@ class Story:
         self.tally["ended wrong"] += not (
             estimate.certain and estimate.likely == self.kubelet.zones
         )
-        self.tally["faults"] += sum(self.rig.cache.faults().values())
+        self.tally["faults"] += sum(self.rig.cache.faults.counts().values())
         return self.tally
 
 

@@ -7,7 +7,6 @@ from random import Random
 
 import pytest
 
-from extender.cache.deadlines import Deadlines
 from extender.config.model import Config
 from extender.fields import Fields
 from extender.objects.pods import parse_pod
@@ -31,7 +30,7 @@ def service():
     sys.setswitchinterval(interval)
     assert service.why_unhealthy() == []
     service.stop()
-    assert not any(service.cache.faults().values())
+    assert not any(service.cache.faults.counts().values())
 
 
 def put(service, *objects):
@@ -145,15 +144,4 @@ def test_a_search_on_one_node_holds_up_no_call_and_no_other_node(monkeypatch):
 
     assert (passed, error) == (["slow", "n"], "")
     assert rig.free("slow") == {(2, 0)}
-    assert not any(rig.cache.faults().values())
-
-
-def test_a_deadline_that_is_put_off_or_repeated_leaves_nothing_behind():
-    deadlines = Deadlines()
-    for step in range(1000):
-        deadlines.set("n", 10 + step % 2)
-    deadlines.set("sooner", 9)
-    deadlines.set("sooner", 5)
-
-    assert len(deadlines._heap) == 3
-    assert [deadlines.due(now) for now in (5, 10, 11, 12)] == [["sooner"], [], ["n"], []]
+    assert not any(rig.cache.faults.counts().values())

@@ -1,9 +1,7 @@
 import threading
-import time
 
 import pytest
 
-from extender.cache.backlog import Backlog
 from extender.kube.client import ApiError, Unreachable
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.right_of_way import RightOfWay
@@ -88,7 +86,7 @@ def test_filter_answers_while_a_binding_is_on_its_way(rig):
 
 def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
     monkeypatch.setattr("extender.scheduling.bind_barrier._LONGEST_WAIT", 60)
-    barrier = BindBarrier(RightOfWay(), Backlog(time.time))
+    barrier = BindBarrier(RightOfWay())
     barrier.passed("first")
     second = threading.Thread(target=barrier.wait_for_previous, args=("second",))
     second.start()
@@ -98,18 +96,6 @@ def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
     barrier.landed("first")
     second.join(30)
     assert not second.is_alive()
-
-
-def test_a_watch_is_behind_while_it_delivers_but_still_owes_an_old_binding(rig):
-    assert rig.bind(POD) == ""
-    rig.wait(1)
-    assert not rig.cache.is_watch_behind()
-
-    rig.put(cpus("earlier", 1))
-    assert rig.cache.is_watch_behind()
-
-    rig.put(on("n", POD))
-    assert not rig.cache.is_watch_behind()
 
 
 def test_a_created_binding_outlives_a_lagging_watch_but_not_a_list_without_its_pod():
