@@ -60,7 +60,7 @@ def updates() -> bool:
     baseline, rows = statistics.median(pods), []
     for name, times in (("a pod's event", pods), ("an NRT", nrts), ("a hold of the lock", holds)):
         figures = statistics.median(times), statistics.quantiles(times, n=100)[-1], max(times)
-        rows.append((name, *(f"{milliseconds(n)} ({ratio(n, baseline)})" for n in figures)))
+        rows.append((name, *(f"{milliseconds(n)} ({ratio(n / baseline)})" for n in figures)))
     title = f"CPU time on {_STORIES} busy nodes, against the median event of a pod"
     print_table(title, ("", "median", "99th percentile", "worst"), rows)
     return max(holds) <= _LONGEST_HOLD
@@ -88,7 +88,7 @@ def _steps(shapes: int) -> tuple[float, float]:
 def waiting() -> None:
     steps = {shapes: _steps(shapes) for shapes in (0, 512, 4096)}
     rows = [
-        (f"{shapes:,}", f"{idle * 1e6:.1f} µs ({ratio(idle, steps[0][0])})", milliseconds(worst))
+        (f"{shapes:,}", f"{idle * 1e6:.1f} µs ({ratio(idle / steps[0][0])})", milliseconds(worst))
         for shapes, (idle, worst) in steps.items()
     ]
     header = "shapes waiting", "while nothing changes", f"worst, once {_NODES} nodes have changed"

@@ -86,14 +86,16 @@ def locate(
     use = tuple(tuple(max(amount, 0) for amount in row) for row in left)
     # Identical pods fill slots, and say nothing of one another.
     is_telling = len(others) <= _MANY_UNITS and any(each != demand for each in others)
+    # What is free is of no account, and without it many states share one search.
+    zones = state.zones._replace(free=layout.allocatable)
     # Where the others leave it no place, they are no guide.
     for company in (tuple(others), ()) if is_telling else ((),):
-        if places := _places(state.zones, use, demand, company, machine.settings):
+        if places := _places(zones, use, demand, company, machine.settings):
             return [(each, _copies(each, use, layout)) for each in places]
     return []
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _places(
     zones: Zones,
     use: tuple[PerZone, ...],

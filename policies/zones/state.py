@@ -10,7 +10,7 @@ from policies.topology import Zones
 from policies.zones.lifecycle import Event, PodLifecycle
 from policies.zones.machine import PerResource
 
-MAX_STATES = 32
+MAX_STATES = 24
 LEAST_WEIGHT = 0.002  # beside the likeliest state
 
 
