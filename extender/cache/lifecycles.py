@@ -30,8 +30,9 @@ def seen(known: PodLifecycle | None, pod: Pod, now: float, *, listed: bool) -> P
 
     # After a reboot the kubelet can refuse a pod that was running, and that did hold zones.
     refused = life.admitted == NEVER and progress.failure in KUBELET_REASONS
+    if pod.demand.containers != life.demand.containers:
+        life = life._replace(demand=pod.demand, resized_from=(life.demand, *life.resized_from[-7:]))
     return life._replace(
-        demand=pod.demand if pod.demand.containers != life.demand.containers else life.demand,
         scheduled=pod.scheduled,
         recorded=life.recorded or (record.placement if record else None),
         recorded_sure=life.recorded_sure or bool(record and record.sure),

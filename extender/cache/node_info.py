@@ -12,7 +12,7 @@ from extender.objects.nodes import Node
 from extender.objects.pods import Pod
 from extender.objects.topology import Nrt
 from policies.fit import NodeView
-from policies.resources import PODS
+from policies.resources import PODS, is_device
 from policies.zones.estimate import ZoneEstimate
 from policies.zones.lifecycle import NEVER
 from policies.zones.nrt_sample import NrtSample
@@ -54,8 +54,7 @@ class NodeInfo(NamedTuple):
             info = info._replace(topology=topology, trust=Trust(self.trust.limit))
         elif old and node:
             info = info._replace(trust=self.trust.node_changed(old, node, self.nrt, now))
-            hardware = ((each.pool, each.capacity, each.allocatable) for each in (old, node))
-            if next(hardware) == next(hardware):
+            if old.pool == node.pool and _devices(old) == _devices(node):
                 return info
         return info._sampled()
 
@@ -82,8 +81,6 @@ class NodeInfo(NamedTuple):
 
     def with_bound(self, pod: Pod, now: float, *, listed: bool) -> "NodeInfo":
         zones, trust = self.zones, self.trust
-        if pod.uid in zones.finished:
-            return self
         life = seen(zones.pods.get(pod.uid), pod, now, listed=listed)
         if not pod.progress.finished:
             return self._charging(pod.uid, pod)._replace(zones=zones.with_pod(life, now))
@@ -189,6 +186,10 @@ class NodeInfo(NamedTuple):
         hardware = (each and (each.zones.layout, each.machine.settings) for each in (old, sample))
         zones = self.zones.with_source(sample, same_machine=next(hardware) == next(hardware))
         return self._replace(sample=sample, zones=zones)
+
+
+def _devices(node: Node) -> object:
+    return node.capacity, {name: n for name, n in node.allocatable.items() if is_device(name)}
 
 
 def _with(pods: Mapping[str, Pod], uid: str, pod: Pod | None) -> Mapping[str, Pod]:

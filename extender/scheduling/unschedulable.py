@@ -1,5 +1,6 @@
 """The pods that numafit has refused, and which of them would fit by now."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -43,6 +44,11 @@ class _Group:
     refused_on: int = 0  # where any of them was
     open_nodes: set[str] = field(default_factory=set)  # those of them that may fit now
     doubted: dict[str, float] = field(default_factory=dict)  # since when a doubt has held them
+
+    def waited(self, node: str, now: float) -> float:
+        """A hold that is long over excuses no pod from the next doubt."""
+        waited = now - self.doubted.get(node, now)
+        return waited if waited < 2 * LONGEST_HOLD else 0
 
 
 class UnschedulablePods:
@@ -97,8 +103,9 @@ class UnschedulablePods:
         """For how long doubts have held this shape off each node, where that is long enough."""
         now = self._cache.now()
         with self._lock:
-            doubted = group.doubted if (group := self._groups.get(shape)) else {}
-            return {name: now - since for name, since in doubted.items() if now - since >= HOLD}
+            group = self._groups.get(shape)
+            waits = {name: group.waited(name, now) for name in group.doubted} if group else {}
+        return {name: waited for name, waited in waits.items() if waited >= HOLD}
 
     def waits(self) -> list[float]:
         """Since when each pod has waited."""
@@ -186,8 +193,7 @@ class UnschedulablePods:
         cache, info = self._cache, self._cache.node(name)
         if info is None or info.view is None:
             return Code.NODE_TOTAL
-        now = cache.now()
-        waited = now - group.doubted.get(name, now)
+        waited = group.waited(name, cache.now())
         try:
             if not info.view.enforced:
                 return None
@@ -201,7 +207,7 @@ class UnschedulablePods:
     def _note_doubt(self, group: _Group, name: str, code: Code, now: float) -> None:
         if code not in BRIEF_DOUBTS:
             group.doubted.pop(name, None)
-        elif name not in group.doubted:
+        elif now - group.doubted.get(name, -math.inf) >= 2 * LONGEST_HOLD:
             group.doubted[name] = now
             for doubts in self._holds.values():
                 doubts.append((now, group, name))

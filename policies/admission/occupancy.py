@@ -93,6 +93,7 @@ def release(zones: Zones, placement: Placement) -> Zones:
             free[row][each] == layout.allocatable[row][each]
             for row in layout.memory_rows
             for each in members(groups[zone])
+            if zones.memory_groups[each] == groups[zone]  # not one that has been taken alone since
         ):
             groups[zone] = 0
     return Zones(layout, tuple(free), tuple(groups))

@@ -15,7 +15,7 @@ from policies.zones.machine import MachineType, PerResource, shown_total
 
 # The kubelet may take a few events in another order than the watch brought them.
 _OUT_OF_ORDER = 4
-_MAX_REORDERINGS = 4096
+_MAX_REORDERINGS = 2048
 
 
 class CountedEvents(NamedTuple):
@@ -52,12 +52,14 @@ class Counting:
         for event in events:
             self._points.append(self._after(self._points[-1], event))
 
-    def candidates(self, is_possible: Callable[[CountedEvents], bool]) -> list[CountedEvents]:
+    def candidates(
+        self, is_possible: Callable[[CountedEvents], bool], *, thorough: bool
+    ) -> list[CountedEvents]:
         """Those that give the fingerprint, or all the others if none does."""
         in_order = (self._counted(length, ()) for length in range(len(self._points)))
         found = list(filter(is_possible, in_order))
         if not any(map(self._is_exact, found)):
-            for length, early in islice(self._reorderings(), _MAX_REORDERINGS):
+            for length, early in islice(self._reorderings(), _MAX_REORDERINGS if thorough else 64):
                 counted = self._counted(length, early)
                 if (counted.identified or not any(counted.gap)) and is_possible(counted):
                     found.append(counted)

@@ -27,7 +27,7 @@ from policies.zones.units import AffinityUnit, summed, units_of
 
 MAX_EXPLANATIONS = 8
 _MAX_STEPS = 4000
-_MAX_LOCATE_STEPS = 400
+_MAX_LOCATE_STEPS, _THOROUGH_SEARCHES = 320, 4
 # So many units fit together in so many ways that fitting them all rules out next to nothing.
 _MANY_UNITS = 16
 
@@ -74,9 +74,16 @@ def at_its_word(pods: Sequence[Resident], reported: Zones) -> ZoneState:
 
 
 def locate(
-    state: ZoneState, demand: Demand, others: Sequence[Demand], machine: MachineType
+    state: ZoneState,
+    demand: Demand,
+    others: Sequence[Demand],
+    machine: MachineType,
+    searched: set[object],
 ) -> list[tuple[Placement, float]]:
-    """Where an unplaced pod can be, beside the other unplaced ones, and how likely that is."""
+    """Where an unplaced pod can be, beside the other unplaced ones, and how likely that is.
+
+    `searched` collects the cases that it has been sought in. Only the first few are thorough.
+    """
     layout, free, _ = state.zones
     left = [less(*rows) for rows in zip(layout.allocatable, free, strict=True)]
     for placement in state.placements():
@@ -84,13 +91,16 @@ def locate(
             if resource in layout.row and zone in layout.ids:
                 left[layout.row[resource]][layout.ids.index(zone)] -= amount
     use = tuple(tuple(max(amount, 0) for amount in row) for row in left)
+    if len(searched) < _THOROUGH_SEARCHES:
+        searched.add(use)
+    steps = _MAX_LOCATE_STEPS if use in searched else _MAX_LOCATE_STEPS // 8
     # Identical pods fill slots, and say nothing of one another.
-    is_telling = len(others) <= _MANY_UNITS and any(each != demand for each in others)
+    is_telling = use in searched and len(others) <= _MANY_UNITS and set(others) - {demand}
     # What is free is of no account, and without it many states share one search.
     zones = state.zones._replace(free=layout.allocatable)
     # Where the others leave it no place, they are no guide.
     for company in (tuple(others), ()) if is_telling else ((),):
-        if places := _places(zones, use, demand, company, machine.settings):
+        if places := _places(zones, use, demand, company, machine.settings, steps):
             return [(each, _copies(each, use, layout)) for each in places]
     return []
 
@@ -102,6 +112,7 @@ def _places(
     demand: Demand,
     others: tuple[Demand, ...],
     settings: KubeletSettings,
+    steps: int,
 ) -> list[Placement]:
     def lasting(demands: Sequence[Demand]) -> list[AffinityUnit]:
         units = (unit for each in demands for unit in units_of(each, zones.layout, settings))
@@ -111,7 +122,7 @@ def _places(
     if len(own) + len(rest) > MAX_UNITS:
         return []
     places: list[Placement] = []
-    limit = StepLimit(_MAX_LOCATE_STEPS)
+    limit = StepLimit(steps + 2 * len(own) * len(zones.layout.ids))
     try:
         for strays in (False, True):
             search = MaskSearch(own + rest, zones, use, settings, limit, strays=strays)

@@ -34,6 +34,7 @@ class PodLifecycle(NamedTuple):
     bound: float = NEVER  # when the watch showed it on the node
     admitted: float = NEVER  # when the kubelet answered, with a refusal too
     refused: bool = False
+    resized_from: tuple[Demand, ...] = ()
     initialised: float = NEVER
     terminating: float = NEVER
     exited: float = NEVER  # when its containers had, for good
@@ -73,13 +74,11 @@ def chance_admitted_first(later: PodLifecycle, pod: PodLifecycle, now: float) ->
 
 def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> float:
     """That the kubelet freed what `leaver` held before it admitted `pod`, which was bound first."""
-    if pod.listed:
-        return 0.0
     # The kubelet reports both through one queue, so as a rule the reports keep the true order.
     answered = min(pod.answered, now)
     late = leaver.gone - answered
     if late <= 0:
         return _MORE_OFTEN_THAN_NOT
-    if leaver.terminating <= answered:
+    if leaver.terminating <= answered and not pod.listed:
         return _SOMETIMES if late < LONGEST_REPORT_LAG else _RARELY
     return 0.5 / (1 + late / _USUAL_REPORT_LAG) ** 2 if late < LONGEST_REPORT_LAG else 0.0

@@ -1,7 +1,7 @@
 """A plain NRT as a source of baselines. Its figures are the base, and the pods check them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import combinations, islice, takewhile
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from policies.admission.splits import added, less
@@ -50,16 +50,30 @@ class NrtSample(NamedTuple):
         return self._infer(history, min(candidates, key=rank))
 
     def recount(self, history: History, now: float) -> Counted | None:
-        history, baseline = self._shown_at_most(history, now), history.baseline
-        exact = [each for each in self._candidates(history) if each.length and not any(each.gap)]
-        exact.sort(key=lambda each: -each.length)
-        if exact and baseline and _has_unexplained_use(baseline):
+        """The watch of pods may have been behind, or the pods may have changed no figure."""
+        baseline, pods = history.baseline, history.pods
+        history = history.while_(
+            lambda e: (pods[e.uid].gone if e.departs else pods[e.uid].bound) < NEVER
+        )
+        found = (
+            self._candidates(history, thorough=False)
+            if baseline and not baseline.identified
+            else []
+        )
+        if named := [each for each in found if each.identified]:
+            return self._infer(history, min(named, key=lambda e: self._distance(e.gap, ())))
+        history = self._shown_at_most(history, now)
+        found = self._candidates(history, thorough=False)
+        exact = [each for each in reversed(found) if _events(history, each) and not any(each.gap)]
+        if exact and baseline and any(baseline.gap):
             return self._infer(history, exact[0])
         return self._confirm(history, exact[:_MAX_TRIES], now)
 
-    def may_show(self, pod: PodLifecycle, baseline: Baseline) -> bool:
-        is_early = not pod.assumed and pod.arrived <= self.received + _WATCH_LAG
-        return (is_early or pod.listed) and pod.gone == NEVER and _has_unexplained_use(baseline)
+    def may_show(self, pod: PodLifecycle, baseline: Baseline, now: float) -> bool:
+        if pod.gone == NEVER and pod.bound == NEVER:
+            return False  # it has only just been assumed
+        is_near = now <= self.received + _WATCH_LAG or pod.listed
+        return not baseline.identified or (is_near and not baseline.adds_up)
 
     def _shown_at_most(self, history: History, now: float) -> History:
         """Without the events that came too late to be in these figures."""
@@ -71,12 +85,9 @@ class NrtSample(NamedTuple):
                 return pod.leaving <= looked + _WATCH_LAG
             return pod.listed or pod.arrived <= looked + (0 if pod.assumed else _WATCH_LAG)
 
-        events = tuple(takewhile(in_time, history.events))
-        late = {event.uid for event in history.events[len(events) :] if not event.departs}
-        pods = {uid: pod for uid, pod in history.pods.items() if uid not in late}
-        return history._replace(pods=pods if late else history.pods, events=events)
+        return history.while_(in_time)
 
-    def _candidates(self, history: History) -> list[CountedEvents]:
+    def _candidates(self, history: History, *, thorough: bool = True) -> list[CountedEvents]:
         pods, events = history.pods, history.events
         arrivals = {event.uid: index for index, event in enumerate(events) if not event.departs}
         tokens = {uid: pod.token for uid, pod in pods.items() if self._is_listed(pod)}
@@ -100,7 +111,9 @@ class NrtSample(NamedTuple):
         # A pod that was bound after the write can be in it only if it changed nothing.
         written = NEVER if self.written is None else self.written + _ROUNDING
         newer = {uid for uid in arrivals if (pods[uid].scheduled or 0) > written}
-        return counting.candidates(lambda e: newer.isdisjoint(e.present) or self._adds_up(e.gap))
+        return counting.candidates(
+            lambda e: newer.isdisjoint(e.present) or self._adds_up(e.gap), thorough=thorough
+        )
 
     def _is_listed(self, pod: PodLifecycle) -> bool:
         return not self.exclusive_only or (
@@ -210,7 +223,3 @@ def _age(pod: PodLifecycle) -> tuple[float, float]:
 def _proven_at(event: Event, history: History) -> float:
     pod = history.pods[event.uid]
     return pod.gone if event.departs else min(pod.admitted, pod.gone)
-
-
-def _has_unexplained_use(baseline: Baseline) -> bool:
-    return min(baseline.gap, default=0) < 0

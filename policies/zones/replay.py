@@ -4,7 +4,7 @@ Events are played in the order of the watch. Where a later one may have overtake
 that would have changed its zones, the state splits in two. Only the likeliest states are kept.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -48,6 +48,7 @@ class Replay:
 
     def __init__(self, pods: Pods, events: Sequence[Event], machine: MachineType, now: float):
         self._pods, self._events, self._machine, self._now = pods, events, machine, now
+        self._searched: dict[str, set[object]] = defaultdict(set)  # for each leaving pod
         started = (
             pod for pod in pods.values() if pod.initialised > pod.arrived and not pod.refused
         )
@@ -78,7 +79,7 @@ class Replay:
 
     def starting(self, moment: float) -> list[PodLifecycle]:
         """The pods whose init containers hold memory at this moment."""
-        return [e for e in self._starters if e.arrived < moment < min(e.initialised, e.gone)]
+        return [e for e in self._starters if e.arrived <= moment < min(e.initialised, e.gone)]
 
     def _beside(self, pod: PodLifecycle) -> list[PodLifecycle]:
         """Of those, the ones that this pod's admission met."""
@@ -89,7 +90,7 @@ class Replay:
         """The later events that most likely came before this pod's admission, with that chance."""
         later, chances = self._events[index + 1 :], {}
         pending = {event.uid for event in later if not event.departs} | {pod.uid}
-        for event in () if pod.listed else (*later[:_LOOK_AHEAD], *self._terminating):
+        for event in (*later[:_LOOK_AHEAD], *self._terminating):
             other = self._pods[event.uid]
             if not event.departs:
                 chance = chance_admitted_first(other, pod, self._now)
@@ -194,7 +195,9 @@ class Replay:
         expected = pod.recorded and _zones_of(pod.recorded)
         places = [
             (place, weight * (_AS_RECORDED if _zones_of(place) == expected else 1))
-            for place, weight in locate(state, pod.demand, others, self._machine)
+            for place, weight in locate(
+                state, pod.demand, others, self._machine, self._searched[pod.uid]
+            )
         ]
         total = sum(weight for _, weight in places)
         for place, weight in places:
@@ -216,8 +219,14 @@ def _zones_of(placement: Placement) -> set[int]:
 
 
 def _can_be(recorded: Placement, predicted: Placement, layout: Layout) -> bool:
-    """A pod's owner can write its annotation, so that may choose the zones but not the amounts."""
+    """A pod's owner can write its annotation, so that may choose the zones and nothing else."""
+
+    def form(placement: Placement) -> list[tuple[str, str]]:
+        return sorted(each[:2] for each in placement.lasting + placement.startup)
+
     ours, theirs = (each.lasting + each.lingering for each in (predicted, recorded))
-    return all(each.zone in layout.ids for each in theirs) and all(
-        amount_of(each.resource, theirs) >= amount_of(each.resource, ours) for each in ours
+    return (
+        form(recorded) == form(predicted)
+        and all(each.zone in layout.ids for each in theirs)
+        and all(amount_of(e.resource, theirs) >= amount_of(e.resource, ours) for e in ours)
     )

@@ -1,5 +1,7 @@
 """A source tells what a node's zones held at some point in its history: a baseline."""
 
+from collections.abc import Callable
+from itertools import takewhile
 from typing import NamedTuple, Protocol
 
 from policies.resources import Amounts
@@ -24,6 +26,14 @@ class History(NamedTuple):
     # They end with those that have no proof yet: of terminating pods, and of assumed ones.
     events: tuple[Event, ...]
     finished: Pods  # that still exist
+
+    def while_(self, holds: Callable[[Event], bool]) -> "History":
+        """Up to the first event for which this does not hold."""
+        events = tuple(takewhile(holds, self.events))
+        late = {event.uid for event in self.events[len(events) :] if not event.departs}
+        return self._replace(
+            pods={u: p for u, p in self.pods.items() if u not in late}, events=events
+        )
 
 
 class Counted(NamedTuple):
@@ -51,5 +61,5 @@ class Source(Protocol):
     def recount(self, history: History, now: float) -> Counted | None:
         """A later one, if events that have come since turn out to be in it too."""
 
-    def may_show(self, pod: PodLifecycle, baseline: Baseline) -> bool:
+    def may_show(self, pod: PodLifecycle, baseline: Baseline, now: float) -> bool:
         """Whether this source may have told of the pod before the watch did."""

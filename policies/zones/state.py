@@ -27,7 +27,7 @@ class ZoneState(NamedTuple):
 
     def slots_of(self, pod: PodLifecycle) -> tuple[Hashable, tuple[Placement, ...]]:
         """The placements of which one is this pod's, and their key."""
-        for wanted in (pod.uid, pod.demand):
+        for wanted in (pod.uid, pod.demand, *pod.resized_from):
             for key, placements in self.slots:
                 if key == wanted:
                     return key, placements
@@ -53,7 +53,7 @@ class ZoneState(NamedTuple):
         zones, seen = self.zones, dict[Hashable, int]()
         for pod in pods:
             key, placements = self.slots_of(pod)
-            if pod.uid in self.unplaced and pod.recorded:
+            if pod.uid in self.unplaced and pod.recorded and _starts_in_one_zone(pod.recorded):
                 key, placements = pod.uid, (pod.recorded,)
             index = seen[key] = seen.get(key, -1) + 1
             if index < len(placements) and placements[index].startup:
@@ -70,6 +70,11 @@ class ZoneState(NamedTuple):
             )
             for free in published(self.zones, self.placements())
         )
+
+
+def _starts_in_one_zone(recorded: Placement) -> bool:
+    """A pod's owner can write its annotation, and memory in several zones would close them all."""
+    return len({grant.zone for grant in recorded.startup}) == 1
 
 
 # The states that a node may be in, each with its probability, the likeliest first.

@@ -11,6 +11,8 @@ from policies.zones.state import States
 
 # With no source to end them, this many events are made part of the baseline.
 _MAX_EVENTS = 512
+# Only kubelets before 1.34 list finished pods. With more than this, the totals must do there.
+_MAX_FINISHED = 256
 _NOBODY: Pods = {}
 
 
@@ -57,6 +59,8 @@ class ZoneTracker(NamedTuple):
         events, assumed = self.events, self.assumed
         if old is None:
             assumed = (*assumed, uid)
+        elif old.gone < pod.gone:  # its Binding has failed, and is being tried again
+            events = tuple(each for each in events if each != Event(uid, departs=True))
         if uid in assumed and min(pod.bound, pod.gone) < NEVER:
             events, assumed = (*events, Event(uid)), tuple(each for each in assumed if each != uid)
         if pod.refused and Event(uid) not in events:
@@ -64,7 +68,7 @@ class ZoneTracker(NamedTuple):
         if pod.gone < (old.gone if old else NEVER):
             events = (*events, Event(uid, departs=True))
         tracker = self._replace(pods={**self.pods, uid: pod}, events=events, assumed=assumed)
-        if old and (old.refused, old.demand) != (pod.refused, pod.demand):
+        if old and ((old.refused, old.demand) != (pod.refused, pod.demand) or old.gone < pod.gone):
             tracker = tracker._replace(progress=None)
         if old and (old.leaving, old.gone) == (pod.leaving, pod.gone):
             return tracker
@@ -77,8 +81,12 @@ class ZoneTracker(NamedTuple):
 
     def with_finished(self, uid: str, pod: PodLifecycle | None) -> "ZoneTracker":
         """Notes a finished pod, which a fingerprint may still name, or that it has been deleted."""
+        if pod is None and uid not in self.finished:
+            return self
         others = {key: each for key, each in self.finished.items() if key != uid}
-        return self._replace(finished={**others, uid: pod} if pod else others)
+        if pod and len(others) < _MAX_FINISHED:
+            others[uid] = pod
+        return self._replace(finished=others)
 
     def without_assumed(self, uid: str, now: float) -> "ZoneTracker":
         """Forgets a pod that never reached the node. One that a baseline has charged leaves."""
@@ -150,7 +158,9 @@ class ZoneTracker(NamedTuple):
     def _noting_change(self, pod: PodLifecycle, now: float) -> "ZoneTracker":
         if self.source is None or self.baseline is None:
             return self._replace(noted_at=now)
-        recount_at = now if self.source.may_show(pod, self.baseline) else now + self.source.period
+        recount_at = (
+            now if self.source.may_show(pod, self.baseline, now) else now + self.source.period
+        )
         recount_at = min(self.recount_at, recount_at)
         changed_at = now if self.source.machine.pins(pod.demand) else self.changed_at
         return self._replace(recount_at=recount_at, noted_at=now, changed_at=changed_at)

@@ -10,7 +10,7 @@ from extender.objects.topology import parse_nrt
 from policies.admission import admit, hold_startup, occupy, release
 from policies.placement import Placement
 from policies.quantity import format_amount
-from policies.topology import KubeletSettings, Policy, Scope
+from policies.topology import KubeletSettings, Policy, Scope, vacant
 from tests.lab.objects import make_node, make_nrt
 from tests.policies.admission.cases import exported
 
@@ -50,6 +50,8 @@ class SimulatedKubelet:
     def free(self, uid):
         if uid in self.pods:
             self.zones = release(self.zones, self.pods.pop(uid)[1])
+        if not self.pods:  # memory counters can drift under `best-effort`, and no NRT shows that
+            self.zones = vacant(self.zones.layout)
 
     def nrt(self, method, *, in_full=False, in_admission=None, grants=0):
         """Of the pod that is `in_admission`, the figures have only so many `grants`."""

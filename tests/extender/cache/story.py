@@ -7,6 +7,7 @@ It plays that many stories of each kind, and prints both halves of the promise.
 
 import copy
 import heapq
+import logging
 import sys
 from collections import Counter
 from itertools import count
@@ -94,9 +95,9 @@ class Story:
         end = self.now + seconds
         while self.agenda and self.agenda[0][0] <= end:
             self.now, _, action, arguments = heapq.heappop(self.agenda)
-            self.rig.now = self.now
+            self.rig.now = max(self.rig.now, self.now)
             action(*arguments)
-        self.rig.now = self.now = end
+        self.now, self.rig.now = end, max(self.rig.now, end)
 
     # The API server.
 
@@ -183,7 +184,9 @@ class Story:
         while self.unseen_deletions:
             self.kubelet.free(self.unseen_deletions.pop())
         batch, self.unseen = self.unseen, []
-        if self.rng.random() < 0.1:  # as a rule, each watch event is a batch of its own
+        if (
+            self.races and self.rng.random() < 0.1
+        ):  # as a rule, each watch event is a batch of its own
             batch.sort(key=lambda each: each["metadata"]["creationTimestamp"])
         for pod in batch:
             self.tally["bound"] += 1
@@ -268,6 +271,7 @@ class Story:
 
 
 def main(first, stories):
+    logging.disable(logging.WARNING)
     for races in (False, True):
         totals = {policy: Counter() for policy in Policy}
         for seed in range(first, first + stories):

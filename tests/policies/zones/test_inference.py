@@ -124,6 +124,6 @@ def test_a_leaving_pods_true_zone_is_among_those_that_are_tried(rng):
     demand, true = tenants.pop(rng.randrange(len(tenants)))
     machine = machine_type(state.layout, config)
 
-    places = locate(ZoneState(state), demand, [each for each, _ in tenants], machine)
+    places = locate(ZoneState(state), demand, [each for each, _ in tenants], machine, set())
 
     assert release(state, true) in [release(state, each) for each, _ in places]
