@@ -21,6 +21,8 @@ MAX_SHAPES = 128
 # A shape that is asked about again within this many seconds is kept current between calls.
 _IN_USE = 5.0
 _NODES_PER_LOCK = 16
+# A pod of more containers than this may keep the scheduler from others for so many seconds.
+_MANY_CONTAINERS, _LONGEST_CALL = 16, 0.25
 # Work done ahead is wasted if the node changes again, so this many are not worth it.
 _LEFT_TO_THE_CALL = 64
 
@@ -44,6 +46,7 @@ class Table:
 
     def __init__(self, cache: Cache, slots: Slots, shape: Shape) -> None:
         self.judge = Judge(shape)
+        self.is_dear = len(shape.demand.containers) > _MANY_CONTAINERS
         self.judged = bytearray()  # the verdicts worked out since the metrics were last told
         self.asked_at = -_IN_USE
         self.last_answer: tuple[Offered, list[str]] | None = None  # while no node has changed
@@ -55,10 +58,10 @@ class Table:
         self._image_epoch = slots.image_epoch
 
     def verdicts(self, slots: Sequence[int]) -> bytes:
-        return _look_up(self._verdicts, slots, self._verdict)
+        return self._look_up(self._verdicts, slots, self._verdict)
 
     def scores(self, slots: Sequence[int]) -> bytes:
-        return _look_up(self._scores, slots, self._score)
+        return self._look_up(self._scores, slots, self._score)
 
     def forget_changed(self) -> None:
         changed = self._slots.changes.since(self._position)
@@ -116,14 +119,19 @@ class Table:
             return round((score * (100 - weight) + MAX_SCORE * locality * weight) / 100)
         return score
 
-
-def _look_up(kept: bytearray, slots: Sequence[int], work_out: Callable[[int], int]) -> bytes:
-    found = bytes(pick(kept, slots))
-    if _UNKNOWN not in found:
-        return found
-    for slot in compress(slots, found.translate(_IS_UNKNOWN)):
-        kept[slot] = work_out(slot)
-    return bytes(pick(kept, slots))
+    def _look_up(
+        self, kept: bytearray, slots: Sequence[int], work_out: Callable[[int], int]
+    ) -> bytes:
+        """Nodes that a dear shape leaves no time for pass with a score of 0, and /bind judges."""
+        found = bytes(pick(kept, slots))
+        if _UNKNOWN not in found:
+            return found
+        give_up = time.thread_time() + _LONGEST_CALL
+        for slot in compress(slots, found.translate(_IS_UNKNOWN)):
+            if self.is_dear and time.thread_time() > give_up:
+                break
+            kept[slot] = work_out(slot)
+        return bytes(pick(kept, slots)).replace(bytes([_UNKNOWN]), bytes([FITS]))
 
 
 class Tables:
@@ -152,7 +160,7 @@ class Tables:
     def asked(self, table: Table) -> None:
         """Notes a filter call."""
         earlier, table.asked_at = table.asked_at, time.monotonic()
-        if table.asked_at < earlier + _IN_USE:
+        if table.asked_at < earlier + _IN_USE and not table.is_dear:
             self._in_use[table] = None
         self._count_refusals(table)
 

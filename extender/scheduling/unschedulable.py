@@ -65,7 +65,7 @@ class UnschedulablePods:
         self._unseen: list[_Group] = []  # the rest of that pass, the most deserving last
         # Doubts in order of their start, until they have lasted for so many seconds.
         self._holds = {hold: deque[tuple[float, _Group, str]]() for hold in (HOLD, LONGEST_HOLD)}
-        self._open: set[_Group] = set()
+        self._open: dict[_Group, None] = {}  # those with open nodes, in order for even ranks
         cache.observe(self._pod_changed)
 
     def enter(self, pod: Pod, refused: Mapping[str, Code] | None, position: int | None) -> None:
@@ -170,7 +170,7 @@ class UnschedulablePods:
     def _first_that_fits(self, group: _Group) -> Pod | None:
         with self._lock:
             names, group.open_nodes = group.open_nodes, set()
-            self._open.discard(group)
+            self._open.pop(group, None)
             waiters = sorted(group.waiters.values(), key=lambda e: _rank(e.pod), reverse=True)
         pod = None
         for waiter in waiters:
@@ -185,7 +185,7 @@ class UnschedulablePods:
         if pod:
             with self._lock:
                 group.open_nodes |= names
-                self._open.add(group)
+                self._open[group] = None
         return pod
 
     def _code(self, group: _Group, pod: Pod | None, name: str) -> Code | None:
@@ -215,7 +215,7 @@ class UnschedulablePods:
     def _mark_open(self, group: _Group, name: str) -> None:
         if group.waiters:
             group.open_nodes.add(name)
-            self._open.add(group)
+            self._open[group] = None
 
     def _remove(self, uid: str) -> None:
         self._since.pop(uid, None)

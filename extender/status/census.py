@@ -74,14 +74,16 @@ def take_census(service: Service) -> Census:
         bindings_in_doubt=len(cache.assumed_pods()),
         malformed={kind: len(feed.problems) for kind, feed in service.feeds.by_kind.items()},
     )
-    long_ago = now - LASTING_PERIODS * cache.config.exporter_period
+    lasting = LASTING_PERIODS * cache.config.exporter_period
     for index, info in enumerate(cache.nodes().values()):
         if not index % _NODES_AT_A_TIME:
             service.right_of_way.give_way()
         if info.view:
-            census.add(info.view, lag_of(info))
-            census.mismatched["figures"] += info.mismatch.figures < long_ago
-            census.mismatched["fingerprint"] += info.mismatch.fingerprint < long_ago
+            census.add(info.view, lag := lag_of(info))
+            # Without a fingerprint, a pod that every NRT overlooks passes for a newcomer.
+            is_overlooked = info.sample is not None and lag.since < info.sample.received - lasting
+            census.mismatched["figures"] += info.mismatch.figures < now - lasting or is_overlooked
+            census.mismatched["fingerprint"] += info.mismatch.fingerprint < now - lasting
     return census
 
 

@@ -93,7 +93,7 @@ def locate(
     use = tuple(tuple(max(amount, 0) for amount in row) for row in left)
     if len(searched) < _THOROUGH_SEARCHES:
         searched.add(use)
-    steps = _MAX_LOCATE_STEPS if use in searched else _MAX_LOCATE_STEPS // 8
+    steps = _MAX_LOCATE_STEPS if use in searched else _MAX_LOCATE_STEPS // 4
     # Identical pods fill slots, and say nothing of one another.
     is_telling = use in searched and len(others) <= _MANY_UNITS and set(others) - {demand}
     # What is free is of no account, and without it many states share one search.
@@ -122,11 +122,11 @@ def _places(
     if len(own) + len(rest) > MAX_UNITS:
         return []
     places: list[Placement] = []
-    limit = StepLimit(steps + 2 * len(own) * len(zones.layout.ids))
+    limit = StepLimit(steps + len(own) * (len(own) + len(zones.layout.ids)))
     try:
         for strays in (False, True):
             search = MaskSearch(own + rest, zones, use, settings, limit, strays=strays)
-            for found in search.placements(len(own)):
+            for found in islice(search.placements(len(own)), steps // 16):
                 places.append(_joined(found))
             if places:
                 break

@@ -69,7 +69,7 @@ class MaskSearch:
         self._spare = len(self._left)
         self._left += [amount for row in zones.free for amount in row]
         self._weights += [0.0] * self._spare
-        self._choices: dict[AffinityUnit, list[_Choice]] = {}
+        self._choices: dict[object, list[_Choice]] = {}
         self._chosen: list[_Choice] = []
         self._dead_ends: set[object] = set()
 
@@ -77,17 +77,15 @@ class MaskSearch:
         """Each way to place the first `wanted` units that leaves some way for all the others."""
         if not all(any(map(self._fits, self._choices_of(each))) for each in self._units):
             return
-        seen = set()
-        for _ in self._solutions(0, wanted):
-            # Alike units that have only changed places say nothing new.
-            if (key := tuple(sorted(map(id, self._chosen)))) not in seen:
-                seen.add(key)
-                with closing(self._solutions(wanted, len(self._units))) as solutions:
-                    found = next(filter(None, (self._settle(wanted) for _ in solutions)), None)
-                if found:
-                    yield found[0]
+        for _ in self._solutions(0, wanted, sorts_twins=True):
+            with closing(self._solutions(wanted, len(self._units))) as solutions:
+                found = next(filter(None, (self._settle(wanted) for _ in solutions)), None)
+            if found:
+                yield found[0]
 
-    def _solutions(self, index: int, stop: int) -> Generator[None, None, None]:
+    def _solutions(
+        self, index: int, stop: int, *, sorts_twins: bool = False
+    ) -> Generator[None, None, None]:
         """Chooses for the units from `index` to `stop` in every way, leaving each in `_chosen`."""
         if index == stop:
             yield
@@ -98,6 +96,10 @@ class MaskSearch:
         if state in self._dead_ends:
             return
         choices = self._choices_of(self._units[index])
+        if sorts_twins:  # alike units that have only changed places say nothing new
+            earlier = zip(self._units, self._chosen, strict=False)
+            twins = [choice for unit, choice in earlier if unit[1:] == self._units[index][1:]]
+            choices = choices[choices.index(twins[-1]) :] if twins else choices
         self._limit.spend(1 + (len(choices) + len(spread)) // 4)
         found = False
         for choice in sorted(filter(self._fits, choices), key=self._rank):
@@ -105,14 +107,14 @@ class MaskSearch:
                 left[cell] -= amount
             self._chosen.append(choice)
             try:
-                for _ in self._solutions(index + 1, stop):
+                for _ in self._solutions(index + 1, stop, sorts_twins=sorts_twins):
                     found = True
                     yield
             finally:
                 self._chosen.pop()
                 for cell, amount in choice.takes:
                     left[cell] += amount
-        if not found:
+        if not (found or sorts_twins):
             self._dead_ends.add(state)
 
     def _rank(self, choice: _Choice) -> tuple[bool, float]:
@@ -164,10 +166,10 @@ class MaskSearch:
         return row * self._count + members(mask)[0]
 
     def _choices_of(self, unit: AffinityUnit) -> list[_Choice]:
-        if unit not in self._choices:
+        if (shape := unit[1:]) not in self._choices:
             choices = (each for masks in self._masks(unit) for each in self._choose(unit, *masks))
-            self._choices[unit] = list(dict.fromkeys(choices))
-        return self._choices[unit]
+            self._choices[shape] = list(dict.fromkeys(choices))
+        return self._choices[shape]
 
     def _masks(self, unit: AffinityUnit) -> Iterator[tuple[Mask, Mask]]:
         """Pairs of a mask for memory and a mask for the rest, the likeliest first."""

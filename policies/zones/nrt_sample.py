@@ -65,7 +65,11 @@ class NrtSample(NamedTuple):
         history = self._shown_at_most(history, now)
         found = self._candidates(history, thorough=False)
         exact = [each for each in reversed(found) if _events(history, each) and not any(each.gap)]
-        if exact and baseline and any(baseline.gap):
+        # A shortfall among pods that a fingerprint has named is the exporter's, whoever leaves.
+        is_named = (
+            self.matches and baseline and baseline.identified and min(baseline.gap, default=0) >= 0
+        )
+        if exact and baseline and any(baseline.gap) and not is_named:
             return self._infer(history, exact[0])
         return self._confirm(history, exact[:_MAX_TRIES], now)
 

@@ -29,7 +29,6 @@ from policies.zones.machine import MachineType, predict
 from policies.zones.state import LEAST_WEIGHT, MAX_STATES, States, ZoneState, likeliest
 
 _MAX_OVERTAKERS, _LOOK_AHEAD = 3, 16  # so many of the next so many events
-# What is left of a state's weight when the kubelet has done what it rules out.
 _CONTRADICTED = 0.01
 _PASSED_OVER = 0.05
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
@@ -118,6 +117,8 @@ class Replay:
             yield state._replace(early=state.early - {event}), 1.0
             return
         orders, unchanged, pod = [(state, 1.0)], 1.0, self._pods[event.uid]
+        if overtakers and self._fit(self._placement(state, pod), pod) < 1:
+            least = 0  # only another order can explain what the kubelet did
         for other, chance in overtakers:
             orders = [(each, weight * (1 - chance)) for each, weight in orders] + [
                 (after, weight * chance * share)
@@ -142,6 +143,13 @@ class Replay:
         verdict = predict(self._machine, pod.demand, state.while_starting(self._beside(pod)))
         return verdict if isinstance(verdict, Placement) else None
 
+    def _fit(self, predicted: Placement | None, pod: PodLifecycle) -> float:
+        """What is left of a state's weight, given the kubelet's answer."""
+        if pod.admitted == NEVER or bool(predicted) != pod.refused:
+            return 1.0
+        # Where pods spill over zones, a prediction can be wrong on the right state too.
+        return _CONTRADICTED**2 if self._machine.settings.policy.aligns else _CONTRADICTED
+
     def _outcome(self, state: ZoneState, pod: PodLifecycle) -> object:
         """What later verdicts depend on. Under policy `none`, only memory has to keep to zones."""
         placement = self._placement(state, pod)
@@ -151,7 +159,7 @@ class Replay:
 
     def _arrive(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
         predicted = self._placement(state, pod)
-        share = _CONTRADICTED if pod.admitted < NEVER and bool(predicted) == pod.refused else 1.0
+        share = self._fit(predicted, pod)
         if pod.refused:
             yield state, share
             return

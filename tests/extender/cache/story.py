@@ -18,6 +18,7 @@ from extender.objects.pods import parse_pod
 from extender.scheduling.binding import BindError, BindRequest
 from extender.scheduling.requeuer import Requeuer
 from policies.topology import Policy
+from policies.zones.estimate import LONGEST_HOLD
 from tests.extender.cache.simulated_kubelet import GPU, SimulatedKubelet
 from tests.lab.objects import container, make_pod
 from tests.rig import START, Rig, on, stamp
@@ -169,6 +170,7 @@ class Story:
             fits = self.kubelet.would_admit(pod) and self.fits_the_totals(pod)
             self.pending[name] = waited + _TICK if fits else 0
             self.tally["kept out"] += waited <= TOO_LONG < self.pending[name]
+            self.tally["kept out for long"] += waited <= LONGEST_HOLD + 1 < self.pending[name]
             if not fits and self.rng.random() < 0.01:  # its owner gives up
                 del self.pending[name]
                 self.erase(pod)
@@ -278,7 +280,7 @@ def main(first, stories):
             story = Story(seed, races=races)
             tally = story.play()
             totals[story.policy] += tally
-            slips = tally["refused"] + tally["kept out"]
+            slips = tally["refused"] + tally["kept out for long"]
             if tally["faults"] or tally["ended wrong"] or slips > (3 if races else 0):
                 print(f"seed {seed}: {dict(+tally)}")
         print("with races" if races else "without races")

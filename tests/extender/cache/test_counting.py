@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.objects import make_pod
+from tests.lab.objects import container, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
 AFFINITY = "TopologyAffinityError"
@@ -233,3 +233,85 @@ class TestRestart:
         rig = Rig(machine("n", 8, 8)[0], nrt(2, 8, pods=["web-0"], written=START - 30), pod)
 
         assert rig.free() == {(2, 4)}
+
+
+@pytest.mark.parametrize("pods", ["b", None], ids=["fingerprint", "none"])
+class TestAnNrtAheadOfThePods:
+    """The kubelet has freed a, and given its zone to b."""
+
+    def test_when_a_departure_is_reported_late(self, pods):
+        rig = Rig(*machine("n", 8, 8, pods=pods and []))
+        old = rig.bound(cpus("a", 6))
+        rig.wait(30)
+        rig.bound(cpus("b", 4))
+        rig.put(nrt(4, 8, pods=pods))
+        rig.wait(2.5)
+        rig.put(on("n", old, "Succeeded"))
+
+        assert rig.free() == {(4, 8)}
+
+    def test_when_a_list_brings_what_the_watch_has_missed(self, pods):
+        rig = Rig(*machine("n", 8, 8, pods=pods and []))
+        rig.bound(cpus("a", 6))
+        rig.put(nrt(4, 8, pods=pods))
+        rig.wait(20)
+        rig.service.feeds.pods.replace([on("n", cpus("b", 4))])
+        rig.wait(0 if pods else 130)
+        rig.cache.catch_up()
+        rig.wait(0 if pods else 130)
+
+        assert rig.free() == {(4, 8)}
+
+
+def test_an_admission_that_only_a_departure_can_explain_came_after_it():
+    rig = Rig(*machine("n", 8, 4))
+    old = rig.bound(cpus("old", 6))
+    rig.wait(10)
+    rig.put(on("n", cpus("foreign", 6)))
+    rig.wait(0.9)
+    rig.put(on("n", old, "Succeeded"))
+
+    assert rig.likely() == (2, 4)
+
+
+def test_a_resized_pod_whose_zone_was_inferred_frees_it():
+    def pod(memory):
+        fetch = [container("fetch", {"cpu": 6, "memory": "1Gi"})]
+        return on("n", make_pod("a", {"cpu": 4, "memory": memory}, fetch, uid="a"))
+
+    rig = Rig(*machine("n", 4, 8, pods="a"), pod("1Gi"))
+    rig.put(pod("2Gi"))
+    rig.remove(pod("2Gi"))
+
+    assert rig.free() == {(8, 8)}
+
+
+@pytest.mark.parametrize("count", [8, 16])
+def test_a_pod_of_many_containers_is_found_beside_the_others(count):
+    halves = [container(f"c{i}", {"cpu": 16 // count, "memory": "1Gi"}) for i in range(count)]
+    many = on("n", make_pod("a", halves, uid="a"))
+    rig = Rig(*machine("n", 1, 8, size=16, pods="ab"), on("n", cpus("b", 7)), many)
+    rig.remove(many)
+
+    assert (9, 16) in rig.free() <= {(9, 16), (16, 9)}
+
+
+def test_a_pod_that_an_nrt_counted_while_its_binding_failed_is_charged_when_it_is_bound():
+    rig = Rig(*machine("n", 8, 8))
+    assert rig.bind(cpus("a", 6)) == ""
+    rig.put(nrt(2, 8))
+    rig.cache.forget("a", "n")
+    rig.bound(cpus("a", 6))
+
+    assert rig.free() == {(2, 8)}
+
+
+def test_a_dead_exporter_frees_no_terminating_pod():
+    old = on("n", cpus("a", 4))
+    rig = Rig(*machine("n", 4, 8), old)
+    old["metadata"]["deletionTimestamp"] = stamp(START)
+    rig.put(old)
+    rig.bound(cpus("b", 4))
+    for _ in range(3):
+        rig.wait(61)
+        assert rig.likely() == (0, 8)

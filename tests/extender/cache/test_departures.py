@@ -181,6 +181,14 @@ class TestADoubtAboutTheState:
         assert (rig.nudges(), rig.refusal(pod)) == (["pair"], None)
         assert rig.bind({**pod, "metadata": {**pod["metadata"], "uid": "pair"}}) == ""
 
+    def test_is_not_cut_short_by_one_that_ended_long_ago(self):
+        rig = self.doubtful()
+        assert rig.refusal(self.pair(12, 14)) == UNCERTAIN
+        rig.wait(600)
+        self.keep_changing(rig, 1)
+
+        assert rig.refusal(self.pair(12, 14)) == UNCERTAIN
+
     def test_a_kubelets_refusal_rules_a_state_out(self):
         rig = self.doubtful()
         rig.wait(HOLD)

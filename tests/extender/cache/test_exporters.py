@@ -180,6 +180,15 @@ class TestMismatches:
         rig.put(machine("n", 3, 3, pods="ab")[1])
         assert self.mismatched(rig) == []
 
+    def test_so_is_a_pod_that_nrts_with_no_fingerprint_go_on_overlooking(self):
+        rig = Rig(*machine("n", 8, 8))
+        rig.bound(cpus("a", 5))
+        rig.wait(130)
+        assert self.mismatched(rig) == []
+
+        rig.put(machine("n", 8, 8)[1])
+        assert (self.mismatched(rig), rig.free()) == (["figures"], {(3, 8)})
+
     def test_an_exporter_that_always_reads_in_mid_admission_is_none(self):
         rig = Rig(*machine("n", 8, 8, pods=[]))
         for count in range(1, 6):
@@ -204,3 +213,13 @@ def test_a_pod_in_the_fingerprint_and_partly_in_the_figures_stays_charged(delay,
 
     assert rig.refusal(cpus("b", 4)) == AFFINITY
     assert rig.refusal(cpus("c", 2)) is None
+
+
+def test_a_finished_pod_does_not_pass_for_what_was_read_in_mid_admission():
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+    job, _ = rig.bound(cpus("job", 5)), rig.bound(cpus("new", 5))
+    rig.put(machine("n", 3, 8, pods=["job", "new"])[1])
+    rig.wait(3)
+    rig.put(on("n", job, "Succeeded"))
+
+    assert rig.free() == {(8, 3)}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.lab.objects import container, make_node, make_pod
+from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
 POD = cpus("pod", 4)
@@ -129,6 +129,28 @@ class TestPods:
         annotations["numafit.dev/placement"] = json.dumps(edited)
 
         assert Rig(*objects, pod).free() == {(2, 2)}
+
+    def test_an_edited_placement_annotation_groups_no_zones(self):
+        zones = [{"cpu": 8, "memory": "16Gi"}] * 2
+        objects = make_node("n", zones), make_nrt("n", zones, pods=[])
+        pod = Rig(*objects).bound(cpus("a", 1))
+        annotations = pod["metadata"]["annotations"]
+        edited = json.loads(annotations["numafit.dev/placement"])
+        edited["lasting"].append({"container": "app", "resource": "memory", "zone": 1, "amount": 0})
+        annotations["numafit.dev/placement"] = json.dumps(edited)
+
+        assert Rig(*objects, pod).refusal(POD) is None
+
+    def test_a_pod_of_many_containers_gets_no_more_than_its_time(self, monkeypatch):
+        rig = Rig(*machine("n", 1, 1))
+        many = make_pod(
+            "many", [container(f"c{i}", {"cpu": 2, "memory": "1Mi"}) for i in range(17)], uid="many"
+        )
+        monkeypatch.setattr("extender.scheduling.tables._LONGEST_CALL", -1)
+
+        assert (rig.refusal(many), rig.scores(many, ["n"])) == (None, {"n": 0})
+        assert rig.bind(many) != ""
+        assert rig.refusal(POD) == AFFINITY
 
 
 @pytest.mark.parametrize("skew", [-600, -130, 0, 130, 600])

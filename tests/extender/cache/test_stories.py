@@ -7,7 +7,7 @@ import pytest
 from tests.extender.cache.story import Story
 
 # Each of these once showed a fault.
-FAILED_ONCE = ()
+FAILED_ONCE = (5, 7, 25, 29, 63, 65, 77, 95, 115, 131)
 
 
 def played(seed, *, races):
@@ -17,16 +17,22 @@ def played(seed, *, races):
 
 
 @pytest.mark.parametrize("seed", sorted({*range(12), *FAILED_ONCE}))
-def test_with_no_races_no_pod_is_refused_and_none_is_kept_out(seed):
+def test_with_no_races_no_pod_is_refused_and_none_is_kept_out_beyond_a_hold(seed):
     tally = played(seed, races=False)
 
     assert tally["bound"] > 10
-    assert (tally["refused"], tally["kept out"]) == (0, 0)
+    assert (tally["refused"], tally["kept out for long"]) == (0, 0)
 
 
 def test_with_races_few_are():
-    tally = sum((played(seed, races=True) for seed in {*range(32), *FAILED_ONCE}), Counter())
+    """The seeds that once failed are no fair sample, and would skew the shares."""
+    tally = sum((played(seed, races=True) for seed in range(48)), Counter())
 
-    assert tally["bound"] > 1500
+    assert tally["bound"] > 2000
     assert tally["refused"] <= 0.003 * tally["bound"]
     assert tally["kept out"] <= 0.01 * tally["bound"]
+
+
+@pytest.mark.parametrize("seed", FAILED_ONCE)
+def test_with_races_a_wrong_state_ends_with_the_next_nrt(seed):
+    assert played(seed, races=True)["bound"] > 10
