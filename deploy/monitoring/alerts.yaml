@@ -37,6 +37,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An NRT is over 10 minutes behind its pods. Check the exporter on that node.
+      - alert: NumafitTopologyMismatch
+        expr: max by (kind) (numafit_mismatched_nodes) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An NRT disagrees with its pods in its {{ $labels.kind }}. Run numafit doctor.
+      - alert: NumafitFaults
+        expr: max by (part) (increase(numafit_faults_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: numafit has caught a fault of its own ({{ $labels.part }}). Its log has the trace.
       - alert: NumafitMalformedObjects
         expr: max by (kind) (numafit_malformed_objects) > 0
         for: 15m

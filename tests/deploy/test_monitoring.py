@@ -42,6 +42,14 @@ CASES = {
         },
     ),
     "NumafitTopologyBehind": ({}, {"numafit_longest_topology_lag_seconds": ("60x30", "0+60x30")}),
+    "NumafitTopologyMismatch": (
+        {"kind": "figures"},
+        {'numafit_mismatched_nodes{kind="figures"}': ("0x30", "1x30")},
+    ),
+    "NumafitFaults": (
+        {"part": "node"},
+        {'numafit_faults_total{part="node"}': ("3x30", "0x15 1x15")},
+    ),
     "NumafitMalformedObjects": (
         {"kind": "Node"},
         {'numafit_malformed_objects{kind="Node"}': ("0x30", "1x30")},

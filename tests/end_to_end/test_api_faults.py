@@ -200,7 +200,7 @@ def test_a_dead_thread_fails_healthz(serve, monkeypatch):
         raise SystemExit
 
     monkeypatch.setattr(served.service.feeds.nodes, "put", die)
-    monkeypatch.setattr(served.service.cluster, "solve_puzzle", lambda: 1 / 0)
+    monkeypatch.setattr(served.service.cache, "catch_up", lambda: 1 / 0)
     served.add_tight_node()
     served.wait_unready("the watch of nodes has stopped", "the cache thread has stopped")
     assert served.http.get("/healthz").status_code == 503
