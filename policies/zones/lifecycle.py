@@ -48,7 +48,7 @@ class PodLifecycle(NamedTuple):
     @property
     def answered(self) -> float:
         """By when the kubelet has dealt with the pod, or is taken to have."""
-        return min(self.admitted, self.gone, self.arrived + ADMISSION_WINDOW)
+        return min(self.admitted, self.gone, self.bound + ADMISSION_WINDOW)
 
 
 Pods = Mapping[str, PodLifecycle]  # by UID
@@ -61,12 +61,11 @@ class Event(NamedTuple):
 
 def chance_admitted_first(later: PodLifecycle, pod: PodLifecycle, now: float) -> float:
     """That the kubelet admitted `later` before `pod`, against the order of their Bindings."""
-    if pod.listed or later.arrived >= pod.answered:
-        return 0.0
     # Pods that reach the kubelet together go by creation time. That takes a kubelet that lags.
-    if later.bound < NEVER and later.created > pod.created:
+    # Only the watch's times are compared, so that a watch that lags is not taken for one.
+    if pod.listed or later.bound >= pod.answered or later.created > pod.created:
         return 0.0
-    lags = min(pod.answered, now) - pod.arrived > LONGEST_REPORT_LAG
+    lags = min(pod.answered, now) - pod.bound > LONGEST_REPORT_LAG
     if lags and later.created < pod.created:
         return 1 - _MORE_OFTEN_THAN_NOT
     return _SOMETIMES if lags else _RARELY

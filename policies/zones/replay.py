@@ -87,6 +87,8 @@ class Replay:
 
     def _overtakers(self, pod: PodLifecycle, index: int) -> _Overtakers:
         """The later events that most likely came before this pod's admission, with that chance."""
+        if pod.bound == NEVER:
+            return []  # it is played anew at each event until the watch shows it, so keep it cheap
         later, chances = self._events[index + 1 :], {}
         pending = {event.uid for event in later if not event.departs} | {pod.uid}
         for event in (*later[:_LOOK_AHEAD], *self._terminating):
