@@ -59,7 +59,7 @@ def updates() -> bool:
         story.play()
     baseline, rows = statistics.median(pods), []
     for name, times in (("a pod's event", pods), ("an NRT", nrts), ("a hold of the lock", holds)):
-        figures = statistics.median(times), statistics.quantiles(times, n=100)[-1], max(times)
+        figures = statistics.median(times), sorted(times)[len(times) * 99 // 100], max(times)
         rows.append((name, *(f"{milliseconds(n)} ({ratio(n / baseline)})" for n in figures)))
     title = f"CPU time on {_STORIES} busy nodes, against the median event of a pod"
     print_table(title, ("", "median", "99th percentile", "worst"), rows)

@@ -7,7 +7,7 @@ import pytest
 from tests.extender.cache.story import Story
 
 # Each of these once showed a fault.
-FAILED_ONCE = (5, 7, 25, 29, 63, 65, 77, 95, 115, 131)
+FAILED_ONCE = (5, 7, 25, 29, 48, 63, 65, 77, 95, 101, 105, 115, 131, 10671, 10994)
 
 
 def played(seed, *, races):
