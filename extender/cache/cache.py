@@ -281,6 +281,8 @@ class Cache:
             except Exception:
                 self.faults.add(Part.NODE, f"node {name}")
                 info = info.without_zones(self.now())
+                with suppress(Exception):  # a pod must still be charged to the node's totals
+                    info = change(info).without_zones(self.now())
         if not self._loaded:
             return info
         now = self.now()

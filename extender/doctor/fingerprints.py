@@ -68,8 +68,7 @@ def check_fingerprints(survey: Survey) -> Iterator[Finding]:
 
 def unseen_pods(info: NodeInfo) -> list[Pod]:
     """The pods on a node that its NRT is taken not to count."""
-    arrived = (event.uid for event in info.zones.events if not event.departs)
-    pods = [info.pods[uid] for uid in arrived if uid in info.pods]
+    pods = [info.pods[uid] for uid in info.zones.uncounted() & info.pods.keys()]
     sample = info.sample
     if sample and sample.exclusive_only:
         return [pod for pod in pods if any(shown_total(sample.machine, pod.demand))]

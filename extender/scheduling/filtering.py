@@ -9,7 +9,6 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from extender.cache.cache import Cache
-from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.history import History
@@ -111,7 +110,8 @@ class Filtering:
         passed = self._shortlist(table, offered, verdicts)
         if not passed:
             return Filtered([], dict(zip(offered.names, pick(CODES, verdicts), strict=True)))
-        table.last_answer = None if claimed else (offered, passed)
+        # A dear shape may have left nodes unjudged, for the next call to go on with.
+        table.last_answer = None if claimed or table.is_dear else (offered, passed)
         return Filtered(passed, {})
 
     def _apply_claims(
@@ -126,11 +126,7 @@ class Filtering:
         for index in compress(range(len(slots)), map(claimed.__contains__, slots)):
             name = self.tables.slots.names[slots[index]]
             if (info := cache.node(name)) and info.view and info.view.enforced:
-                try:
-                    code = code_on(cache, table.judge, pod, info, waited=waited[name])
-                except Exception:
-                    cache.faults.add(Part.VERDICT, f"node {name}")
-                    code = Code.UNREADABLE_TOPOLOGY
+                code = code_on(cache, table.judge, pod, info, waited=waited[name])
                 verdicts[index] = byte_of(code)
 
     def _shortlist(self, table: Table, offered: Offered, verdicts: bytearray) -> list[str]:

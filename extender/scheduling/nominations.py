@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from extender.cache.cache import Cache
 from extender.cache.node_info import NodeInfo
+from extender.faults import Part
 from extender.objects.pods import Pod
 from policies.fit import Judge, NodeView
 from policies.refusal import Code
@@ -11,17 +12,20 @@ from policies.zones.estimate import LONGEST_HOLD
 
 
 def code_on(
-    cache: Cache, judge: Judge, pod: Pod, info: NodeInfo, *, waited: float = 0
+    cache: Cache, judge: Judge, pod: Pod | None, info: NodeInfo, *, waited: float = 0
 ) -> Code | None:
-    """The whole verdict on one node."""
-    if info.view is None or pod.uid in info.pods:
+    """The whole verdict on one node, for a pod or for its shape. A fault costs only that node."""
+    if info.view is None or (pod and pod.uid in info.pods):
         return None  # unknown, or an earlier Binding of this very pod may have gone through
-    if code := judge.refuses(info.view, waited=waited):
-        return code
-    if pod.traits.exempt or not _nominees_above(info, pod):
-        return None
-    held = after_evictions(cache, pod, info, ())
-    return Code.NOMINATED if held and judge.refuses(held, waited=LONGEST_HOLD) else None
+    try:
+        code = judge.refuses(info.view, waited=waited)
+        if code or not pod or pod.traits.exempt or not _nominees_above(info, pod):
+            return code
+        held = after_evictions(cache, pod, info, ())
+        return Code.NOMINATED if held and judge.refuses(held, waited=LONGEST_HOLD) else None
+    except Exception:
+        cache.faults.add(Part.VERDICT, f"node {info.view.name}")
+        return Code.UNREADABLE_TOPOLOGY
 
 
 def after_evictions(

@@ -8,9 +8,10 @@ from cachetools import LRUCache
 
 from extender.cache.cache import Cache, PodChange
 from extender.cache.trust import DOUBT_PERIODS
+from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.nominations import after_evictions
+from extender.scheduling.nominations import after_evictions, code_on
 from policies.fit import Judge
 from policies.preemption import DisruptionBudget, Victim, further_victims
 from policies.reasons import UNRESOLVABLE
@@ -46,7 +47,11 @@ class Preemptor:
         deadline = time.monotonic() + (_SEARCH_TIME if self._sees_budgets() else 0)
         kept = {}
         for node, victims in offered.items():
-            more = self._further_victims(pod, judge, node, victims, time.monotonic() < deadline)
+            try:
+                more = self._further_victims(pod, judge, node, victims, time.monotonic() < deadline)
+            except Exception:
+                cache.faults.add(Part.VERDICT, f"node {node}")
+                more = None
             result = "dropped" if more is None else "extended" if more else "kept"
             self._metrics.preemptions.labels(result).inc()
             if more is not None:
@@ -61,7 +66,7 @@ class Preemptor:
             info = cache.node(pod.progress.nominated_node or self._nominations.get(pod.uid, ""))
         if not (info and info.view and info.view.enforced):
             return False
-        if judge.refuses(info.view) in (None, *_WHOLE_NODE):
+        if code_on(cache, judge, None, info) in (None, *_WHOLE_NODE):
             return False
         long_ago = cache.now() - DOUBT_PERIODS * cache.config.exporter_period
         leavers = (each for each in info.zones.pods.values() if each.demand.pins_anything)

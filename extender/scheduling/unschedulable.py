@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from extender.cache.cache import Cache, PodChange
-from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.node_sets import ANY_NODE, NodeSets
 from extender.scheduling.nominations import code_on
@@ -194,15 +193,7 @@ class UnschedulablePods:
         if info is None or info.view is None:
             return Code.NODE_TOTAL
         waited = group.waited(name, cache.now())
-        try:
-            if not info.view.enforced:
-                return None
-            if pod:
-                return code_on(cache, group.judge, pod, info, waited=waited)
-            return group.judge.refuses(info.view, waited=waited)
-        except Exception:
-            cache.faults.add(Part.VERDICT, f"node {name}")
-            return Code.UNREADABLE_TOPOLOGY
+        return code_on(cache, group.judge, pod, info, waited=waited) if info.view.enforced else None
 
     def _note_doubt(self, group: _Group, name: str, code: Code, now: float) -> None:
         if code not in BRIEF_DOUBTS:

@@ -90,7 +90,10 @@ def take_census(service: Service) -> Census:
 def lag_of(info: NodeInfo) -> Lag:
     if info.sample is None:
         return Lag()
-    uncounted, departed = info.zones.unshown()
+    machine, arrived = info.sample.machine, info.zones.uncounted()
+    pinning = [pod for pod in info.zones.pods.values() if machine.pins(pod.demand)]
+    uncounted = [pod for pod in pinning if pod.uid in arrived and pod.gone == NEVER]
+    departed = [pod for pod in pinning if pod.uid not in arrived and pod.gone < NEVER]
     moments = (*(pod.arrived for pod in uncounted), *(pod.gone for pod in departed))
     return Lag(len(uncounted), len(departed), min(moments, default=NEVER))
 

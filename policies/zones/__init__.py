@@ -11,7 +11,8 @@ estimate     the result, and what it means for one more pod
 nrt_sample   a plain NRT as a source of baselines
 counting     which events an NRT already shows
 devices      an NRT's devices, squared with the Node
-inference    what an NRT hides, and where a pod is that nobody saw placed
-units, groupings, mask_search    the solver behind that
+inference    what an NRT hides
+locating     where a leaving pod is, if nobody saw it placed
+units, groupings, mask_search    the solver behind those two
 machine      what alike nodes share
 """

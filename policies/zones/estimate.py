@@ -13,11 +13,10 @@ from policies.refusal import Code
 from policies.resources import Amounts
 from policies.topology import Zones
 from policies.zones.devices import without_unhealthy
-from policies.zones.lifecycle import NEVER, Event, PodLifecycle, Pods
+from policies.zones.lifecycle import NEVER, Event, PodLifecycle
 from policies.zones.machine import MachineType, predict, refusal_of
 from policies.zones.replay import Replay
-from policies.zones.source import Source
-from policies.zones.state import States, ZoneState
+from policies.zones.state import ZoneState
 
 # In seconds. A doubt about order or state keeps a pod waiting for so long,
 HOLD = 3.0
@@ -64,17 +63,10 @@ class Odds(NamedTuple):
         return (waited < (LONGEST_HOLD if is_close else HOLD) and self.doubt) or self.code
 
 
-def estimate_of(
-    source: Source,
-    pods: Pods,
-    events: Sequence[Event],
-    timeline: Sequence[States],
-    replay: Replay,
-    now: float,
-    holds: bool,
-) -> ZoneEstimate:
-    """`timeline` has the states before each of the latest `events`, and after the last."""
-    machine, starting, states = source.machine, replay.starting(now), timeline[-1]
+def estimate_of(replay: Replay, unhealthy: Amounts, holds: bool) -> ZoneEstimate:
+    """After all of the replay's events."""
+    machine, pods, now = replay.machine, replay.pods, replay.now
+    starting, states = replay.starting(now), replay.after(len(replay.events))
     chances: dict[tuple[Zones, Zones | None], float] = defaultdict(float)
     for state, weight in states.items():
         tight = state.while_starting(starting)
@@ -88,32 +80,33 @@ def estimate_of(
     )
     arriving = {
         index: pod.demand
-        for index, (uid, departs) in enumerate(events)
+        for index, (uid, departs) in enumerate(replay.events)
         if not departs
         and min((pod := pods[uid]).answered, pod.arrived + HOLD) > now
         and machine.pins(pod.demand)
     }
     likely = possibilities[0]
-    state = next(each for each in states if each.zones == likely.zones)
     pinning = [pod for pod in pods.values() if pod.gone == NEVER and pod.demand.pins_anything]
     leaving = [pod for pod in pinning if pod.leaving <= now]
+    if len(possibilities) == 1 and not (likely.starting or arriving or leaving or unhealthy):
+        return ZoneEstimate(machine, likely.zones)
+    state = next(each for each in states if each.zones == likely.zones)
+    before = next(iter(replay.after(min(arriving)))) if arriving else None
     # Only where the kubelet insists on alignment is a pod's zone worth a wait.
     due = [pod for pod in leaving if pod.exited < NEVER and machine.settings.policy.aligns]
-    if len(possibilities) == 1 and not (likely.starting or arriving or leaving or source.unhealthy):
-        return ZoneEstimate(machine, likely.zones)
     return ZoneEstimate(
         machine,
         likely.zones,
-        False,
-        possibilities,
-        bounds_of([each.zones for each in possibilities]),
-        source.unhealthy,
-        holds,
-        tuple(arriving.values()),
-        next(iter(timeline[min(arriving)])).while_starting(starting) if arriving else None,
-        tuple({each: None for pod in leaving for each in state.slots_of(pod)[1]})[:_MAX_LEAVING],
-        _without(state, due[:_MAX_DUE], replay),
-        pinning[0].demand if leaving and len({pod.demand for pod in pinning}) == 1 else None,
+        certain=False,
+        possibilities=possibilities,
+        bounds=bounds_of([each.zones for each in possibilities]),
+        unhealthy=unhealthy,
+        holds=holds,
+        arriving=tuple(arriving.values()),
+        before=before.while_starting(starting) if before else None,
+        leaving=tuple({e: None for pod in leaving for e in state.slots_of(pod)[1]})[:_MAX_LEAVING],
+        due=_without(state, due[:_MAX_DUE], replay),
+        only_shape=leaving[0].demand if leaving and len({e.demand for e in pinning}) == 1 else None,
     )
 
 

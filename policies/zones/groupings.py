@@ -1,6 +1,7 @@
 """The ways in which zones' memory may be grouped, given what an exporter published."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from policies.admission.masks import every_zone, masks_of_width, members
@@ -34,9 +35,21 @@ class Groupings:
         self._in_full = any(sum(self._used[row]) > total for row, total in totals.items())
         self._wide: dict[int, list[_Group]] = {}
 
-    def with_links(self, links: int) -> Iterator[Zones]:
-        """The true states that have every zone in use, and `links` more zones than groups."""
-        for wide in self._disjoint(links, 0, 0):
+    def batches(self, expected: Sequence[Mask]) -> Iterator[Callable[[], Iterable[Zones]]]:
+        """True states, the likeliest first: with the `expected` groups, and few others."""
+        known: list[_Group] = []
+        for mask in expected:
+            is_new = mask & self._in_use and not any(mask & each.mask for each in known)
+            if is_new and mask.bit_count() in self._widths and (group := self._group(mask)):
+                known.append(group)
+        for start in (known, []) if known else ([],):
+            yield from (partial(self._with_links, start, links) for links in range(self._count))
+        yield lambda: [self._reported]  # memory that no pod accounts for fits no grouping
+
+    def _with_links(self, known: list[_Group], links: int) -> Iterator[Zones]:
+        """Every zone in use has a group. The new wide ones have `links` more zones than groups."""
+        for more in self._disjoint(links, sum(group.mask for group in known), 0):
+            wide = known + more
             alone = self._in_use & ~sum(group.mask for group in wide)
             groups = [*wide, *filter(None, (self._group(1 << zone) for zone in members(alone)))]
             if all(

@@ -12,7 +12,7 @@ from policies.topology import KubeletSettings, Mask, Zones
 from policies.zones.units import AffinityUnit
 
 # Each unit costs a level of recursion.
-MAX_UNITS = 400
+_MAX_UNITS = 400
 
 
 class StepLimit:
@@ -27,6 +27,14 @@ class StepLimit:
             raise CutOffError
 
 
+def joined(parts: Sequence[Placement]) -> Placement:
+    """A pod's placement, from those of its units."""
+    return Placement(
+        tuple(grant for each in parts for grant in each.lasting),
+        lingering=tuple(grant for each in parts for grant in each.lingering),
+    )
+
+
 class _Choice(NamedTuple):
     mask: Mask  # where the unit's memory is
     takes: tuple[tuple[int, int], ...]  # a cell of `MaskSearch._left`, and an amount
@@ -39,8 +47,9 @@ class _Choice(NamedTuple):
 class MaskSearch:
     """A depth-first search on one true state of the zones, of which `use` is to be explained.
 
-    A unit sits on a preferred mask, with all that it has. With `strays` it may also have its
-    memory in any group and the rest anywhere, as units with no preferred mask always may.
+    A unit sits on a preferred mask with all that it has, or under `best-effort` in a wider group.
+    With `strays` it may also have its memory in any group and the rest anywhere, as units with no
+    preferred mask always may.
     """
 
     def __init__(
@@ -57,7 +66,7 @@ class MaskSearch:
         self._layout = layout = zones.layout
         self._count = len(layout.ids)
         self._groups = sorted(set(zones.memory_groups) - {0})
-        self._strays = strays
+        self._strays, self._aligns = strays, settings.policy.aligns
         self._cpu_reach = settings.zones_per_socket if settings.align_by_socket else 1
         # The use that nobody accounts for yet, row after row. A group's is in its lowest zone.
         self._left = [amount for row in use for amount in row]
@@ -75,6 +84,8 @@ class MaskSearch:
 
     def placements(self, wanted: int) -> Iterator[list[Placement]]:
         """Each way to place the first `wanted` units that leaves some way for all the others."""
+        if len(self._units) > _MAX_UNITS:
+            raise CutOffError
         if not all(any(map(self._fits, self._choices_of(each))) for each in self._units):
             return
         for _ in self._solutions(0, wanted, sorts_twins=True):
@@ -176,7 +187,8 @@ class MaskSearch:
         anywhere = every_zone(self._count)
         if unit.width:
             masks = self._groups if unit.memory else masks_of_width(anywhere, unit.width)
-            yield from ((mask, mask) for mask in masks if mask.bit_count() == unit.width)
+            widest = unit.width if self._aligns else self._count
+            yield from ((mask, mask) for mask in masks if unit.width <= mask.bit_count() <= widest)
         if self._strays or not unit.width:
             yield from ((mask, anywhere) for mask in (self._groups if unit.memory else [anywhere]))
 

@@ -17,6 +17,7 @@ from policies.zones.state import States, ZoneState, likeliest
 
 _MAX_TRIES = 16  # points in the history at which predictions are set against the figures
 _MAX_SUBSETS = 32
+_UNLIKELY = 0.04  # the chance below which a predicted state is no guide to the inference
 _WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
 _ROUNDING = 1.0  # of the API server's times
 
@@ -35,43 +36,38 @@ class NrtSample(NamedTuple):
 
     def first_count(self, history: History, now: float) -> Counted:
         history = self._shown_at_most(history, now)
-        candidates = self._candidates(history)
         before = history.baseline.gap if history.baseline else ()
-        candidates.sort(key=lambda each: (self._distance(each.gap, before), each.length))
-        # The earliest point is the safe one: it takes no later pod's zones for granted.
-        if confirmed := self._confirm(history, candidates[:_MAX_TRIES], now):
-            return confirmed
 
         def rank(counted: CountedEvents) -> tuple[float, int, int]:
             events = _events(history, counted)
             unproven = sum(_proven_at(each, history) == NEVER for each in events)
             return self._distance(counted.gap, before), unproven, -len(events)
 
-        return self._infer(history, min(candidates, key=rank))
+        candidates, replay = self._candidates(history), self._replay(history, now)
+        # The earliest point is the safe one: it takes no later pod's zones for granted.
+        candidates.sort(key=lambda each: (self._distance(each.gap, before), each.length))
+        confirmed = self._confirm(history, candidates, replay)
+        return confirmed or self._infer(history, min(candidates, key=rank), replay)
 
     def recount(self, history: History, now: float) -> Counted | None:
         """The watch of pods may have been behind, or the pods may have changed no figure."""
         baseline, pods = history.baseline, history.pods
+        assert baseline
         history = history.while_(
             lambda e: (pods[e.uid].gone if e.departs else pods[e.uid].bound) < NEVER
         )
-        found = (
-            self._candidates(history, thorough=False)
-            if baseline and not baseline.identified
-            else []
-        )
+        found = [] if baseline.identified else self._candidates(history, thorough=False)
         if named := [each for each in found if each.identified]:
-            return self._infer(history, min(named, key=lambda e: self._distance(e.gap, ())))
+            nearest = min(named, key=lambda each: self._distance(each.gap, ()))
+            return self._infer(history, nearest, self._replay(history, now))
         history = self._shown_at_most(history, now)
-        found = self._candidates(history, thorough=False)
+        found, replay = self._candidates(history, thorough=False), self._replay(history, now)
         exact = [each for each in reversed(found) if _events(history, each) and not any(each.gap)]
         # A shortfall among pods that a fingerprint has named is the exporter's, whoever leaves.
-        is_named = (
-            self.matches and baseline and baseline.identified and min(baseline.gap, default=0) >= 0
-        )
-        if exact and baseline and any(baseline.gap) and not is_named:
-            return self._infer(history, exact[0])
-        return self._confirm(history, exact[:_MAX_TRIES], now)
+        is_named = self.matches and baseline.identified and min(baseline.gap, default=0) >= 0
+        if exact and any(baseline.gap) and not is_named:
+            return self._infer(history, exact[0], replay)
+        return self._confirm(history, exact, replay)
 
     def may_show(self, pod: PodLifecycle, baseline: Baseline, now: float) -> bool:
         if pod.gone == NEVER and pod.bound == NEVER:
@@ -141,27 +137,28 @@ class NrtSample(NamedTuple):
             for each in ((gap, less(gap, before)) if before else (gap,))
         )
 
-    def _confirm(
-        self, history: History, candidates: Sequence[CountedEvents], now: float
-    ) -> Counted | None:
-        """The first candidate at which the figures bear out a predicted state."""
+    def _replay(self, history: History, now: float) -> Replay:
+        """With no baseline, only pods that numafit has bound can be followed from an empty node."""
+        states: States = {}
         if history.baseline:
             states = history.baseline.states
         elif all(pod.recorded for pod in history.pods.values() if self.machine.pins(pod.demand)):
             states = {ZoneState(vacant(self.zones.layout)): 1.0}
-        else:
-            return None
-        replay = Replay(history.pods, history.events, self.machine, now)
-        steps, after = replay.steps(states), [states]
-        for counted in candidates:
-            after += (next(steps).states for _ in range(len(after), counted.length + 1))
-            if agreeing := list(self._agreeing(after[counted.length], counted, replay)):
+        return Replay(states, history.pods, history.events, self.machine, now)
+
+    def _confirm(
+        self, history: History, candidates: Sequence[CountedEvents], replay: Replay
+    ) -> Counted | None:
+        """The first candidate at which the figures bear out a predicted state."""
+        for counted in candidates[:_MAX_TRIES]:
+            if agreeing := list(self._agreeing(counted, replay)):
                 return self._counted(history, counted, likeliest(agreeing))
         return None
 
     def _agreeing(
-        self, states: States, counted: CountedEvents, replay: Replay
+        self, counted: CountedEvents, replay: Replay
     ) -> Iterator[tuple[ZoneState, float]]:
+        states = replay.after(counted.length)
         weighted = [each for each in states.items() if each[0].early.issubset(counted.early)]
         for event in counted.early:
             weighted = [
@@ -173,20 +170,25 @@ class NrtSample(NamedTuple):
             if state.agrees_with(self.zones, counted.gap):
                 yield state._replace(early=frozenset()), weight
 
-    def _infer(self, history: History, counted: CountedEvents) -> Counted:
+    def _infer(self, history: History, counted: CountedEvents, replay: Replay) -> Counted:
         ended = self._still_shown(history, counted)
         pods = {uid: pod for uid, pod in history.pods.items() if uid in counted.present} | ended
+        states_then = (*replay.after(counted.length).items(), *replay.after(0).items())
+        predicted = [state for state, chance in states_then if chance > _UNLIKELY]
+        placed = dict(predicted[0].slots) if predicted else {}
         residents = [
-            Resident(pod.uid, pod.demand, pod.recorded)
+            Resident(pod.uid, pod.demand, placed.get(pod.uid, [pod.recorded])[0])
             for pod in sorted(pods.values(), key=_age)
             if self.machine.pins(pod.demand)
         ]
         states: States = {at_its_word(residents, self.zones): 1.0}
         if self.infers:
-            states = infer(residents, self.zones, self.machine)
-        departures = [Event(uid, departs=True) for uid in ended]
-        for step in Replay(pods, departures, self.machine, self.received).steps(states):
-            states, counted = step.states, counted._replace(gap=(0,) * len(counted.gap))
+            masks = {m: None for each in predicted for m in each.zones.memory_groups if m & m - 1}
+            states = infer(residents, self.zones, self.machine, list(masks))
+        if ended:
+            departures = [Event(uid, departs=True) for uid in ended]
+            states = Replay(states, pods, departures, self.machine, self.received).after(len(ended))
+            counted = counted._replace(gap=(0,) * len(counted.gap))
         return self._counted(history, counted, states)
 
     def _still_shown(self, history: History, counted: CountedEvents) -> dict[str, PodLifecycle]:

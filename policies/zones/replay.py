@@ -9,14 +9,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from policies.admission import force, occupy, release
-from policies.admission.splits import in_turn
-from policies.placement import Grant, Placement, amount_of
+from policies.admission import force, release
+from policies.placement import Placement, amount_of
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
-from policies.resources import CPU, is_memory
+from policies.resources import is_memory
 from policies.topology import Layout, Policy
-from policies.zones.inference import locate
 from policies.zones.lifecycle import (
     NEVER,
     Event,
@@ -25,12 +23,12 @@ from policies.zones.lifecycle import (
     chance_admitted_first,
     chance_freed_first,
 )
+from policies.zones.locating import locate
 from policies.zones.machine import MachineType, predict
 from policies.zones.state import LEAST_WEIGHT, MAX_STATES, States, ZoneState, likeliest
 
 _MAX_OVERTAKERS, _LOOK_AHEAD = 3, 16  # so many of the next so many events
 _CONTRADICTED = 0.01
-_PASSED_OVER = 0.05
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
 
 _Weighted = Iterator[tuple[ZoneState, float]]
@@ -43,10 +41,22 @@ class Step(NamedTuple):
 
 
 class Replay:
-    """One node's pods and their events, as known at `now`."""
+    """One node's `events`, played from `states` as they are known at `now`.
 
-    def __init__(self, pods: Pods, events: Sequence[Event], machine: MachineType, now: float):
-        self._pods, self._events, self._machine, self._now = pods, events, machine, now
+    Steps that are `known` from an earlier replay, and still hold, are not redone.
+    """
+
+    def __init__(
+        self,
+        states: States,
+        pods: Pods,
+        events: Sequence[Event],
+        machine: MachineType,
+        now: float,
+        known: Sequence[Step] = (),
+    ) -> None:
+        self.steps, self._known = [Step(None, states)], known
+        self.pods, self.events, self.machine, self.now = pods, events, machine, now
         self._searched: dict[str, set[object]] = defaultdict(set)  # for each leaving pod
         started = (
             pod for pod in pods.values() if pod.initialised > pod.arrived and not pod.refused
@@ -55,22 +65,24 @@ class Replay:
         terminating = (uid for uid, pod in pods.items() if pod.terminating < pod.gone == NEVER)
         self._terminating = [Event(uid, departs=True) for uid in terminating]
 
-    def steps(self, states: States, start: int = 0, known: Sequence[Step] = ()) -> Iterator[Step]:
-        """One for each event from `start`. Those that are `known` and still hold are not redone."""
-        for index, event in enumerate(self._events[start:]):
-            pod = self._pods[event.uid]
-            pins = self._machine.pins(pod.demand)
-            overtakers = self._overtakers(pod, start + index) if pins and not event.departs else []
+    def after(self, count: int) -> States:
+        """The states after so many events."""
+        while (index := len(self.steps) - 1) < count:
+            event, states = self.events[index], self.steps[index].states
+            pod = self.pods[event.uid]
+            pins = states and self.machine.pins(pod.demand)
+            overtakers = self._overtakers(pod, index) if pins and not event.departs else []
             beside = [each.uid for each in self._beside(pod)]
             inputs = event, overtakers, pod.admitted < NEVER, pod.refused, beside
-            if index < len(known) and known[index].inputs == inputs:
-                states = known[index].states
+            if index < len(self._known) and self._known[index].inputs == inputs:
+                states = self._known[index].states
             else:
-                known, states = (), self._play(states, event, overtakers) if pins else states
-            yield Step(inputs, states)
+                self._known, states = (), self._play(states, event, overtakers) if pins else states
+            self.steps.append(Step(inputs, states))
+        return self.steps[count].states
 
     def ahead_of_turn(self, state: ZoneState, event: Event) -> _Weighted:
-        if event in state.early or not self._machine.pins(self._pods[event.uid].demand):
+        if event in state.early or not self.machine.pins(self.pods[event.uid].demand):
             yield state, 1.0
             return
         for after, share in self._happen(state, event):
@@ -82,22 +94,22 @@ class Replay:
 
     def _beside(self, pod: PodLifecycle) -> list[PodLifecycle]:
         """Of those, the ones that this pod's admission met."""
-        starting = [] if pod.listed else self.starting(min(pod.answered, self._now))
+        starting = [] if pod.listed else self.starting(min(pod.answered, self.now))
         return [each for each in starting if each.arrived < pod.arrived]
 
     def _overtakers(self, pod: PodLifecycle, index: int) -> _Overtakers:
         """The later events that most likely came before this pod's admission, with that chance."""
         if pod.bound == NEVER:
             return []  # it is played anew at each event until the watch shows it, so keep it cheap
-        later, chances = self._events[index + 1 :], {}
+        later, chances = self.events[index + 1 :], {}
         pending = {event.uid for event in later if not event.departs} | {pod.uid}
         for event in (*later[:_LOOK_AHEAD], *self._terminating):
-            other = self._pods[event.uid]
+            other = self.pods[event.uid]
             if not event.departs:
-                chance = chance_admitted_first(other, pod, self._now)
+                chance = chance_admitted_first(other, pod, self.now)
             else:
-                chance = 0 if other.uid in pending else chance_freed_first(other, pod, self._now)
-            if chance and self._machine.pins(other.demand):
+                chance = 0 if other.uid in pending else chance_freed_first(other, pod, self.now)
+            if chance and self.machine.pins(other.demand):
                 chances[event] = chance
         return sorted(chances.items(), key=lambda each: -each[1])[:_MAX_OVERTAKERS]
 
@@ -118,7 +130,7 @@ class Replay:
         if event in state.early:
             yield state._replace(early=state.early - {event}), 1.0
             return
-        orders, unchanged, pod = [(state, 1.0)], 1.0, self._pods[event.uid]
+        orders, unchanged, pod = [(state, 1.0)], 1.0, self.pods[event.uid]
         if overtakers and self._fit(self._placement(state, pod), pod) < 1:
             least = 0  # only another order can explain what the kubelet did
         for other, chance in overtakers:
@@ -136,13 +148,13 @@ class Replay:
         yield from ((after, unchanged * share) for after, share in self._happen(state, event))
 
     def _happen(self, state: ZoneState, event: Event) -> _Weighted:
-        pod = self._pods[event.uid]
+        pod = self.pods[event.uid]
         if not event.departs:
             return self._arrive(state, pod)
         return iter([(state, 1.0)]) if pod.refused else self._depart(state, pod)
 
     def _placement(self, state: ZoneState, pod: PodLifecycle) -> Placement | None:
-        verdict = predict(self._machine, pod.demand, state.while_starting(self._beside(pod)))
+        verdict = predict(self.machine, pod.demand, state.while_starting(self._beside(pod)))
         return verdict if isinstance(verdict, Placement) else None
 
     def _fit(self, predicted: Placement | None, pod: PodLifecycle) -> float:
@@ -150,12 +162,12 @@ class Replay:
         if pod.admitted == NEVER or bool(predicted) != pod.refused:
             return 1.0
         # Where pods spill over zones, a prediction can be wrong on the right state too.
-        return _CONTRADICTED**2 if self._machine.settings.policy.aligns else _CONTRADICTED
+        return _CONTRADICTED**2 if self.machine.settings.policy.aligns else _CONTRADICTED
 
     def _outcome(self, state: ZoneState, pod: PodLifecycle) -> object:
         """What later verdicts depend on. Under policy `none`, only memory has to keep to zones."""
         placement = self._placement(state, pod)
-        if placement and self._machine.settings.policy is Policy.NONE:
+        if placement and self.machine.settings.policy is Policy.NONE:
             return [each for each in placement.lasting if is_memory(each.resource)]
         return placement
 
@@ -165,32 +177,14 @@ class Replay:
         if pod.refused:
             yield state, share
             return
-        placement = predicted or force(pod.demand, state.zones, self._machine.settings)
+        placement = predicted or force(pod.demand, state.zones, self.machine.settings)
         recorded = pod.recorded if pod.listed and pod.recorded != placement else None
         if recorded and _can_be(recorded, placement, state.zones.layout):
             # The process that bound it knew of pods that have been deleted since.
             odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
             yield state.with_pod(pod.uid, recorded), odds / (odds + 1)
             share /= odds + 1
-        elif passed_over := self._passing_over(state, placement):
-            yield state.with_pod(pod.uid, passed_over), share * _PASSED_OVER
-            share *= 1 - _PASSED_OVER
         yield state.with_pod(pod.uid, placement), share
-
-    def _passing_over(self, state: ZoneState, placement: Placement) -> Placement | None:
-        """The placement if the app containers reuse none of the init containers' CPUs.
-
-        Under policy `none` that turns on sockets and cores, of which an NRT says nothing.
-        """
-        if self._machine.settings.policy is not Policy.NONE:
-            return None
-        lasting, init, lingering = (amount_of(CPU, grants) for grants in placement[:3])
-        if init in (lasting, lingering):  # requests of one size get the same CPUs
-            return None
-        layout, free, _ = occupy(state.zones, placement)
-        taken = in_turn(free[layout.row[CPU]], init - lingering, range(len(layout.ids)))
-        more = (Grant("", CPU, zone, n) for zone, n in zip(layout.ids, taken, strict=True) if n)
-        return placement._replace(lingering=(*placement.lingering, *more))
 
     def _depart(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
         if pod.uid not in state.unplaced:
@@ -201,19 +195,14 @@ class Replay:
                 yield state, 1.0
             return
         rest = state._replace(unplaced=tuple(uid for uid in state.unplaced if uid != pod.uid))
-        others = [self._pods[uid].demand for uid in rest.unplaced if uid in self._pods]
+        others = [self.pods[uid].demand for uid in rest.unplaced if uid in self.pods]
         expected = pod.recorded and _zones_of(pod.recorded)
-        places = [
-            (place, weight * (_AS_RECORDED if _zones_of(place) == expected else 1))
-            for place, weight in locate(
-                state, pod.demand, others, self._machine, self._searched[pod.uid]
-            )
-        ]
+        found = locate(state, pod.demand, others, self.machine.settings, self._searched[pod.uid])
+        places = [(e, n * (_AS_RECORDED if _zones_of(e) == expected else 1)) for e, n in found]
         total = sum(weight for _, weight in places)
         for place, weight in places:
-            yield rest._replace(zones=release(state.zones, place)), weight / total
-        if not places:
-            yield rest, _CONTRADICTED
+            after = rest._replace(zones=release(state.zones, place))
+            yield after, weight / total if total else _CONTRADICTED
 
 
 @lru_cache(maxsize=1024)

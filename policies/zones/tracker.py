@@ -45,7 +45,7 @@ class ZoneTracker(NamedTuple):
         tracker = self._replace(source=source, is_counted=False)
         if same_machine:
             return tracker
-        pending = {event.uid for event in self.events if not event.departs}.union(self.assumed)
+        pending = self.uncounted()
         counted = tuple(Event(uid) for uid in self.pods if uid not in pending)
         return tracker._replace(events=counted + self.events, baseline=None, progress=None)
 
@@ -123,15 +123,12 @@ class ZoneTracker(NamedTuple):
             return self._without([e for e in self.events if e.uid in gone]) if gone else self, None
         tracker = self._counted(source, now)
         assert tracker.baseline
-        events = (*tracker.events, *map(Event, tracker.assumed))
-        replay = Replay(tracker.pods, events, source.machine, now)
         closed, states, known = tracker.progress or _Progress(0, tracker.baseline.states)
-        steps = tuple(replay.steps(states, closed, known))
-        timeline = [states, *(step.states for step in steps)]
-        holds = now < tracker.changed_at + HOLD
-        estimate = estimate_of(source, tracker.pods, events[closed:], timeline, replay, now, holds)
+        events = (*tracker.events[closed:], *map(Event, tracker.assumed))
+        replay = Replay(states, tracker.pods, events, source.machine, now, known)
+        estimate = estimate_of(replay, source.unhealthy, now < tracker.changed_at + HOLD)
         more = tracker._closable(closed, now)
-        progress = _Progress(closed + more, timeline[more], steps[more:])
+        progress = _Progress(closed + more, replay.after(more), tuple(replay.steps[more + 1 :]))
         return tracker._replace(progress=progress)._bounded(), estimate
 
     def deadline(self, estimate: ZoneEstimate | None, now: float) -> float:
@@ -144,16 +141,9 @@ class ZoneTracker(NamedTuple):
             moments += (pod.arrived + HOLD for pod in self.pods.values() if pod.answered > now)
         return min((moment for moment in moments if moment > now), default=NEVER)
 
-    def unshown(self) -> tuple[list[PodLifecycle], list[PodLifecycle]]:
-        """Of the pods that pin something: those that the baseline lacks, and still has."""
-        arrived = {event.uid for event in self.events if not event.departs}.union(self.assumed)
-        left = {event.uid for event in self.events if event.departs}
-        machine = self.source.machine if self.source else None
-
-        def pinning(uids: set[str]) -> list[PodLifecycle]:
-            return [self.pods[u] for u in uids if machine and machine.pins(self.pods[u].demand)]
-
-        return pinning(arrived - left), pinning(left - arrived)
+    def uncounted(self) -> set[str]:
+        """The pods whose arrival the baseline does not show."""
+        return {event.uid for event in self.events if not event.departs}.union(self.assumed)
 
     def _noting_change(self, pod: PodLifecycle, now: float) -> "ZoneTracker":
         if self.source is None or self.baseline is None:

@@ -84,6 +84,14 @@ def leftovers_of(pod: PodRequests, settings: KubeletSettings) -> list[Leftover]:
     return leftovers
 
 
+def largest_first(units: list[AffinityUnit], layout: Layout) -> list[AffinityUnit]:
+    def size(unit: AffinityUnit) -> tuple[int, float]:
+        needs = unit.counted + unit.memory
+        return unit.width, sum(n / (sum(layout.allocatable[row]) or 1) for row, n in needs)
+
+    return sorted(units, key=size, reverse=True)
+
+
 def summed(needs: Iterable[Needs]) -> Needs:
     totals: Counter[int] = Counter()
     for each in needs:

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from policies.zones.estimate import HOLD, LONGEST_HOLD
-from tests.lab.objects import container, make_pod
+from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import Rig, cpus, machine, on, stamp
 
 AFFINITY, UNCERTAIN, WAITING = "TopologyAffinityError", "ZonesUncertain", "WaitingForKubelet"
@@ -198,3 +198,36 @@ class TestADoubtAboutTheState:
         rig.wait(HOLD)
 
         assert rig.refusal(cpus("whole", 16)) is None
+
+
+def test_a_pod_that_the_figures_have_no_place_for_still_frees_its_amounts():
+    """No zone has six CPUs in use, as happens once an earlier departure was guessed wrong."""
+    old = on("n", cpus("a", 6))
+    rig = Rig(*machine("n", 4, 4, pods="ab"), old, on("n", cpus("b", 2)))
+
+    rig.remove(old)
+
+    assert sum(rig.likely()) == 14
+
+
+def test_a_memory_group_outlasts_its_wide_pod_and_an_nrt_that_contradicts_the_predictions():
+    """Charged to the lowest zone first, what is left of the group looks like one zone's."""
+
+    def nrt(cpu, memory, pods):
+        zones = [
+            {"cpu": (n, 8), "memory": (f"{m}Gi", "8Gi")} for n, m in zip(cpu, memory, strict=True)
+        ]
+        return make_nrt("n", zones, "best-effort", pods=[("default", each) for each in pods])
+
+    rig = Rig(make_node("n", {"cpu": 16, "memory": "16Gi"}), nrt((8, 8), (8, 8), ""))
+    wide = rig.bound(make_pod("w", {"cpu": 2, "memory": "10Gi"}, uid="w"))
+    rig.bound(cpus("a", 2))
+    rig.wait(10)
+    rig.remove(wide)
+    rig.wait(10)
+    assert rig.likely() == (6, 8)
+
+    rig.put(nrt((8, 6), (7, 8), "a"))
+
+    assert rig.likely() == (8, 6)
+    assert rig.cache.view("n").estimate.likely.memory_groups == (0b11, 0b11)

@@ -59,7 +59,26 @@ class TestFaults:
         assert rig.filter(POD, ["n", "other"])["NodeNames"] == ["other"]
         assert rig.refusal(POD) == "UnreadableTopology"
         assert rig.scores(POD, ["n", "other"])["n"] == 0
+        assert rig.bind(POD).endswith("(UnreadableTopology)")
         assert faults(rig) == {"verdict"}
+
+    def test_in_one_candidate_for_preemption(self, rig, monkeypatch):
+        for node in ("n", "other"):
+            rig.bound(cpus(f"victim-{node}", 1), node)
+        rig.bound(cpus("a", 1), phase="Pending")
+        monkeypatch.setattr("policies.fit.weigh", fail)
+        offered = {node: {"Pods": [{"UID": f"victim-{node}"}]} for node in ("n", "other")}
+
+        reply = rig.http.post("/preempt", json={"Pod": POD, "NodeNameToMetaVictims": offered}).json
+
+        assert reply["NodeNameToMetaVictims"].keys() == {"other"}
+        assert faults(rig) == {"verdict"}
+
+    def test_in_a_pods_arrival_leaves_it_charged_to_the_node(self, rig, monkeypatch):
+        monkeypatch.setattr("policies.zones.nrt_sample.NrtSample.may_show", fail)
+        rig.put(on("n", cpus("a", 6)))
+
+        assert (rig.cache.view("n").requested["cpu"], faults(rig)) == (6000, {"node"})
 
 
 class TestPods:

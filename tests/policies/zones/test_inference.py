@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from policies.admission import admit, occupy, release
 from policies.placement import Placement
 from policies.topology import Policy
-from policies.zones.inference import MAX_EXPLANATIONS, Resident, infer, locate
+from policies.zones.inference import MAX_EXPLANATIONS, Resident, infer
+from policies.zones.locating import locate
 from policies.zones.machine import machine_type
 from policies.zones.state import ZoneState
 from tests.policies.admission.cases import (
@@ -122,8 +123,7 @@ def test_a_leaving_pods_true_zone_is_among_those_that_are_tried(rng):
             state, tenants = occupy(state, placement), [*tenants, (demand, placement)]
     assume(tenants)
     demand, true = tenants.pop(rng.randrange(len(tenants)))
-    machine = machine_type(state.layout, config)
 
-    places = locate(ZoneState(state), demand, [each for each, _ in tenants], machine, set())
+    places = locate(ZoneState(state), demand, [each for each, _ in tenants], config, set())
 
     assert release(state, true) in [release(state, each) for each, _ in places]
