@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import nullcontext
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from extender.kube.client import ApiError, KubeClient, NotSent
 from extender.objects.placement_annotation import PLACEMENT_ANNOTATION, Record, format_record
 from extender.objects.pods import Pod, parse_pod, pod_path
 from extender.scheduling.bind_barrier import BindBarrier
+from extender.scheduling.binding_order import BindingOrder
 from extender.scheduling.feedback import Feedback
 from extender.scheduling.filtering import Filtering
 from extender.scheduling.metrics import Metrics
@@ -66,6 +68,7 @@ class Binder:
         # By UID and node, for a Binding that has to be sent again.
         self._records: LRUCache[tuple[str, str], Record | None] = LRUCache(_REMEMBERED_RECORDS)
         self._records_lock = threading.Lock()
+        self._order = BindingOrder()
 
     def bind(self, request: BindRequest) -> None:
         cache, node = self._cache, request.node
@@ -75,8 +78,10 @@ class Binder:
         finally:
             self._barrier.landed(request.uid)
         try:
+            takes_zones = record and record.placement.grants
             if self._client:
-                self._client.post(f"{pod.path}/binding", _binding(pod, node, record), _TIMEOUT)
+                with self._order.in_turn(node) if takes_zones else nullcontext():
+                    self._client.post(f"{pod.path}/binding", _binding(pod, node, record), _TIMEOUT)
         except ClusterError as error:
             failed = _had_no_effect(error)
             if failed and not is_repeat:

@@ -29,6 +29,7 @@ from policies.zones.state import LEAST_WEIGHT, MAX_STATES, States, ZoneState, li
 
 _MAX_OVERTAKERS, _LOOK_AHEAD = 3, 16  # so many of the next so many events
 _CONTRADICTED = 0.01
+_KEPT_INIT_CPUS = 0.05  # against the prediction, as when a pod leaves between two containers
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
 
 _Weighted = Iterator[tuple[ZoneState, float]]
@@ -176,6 +177,8 @@ class Replay:
         share = self._fit(predicted, pod)
         if pod.refused:
             yield state, share
+            tighter = state.with_init_cpus_kept() if predicted else ()
+            yield from ((e, _KEPT_INIT_CPUS) for e in tighter if not self._placement(e, pod))
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
         recorded = pod.recorded if pod.listed and pod.recorded != placement else None

@@ -1,11 +1,13 @@
 """One possible state of a node's zones."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from policies.admission import hold_startup, occupy, published, release
-from policies.placement import Placement
+from policies.admission.splits import in_turn
+from policies.placement import Grant, Placement, amount_of
+from policies.resources import CPU
 from policies.topology import Zones
 from policies.zones.lifecycle import Event, PodLifecycle
 from policies.zones.machine import PerResource
@@ -47,6 +49,20 @@ class ZoneState(NamedTuple):
         return self._replace(
             zones=release(self.zones, held[index]), slots=slots | {(key, rest)} if rest else slots
         )
+
+    def with_init_cpus_kept(self) -> Iterator["ZoneState"]:
+        """For each pod that is taken to reuse its init containers' CPUs, the state if not."""
+        layout, free, _ = self.zones
+        ids = layout.ids
+        for key, held in self.slots:
+            for index, each in enumerate(held):
+                init = [grant for grant in each.init if grant.resource == CPU]
+                if (more := amount_of(CPU, init) - amount_of(CPU, each.lingering)) > 0:
+                    near = sorted(range(len(ids)), key=lambda z: ids[z] != init[0].zone)
+                    taken = zip(ids, in_turn(free[layout.row[CPU]], more, near), strict=True)
+                    kept = (*each.lingering, *(Grant("", CPU, zone, n) for zone, n in taken if n))
+                    rest = self.without_slot(key, held, index)
+                    yield rest.with_pod(key, each._replace(lingering=kept))
 
     def while_starting(self, pods: Iterable[PodLifecycle]) -> Zones:
         """The zones while these pods' init containers still hold their memory."""

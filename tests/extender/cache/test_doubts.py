@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from tests.lab.objects import make_node, make_nrt, make_pod
+from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
 GPU = "example.com/gpu"
@@ -178,3 +178,19 @@ class TestMalformedObjects:
         rig.service.feeds.pods.replace([kept, cpus("in-flight", 1)])
 
         assert rig.likely() == (7, 3)
+
+
+def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
+    """No NRT would ever show them, so other shapes would go on being refused there."""
+    rig = Rig(*machine("n", 8, 0, pods=[]))
+    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
+    etl = rig.bound(make_pod("etl", {"cpu": 4, "memory": "1Gi"}, fetch, uid="etl"))
+    rig.wait(10)
+    refused = rig.bound(cpus("refused", 4), phase="Pending")
+    rig.put(on("n", refused, "Failed", reason="TopologyAffinityError"))
+    rig.put(machine("n", 4, 0, pods=["etl"])[1])
+    rig.wait(10)
+    assert [rig.refusal(cpus("other", size)) for size in (2, 3)] == [None, "TopologyAffinityError"]
+
+    rig.remove(etl)
+    assert rig.free() == {(8, 0)}

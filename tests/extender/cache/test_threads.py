@@ -145,3 +145,31 @@ def test_a_search_on_one_node_holds_up_no_call_and_no_other_node(monkeypatch):
     assert (passed, error) == (["slow", "n"], "")
     assert rig.free("slow") == {(2, 0)}
     assert not any(rig.cache.faults.counts().values())
+
+
+def test_a_nodes_bindings_are_sent_in_the_order_in_which_its_pods_were_assumed(monkeypatch):
+    monkeypatch.setattr("extender.scheduling.binding_order._LONGEST_WAIT", 60)
+    rig = Rig(*machine("n", 8, 8), *machine("other", 8, 8))
+    is_on_its_way, may_land, landed = threading.Event(), threading.Event(), []
+
+    def post(path, *_):
+        if "first" in path:
+            is_on_its_way.set()
+            assert may_land.wait(60)
+        landed.append(path.split("/")[-2])
+
+    def second():
+        assert is_on_its_way.wait(60)
+        return rig.bind(cpus("second", 2))
+
+    def elsewhere():
+        try:
+            wait_for(lambda: rig.cache.is_assumed("second"), "the second bind")
+            return rig.bind(cpus("elsewhere", 2), "other")
+        finally:
+            may_land.set()
+
+    rig.api.post = post
+
+    assert together(lambda: rig.bind(cpus("first", 2)), second, elsewhere) == ["", "", ""]
+    assert landed == ["elsewhere", "first", "second"]
