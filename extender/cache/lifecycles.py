@@ -33,12 +33,14 @@ def seen(known: PodLifecycle | None, pod: Pod, now: float, *, listed: bool) -> P
     if pod.demand.containers != life.demand.containers:
         life = life._replace(demand=pod.demand, resized_from=(life.demand, *life.resized_from[-7:]))
     return life._replace(
-        scheduled=pod.scheduled,
+        # For a pod that no scheduler has placed, that is by the kubelet's clock.
+        scheduled=pod.scheduled and min(pod.scheduled, life.bound, now),
         recorded=life.recorded or (record.placement if record else None),
         recorded_sure=life.recorded_sure or bool(record and record.sure),
         bound=min(life.bound, now),
         admitted=first(life.admitted, happened=progress.admitted or refused),
         refused=life.refused or refused,
+        may_lack_cpus=progress.may_lack_cpus,
         initialised=first(life.initialised, happened=progress.initialised),
         terminating=first(life.terminating, happened=progress.terminating),
         exited=first(life.exited, happened=progress.exited),

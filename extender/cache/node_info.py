@@ -201,7 +201,7 @@ def _unmeasured_probes(pods: Iterable[Pod], measured: float | None) -> Counter[s
     total: Counter[str] = Counter()
     for pod in pods:
         if pod.traits.probe_overhead and (
-            measured is None or pod.started is None or pod.started > measured
+            measured is None or not pod.started or max(pod.started, pod.scheduled or 0) > measured
         ):
             total.update(dict(pod.traits.probe_overhead))
     return total

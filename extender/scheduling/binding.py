@@ -75,12 +75,13 @@ class Binder:
         try:
             pod = self._find(request)
             record, is_repeat = self._check_and_assume(pod, node)
+            takes_zones = record and record.placement.grants
+            turn = self._order.next_turn(node) if takes_zones else nullcontext()
         finally:
             self._barrier.landed(request.uid)
         try:
-            takes_zones = record and record.placement.grants
-            if self._client:
-                with self._order.in_turn(node) if takes_zones else nullcontext():
+            with turn:
+                if self._client:
                     self._client.post(f"{pod.path}/binding", _binding(pod, node, record), _TIMEOUT)
         except ClusterError as error:
             failed = _had_no_effect(error)

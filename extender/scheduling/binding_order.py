@@ -2,9 +2,16 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
 
-_LONGEST_WAIT = 0.5  # seconds, so that a Binding that hangs holds up no other for long
+# In seconds, so that Bindings that hang hold up no other for long.
+_FOR_ONE, _FOR_ALL = 0.5, 2.0
+
+
+class _Turn(NamedTuple):
+    sent: threading.Event
+    over: threading.Event
 
 
 class BindingOrder:
@@ -12,19 +19,24 @@ class BindingOrder:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._last: dict[str, threading.Event] = {}  # by node; set once that Binding is over
+        self._last: dict[str, _Turn] = {}  # by node
+
+    def next_turn(self, node: str) -> AbstractContextManager[None]:
+        """Takes a place in the queue at once. Entering waits for it."""
+        turn = _Turn(threading.Event(), threading.Event())
+        with self._lock:
+            earlier, self._last[node] = self._last.get(node), turn
+        return self._after(earlier, turn, node)
 
     @contextmanager
-    def in_turn(self, node: str) -> Iterator[None]:
-        over = threading.Event()
-        with self._lock:
-            earlier, self._last[node] = self._last.get(node), over
+    def _after(self, earlier: _Turn | None, turn: _Turn, node: str) -> Iterator[None]:
         try:
-            if earlier:
-                earlier.wait(_LONGEST_WAIT)
+            if earlier and earlier.sent.wait(_FOR_ALL):
+                earlier.over.wait(_FOR_ONE)
+            turn.sent.set()
             yield
         finally:
-            over.set()
+            turn.over.set()
             with self._lock:
-                if self._last.get(node) is over:
+                if self._last.get(node) is turn:
                     del self._last[node]

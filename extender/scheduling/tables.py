@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, cycle
 
 from cachetools import LRUCache
 
@@ -21,8 +21,9 @@ MAX_SHAPES = 128
 # A shape that is asked about again within this many seconds is kept current between calls.
 _IN_USE = 5.0
 _NODES_PER_LOCK = 16
-# A pod of more containers than this may keep the scheduler from others for so many seconds.
-_MANY_CONTAINERS, _LONGEST_CALL = 16, 0.25
+# Seconds of CPU for which one pod may keep the scheduler from others: at least, and for each node.
+_LONGEST_CALL, _FOR_EACH_NODE = 0.25, 0.0002
+_MANY_CONTAINERS = 16
 # Work done ahead is wasted if the node changes again, so this many are not worth it.
 _LEFT_TO_THE_CALL = 64
 
@@ -46,7 +47,7 @@ class Table:
 
     def __init__(self, cache: Cache, slots: Slots, shape: Shape) -> None:
         self.judge = Judge(shape)
-        self.is_dear = len(shape.demand.containers) > _MANY_CONTAINERS
+        self.is_dear = len(shape.demand.containers) > _MANY_CONTAINERS  # or once it proves so
         self.judged = bytearray()  # the verdicts worked out since the metrics were last told
         self.asked_at = -_IN_USE
         self.last_answer: tuple[Offered, list[str]] | None = None  # while no node has changed
@@ -126,11 +127,13 @@ class Table:
         found = bytes(pick(kept, slots))
         if _UNKNOWN not in found:
             return found
-        give_up = time.thread_time() + _LONGEST_CALL
+        give_up = time.thread_time() + max(_LONGEST_CALL, _FOR_EACH_NODE * len(slots))
+        looks = cycle([True] if self.is_dear else [False] * 7 + [True])  # the clock is dear too
         for slot in compress(slots, found.translate(_IS_UNKNOWN)):
-            if self.is_dear and time.thread_time() > give_up:
-                break
             kept[slot] = work_out(slot)
+            if next(looks) and time.thread_time() > give_up:
+                self.is_dear = True
+                break
         return bytes(pick(kept, slots)).replace(bytes([_UNKNOWN]), bytes([FITS]))
 
 
@@ -169,7 +172,11 @@ class Tables:
         with self.lock:
             self.slots.catch_up()
             long_ago = time.monotonic() - _IN_USE
-            self._in_use = {table: None for table in self._in_use if table.asked_at > long_ago}
+            self._in_use = {
+                table: None
+                for table in self._in_use
+                if table.asked_at > long_ago and not table.is_dear
+            }
             tables = list(self._in_use)
         for table in tables:
             with self.lock:

@@ -41,6 +41,7 @@ class _Group:
     size: int = 0
     waiters: dict[str, _Waiter] = field(default_factory=dict)  # those that are not being tried
     refused_on: int = 0  # where any of them was
+    changed: set[str] = field(default_factory=set)  # those of them that are yet to be judged
     open_nodes: set[str] = field(default_factory=set)  # those of them that may fit now
     doubted: dict[str, float] = field(default_factory=dict)  # since when a doubt has held them
 
@@ -157,9 +158,14 @@ class UnschedulablePods:
                 group = self._unseen.pop()
                 changed, group.position = cache.changed_since(group.position)
                 nodes = set(cache.nodes() if changed is None else changed)
-                names = [name for name in nodes if self._sets.holds(group.refused_on, name)]
-            codes = {name: self._code(group, None, name) for name in names}
+                group.changed |= {e for e in nodes if self._sets.holds(group.refused_on, e)}
+            codes: dict[str, Code | None] = {}
+            while group.changed and not (codes and time.thread_time() > give_up):
+                name = group.changed.pop()
+                codes[name] = self._code(group, None, name)
             with self._lock:
+                if group.changed:  # the other shapes go first
+                    self._position = None
                 for name, code in codes.items():
                     if code is None:
                         self._mark_open(group, name)

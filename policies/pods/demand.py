@@ -29,6 +29,12 @@ class Demand(NamedTuple):
     def pins_anything(self) -> bool:
         return any(container.pinned for container in self.containers)
 
+    @property
+    def most_init_cpu(self) -> int:
+        """Of any one init container. They reuse each other's."""
+        inits = (each for each in self.containers if each.role is Role.INIT)
+        return max((dict(each.pinned).get(CPU, 0) for each in inits), default=0)
+
 
 class NotAligned(StrEnum):
     """Why the kubelet leaves a container's resource out of NUMA alignment."""

@@ -16,7 +16,6 @@ from policies.admission.masks import CutOffError
 from policies.admission.splits import in_turn, less
 from policies.placement import Placement, amount_of
 from policies.pods.demand import Demand
-from policies.pods.spec import Role
 from policies.resources import CPU
 from policies.topology import KubeletSettings, Layout, Mask, Policy, Zones, at_face_value, vacant
 from policies.zones.groupings import Groupings
@@ -85,7 +84,7 @@ def _hides(demand: Demand, layout: Layout, settings: KubeletSettings) -> bool:
     if settings.policy is Policy.RESTRICTED and not settings.align_by_socket:
         spans = any(each.width > 1 for each in units)
     # A container that spans zones, or takes whole cores, can pass over reusable CPUs.
-    passes_over = (spans or settings.threads_per_core > 1) and _most_init_cpu(demand) > 0
+    passes_over = (spans or settings.threads_per_core > 1) and demand.most_init_cpu > 0
     return passes_over or any(each.leftovers or (spans and each.memory) for each in units)
 
 
@@ -144,16 +143,12 @@ def _ways_to_linger(
     """
     ways = Counter({tuple(units_of(pod.demand, layout, settings) for pod in pods): 1})
     if settings.static_cpu and not settings.policy.aligns:
+        most = [pod.demand.most_init_cpu for pod in pods]
         predicted = [amount_of(CPU, (pod.predicted or Placement()).lingering) for pod in pods]
-        for amounts, weight in ((predicted, 6), ([_most_init_cpu(pod.demand) for pod in pods], 3)):
+        for amounts, weight in ((list(map(min, predicted, most)), 6), (most, 3)):
             kept = zip(pods, amounts, strict=True)
             ways[tuple(units_of(pod.demand, layout, settings, n) for pod, n in kept)] += weight
     return ((dict(zip(pods, units, strict=True)), weight) for units, weight in ways.most_common())
-
-
-def _most_init_cpu(demand: Demand) -> int:
-    inits = (each for each in demand.containers if each.role is Role.INIT)
-    return max((dict(each.pinned).get(CPU, 0) for each in inits), default=0)
 
 
 def _explain(

@@ -30,6 +30,8 @@ from policies.zones.state import LEAST_WEIGHT, MAX_STATES, States, ZoneState, li
 _MAX_OVERTAKERS, _LOOK_AHEAD = 3, 16  # so many of the next so many events
 _CONTRADICTED = 0.01
 _KEPT_INIT_CPUS = 0.05  # against the prediction, as when a pod leaves between two containers
+_YOUNG = 60.0  # seconds. No NRT would correct that guess, so an older pod is not suspected of it
+_MANY_CONTAINERS = 16  # with more, a pod is too dear to be admitted in several orders
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
 
 _Weighted = Iterator[tuple[ZoneState, float]]
@@ -100,8 +102,9 @@ class Replay:
 
     def _overtakers(self, pod: PodLifecycle, index: int) -> _Overtakers:
         """The later events that most likely came before this pod's admission, with that chance."""
-        if pod.bound == NEVER:
-            return []  # it is played anew at each event until the watch shows it, so keep it cheap
+        # An assumed pod is played anew at each event, so keep that cheap too.
+        if pod.bound == NEVER or len(pod.demand.containers) > _MANY_CONTAINERS:
+            return []
         later, chances = self.events[index + 1 :], {}
         pending = {event.uid for event in later if not event.departs} | {pod.uid}
         for event in (*later[:_LOOK_AHEAD], *self._terminating):
@@ -177,7 +180,9 @@ class Replay:
         share = self._fit(predicted, pod)
         if pod.refused:
             yield state, share
-            tighter = state.with_init_cpus_kept() if predicted else ()
+            others = self.pods.values() if predicted and pod.may_lack_cpus else ()
+            young = (e for e in others if not e.listed and pod.arrived < e.arrived + _YOUNG)
+            tighter = map(state.with_init_cpus_kept, young)
             yield from ((e, _KEPT_INIT_CPUS) for e in tighter if not self._placement(e, pod))
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
@@ -224,11 +229,12 @@ def _can_be(recorded: Placement, predicted: Placement, layout: Layout) -> bool:
     """A pod's owner can write its annotation, so that may choose the zones and nothing else."""
 
     def form(placement: Placement) -> list[tuple[str, str]]:
-        return sorted(each[:2] for each in placement.lasting + placement.startup)
+        return sorted(e[:2] for e in placement.lasting + placement.lingering + placement.startup)
 
     ours, theirs = (each.lasting + each.lingering for each in (predicted, recorded))
+    beside = _zones_of(recorded) | {each.zone for each in predicted.lingering}
     return (
         form(recorded) == form(predicted)
-        and all(each.zone in layout.ids for each in theirs)
-        and all(amount_of(e.resource, theirs) >= amount_of(e.resource, ours) for e in ours)
+        and all(each.zone in layout.ids and each.zone in beside for each in theirs)
+        and all(amount_of(e.resource, theirs) == amount_of(e.resource, ours) for e in ours)
     )

@@ -1,7 +1,7 @@
 """One possible state of a node's zones."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from policies.admission import hold_startup, occupy, published, release
@@ -50,19 +50,17 @@ class ZoneState(NamedTuple):
             zones=release(self.zones, held[index]), slots=slots | {(key, rest)} if rest else slots
         )
 
-    def with_init_cpus_kept(self) -> Iterator["ZoneState"]:
-        """For each pod that is taken to reuse its init containers' CPUs, the state if not."""
-        layout, free, _ = self.zones
-        ids = layout.ids
-        for key, held in self.slots:
-            for index, each in enumerate(held):
-                init = [grant for grant in each.init if grant.resource == CPU]
-                if (more := amount_of(CPU, init) - amount_of(CPU, each.lingering)) > 0:
-                    near = sorted(range(len(ids)), key=lambda z: ids[z] != init[0].zone)
-                    taken = zip(ids, in_turn(free[layout.row[CPU]], more, near), strict=True)
-                    kept = (*each.lingering, *(Grant("", CPU, zone, n) for zone, n in taken if n))
-                    rest = self.without_slot(key, held, index)
-                    yield rest.with_pod(key, each._replace(lingering=kept))
+    def with_init_cpus_kept(self, pod: PodLifecycle) -> "ZoneState":
+        """The state if the pod has reused none of its init containers' CPUs."""
+        (layout, free, _), (key, held) = self.zones, self.slots_of(pod)
+        init = [grant.zone for each in held[:1] for grant in each.init if grant.resource == CPU]
+        if not init:
+            return self
+        more = pod.demand.most_init_cpu - amount_of(CPU, held[0].lingering)
+        near = sorted(range(len(layout.ids)), key=lambda zone: layout.ids[zone] != init[0])
+        taken = zip(layout.ids, in_turn(free[layout.row[CPU]], max(more, 0), near), strict=True)
+        kept = (*held[0].lingering, *(Grant("", CPU, zone, n) for zone, n in taken if n))
+        return self.without_slot(key, held, 0).with_pod(key, held[0]._replace(lingering=kept))
 
     def while_starting(self, pods: Iterable[PodLifecycle]) -> Zones:
         """The zones while these pods' init containers still hold their memory."""

@@ -13,6 +13,7 @@ from policies.zones.state import States
 _MAX_EVENTS = 512
 # Only kubelets before 1.34 list finished pods. With more than this, the totals must do there.
 _MAX_FINISHED = 256
+_MAX_RECOUNTED = 32  # events, after which a source that matches none is not tried with each
 _NOBODY: Pods = {}
 
 
@@ -112,7 +113,8 @@ class ZoneTracker(NamedTuple):
             return [pod and (pod.refused, pod.demand) for pod in pods]
 
         if self.source and self.baseline is earlier.baseline and facts(self) == facts(earlier):
-            return self._with_count(counted, self.source, now)
+            tracker = self._with_count(counted, self.source, now)
+            return tracker if self.events == earlier.events else tracker._replace(recount_at=now)
         return self
 
     def advance(self, now: float) -> tuple["ZoneTracker", ZoneEstimate | None]:
@@ -148,10 +150,10 @@ class ZoneTracker(NamedTuple):
     def _noting_change(self, pod: PodLifecycle, now: float) -> "ZoneTracker":
         if self.source is None or self.baseline is None:
             return self._replace(noted_at=now)
-        recount_at = (
-            now if self.source.may_show(pod, self.baseline, now) else now + self.source.period
+        is_due = len(self.events) <= _MAX_RECOUNTED and self.source.may_show(
+            pod, self.baseline, now
         )
-        recount_at = min(self.recount_at, recount_at)
+        recount_at = min(self.recount_at, now if is_due else now + self.source.period)
         changed_at = now if self.source.machine.pins(pod.demand) else self.changed_at
         return self._replace(recount_at=recount_at, noted_at=now, changed_at=changed_at)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from policies.zones.tracker import ZoneTracker
 from tests.lab.objects import container, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
@@ -315,3 +316,40 @@ def test_a_dead_exporter_frees_no_terminating_pod():
     for _ in range(3):
         rig.wait(61)
         assert rig.likely() == (0, 8)
+
+
+def test_a_kubelets_clock_does_not_get_its_pod_charged_twice():
+    rig = Rig(machine("n", 8, 8)[0], nrt(7, 8, pods=[], written=START - 10))
+    ahead = {"type": "PodScheduled", "lastTransitionTime": stamp(rig.now + 300)}
+    rig.put(on("n", cpus("direct", 4), conditions=[ahead]))
+    rig.wait(20)
+    rig.put(nrt(3, 8, pods=["direct"], written=rig.now))
+
+    assert rig.free() == {(3, 8)}
+
+
+def test_a_later_pod_does_not_explain_the_use_in_an_nrt_whose_fingerprint_has_not_changed():
+    rig = Rig(*machine("n", 4, 8, pods=["ghost"]))
+    rig.wait(100)
+    rig.bound(cpus("b", 4))
+    for _ in range(3):
+        rig.wait(61)
+        assert rig.free() == {(0, 8)}
+
+
+def test_a_departure_that_comes_while_an_nrt_is_counted_is_set_against_it(rig, monkeypatch):
+    old = rig.bound(cpus("a", 6))
+    rig.wait(60)
+    rig.bound(cpus("b", 4))
+    rig.wait(3)
+    count_ahead = ZoneTracker.count_ahead
+
+    def with_a_departure(tracker, now):
+        counted = count_ahead(tracker, now)
+        rig.put(on("n", old, "Succeeded"))
+        return counted
+
+    monkeypatch.setattr(ZoneTracker, "count_ahead", with_a_departure)
+    rig.put(nrt(4, 8, pods="b"))
+
+    assert rig.free() == {(4, 8)}

@@ -194,3 +194,21 @@ def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
 
     rig.remove(etl)
     assert rig.free() == {(8, 0)}
+
+
+@pytest.mark.parametrize(
+    ("age", "failure"),
+    [
+        (10, {"reason": "UnexpectedAdmissionError", "message": "Allocate failed due to rpc error"}),
+        (3600, {"reason": "TopologyAffinityError"}),
+    ],
+    ids=["a-device-plugin-failed", "the-pod-is-old"],
+)
+def test_other_refusals_cost_no_cpus(age, failure):
+    rig = Rig(*machine("n", 8, 0, pods=[]))
+    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
+    rig.bound(make_pod("etl", {"cpu": 4, "memory": "1Gi"}, fetch, uid="etl"))
+    rig.wait(age)
+    rig.put(on("n", rig.bound(cpus("refused", 4), phase="Pending"), "Failed", **failure))
+
+    assert rig.free() == {(4, 0)}

@@ -1,5 +1,6 @@
 """What one pod, one node, one observer or one clock gets wrong costs no other."""
 
+import itertools
 import json
 
 import pytest
@@ -161,13 +162,14 @@ class TestPods:
         assert Rig(*objects, pod).refusal(POD) is None
 
     def test_a_pod_of_many_containers_gets_no_more_than_its_time(self, monkeypatch):
-        rig = Rig(*machine("n", 1, 1))
+        rig = Rig(*machine("first", 1, 1), *machine("n", 1, 1))
         many = make_pod(
             "many", [container(f"c{i}", {"cpu": 2, "memory": "1Mi"}) for i in range(17)], uid="many"
         )
         monkeypatch.setattr("extender.scheduling.tables._LONGEST_CALL", -1)
+        monkeypatch.setattr("extender.scheduling.tables._FOR_EACH_NODE", -1)
 
-        assert (rig.refusal(many), rig.scores(many, ["n"])) == (None, {"n": 0})
+        assert rig.filter(many, ["first", "n"])["NodeNames"] == ["n"]
         assert rig.bind(many) != ""
         assert rig.refusal(POD) == AFFINITY
 
@@ -204,3 +206,36 @@ def test_a_deleted_node_does_not_end_the_background_work():
     list(work)
 
     assert (rig.refusal(cpus("a", 1), "n0"), faults(rig)) == (None, set())
+
+
+@pytest.mark.parametrize(
+    "lingering", [[("memory", 0, 1), ("memory", 1, 1)], [("cpu", 1, 1000)]], ids=["memory", "cpu"]
+)
+def test_an_annotation_cannot_make_an_init_container_hold_another_zone(lingering):
+    def grants(name, *amounts):
+        keys = "container", "resource", "zone", "amount"
+        return [dict(zip(keys, (name, *each), strict=True)) for each in amounts]
+
+    record = {"version": 1, "uid": "a", "node": "n", "bookedAtMs": 1, "sure": True, "aligned": True}
+    record["lasting"] = grants("app", ("cpu", 0, 1000), ("memory", 0, 1 << 30))
+    record["lingering"] = grants("i", *lingering)
+    small, zones = {"cpu": 1, "memory": "1Gi"}, [{"cpu": 8, "memory": "16Gi"}] * 2
+    annotations = {"numafit.dev/placement": json.dumps(record)}
+    pod = make_pod("a", small, [container("i", small)], uid="a", annotations=annotations)
+
+    rig = Rig(make_node("n", zones), make_nrt("n", zones, pods=[]), on("n", pod))
+
+    assert rig.refusal(cpus("whole-zone", 8)) is None
+
+
+def test_a_shape_that_is_slow_to_judge_is_left_in_the_middle_and_taken_up_again(monkeypatch):
+    names = [f"n{index}" for index in range(20)]
+    rig = Rig(*(each for name in names for each in machine(name, 3, 3)))
+    monkeypatch.setattr("time.thread_time", itertools.count().__next__)  # each look takes a second
+
+    replies = [rig.filter(POD, names) for _ in range(20)]
+    assert (len(replies[0]["NodeNames"]), len(replies[-1]["FailedNodes"])) == (12, 20)
+
+    monkeypatch.setattr("time.thread_time", itertools.count(step=0.004).__next__)
+    rig.put(POD, *(machine(name, 2, 3)[1] for name in names), machine("n7", 8, 8)[1])
+    assert rig.nudges(30) == ["pod"]

@@ -148,7 +148,7 @@ def test_a_search_on_one_node_holds_up_no_call_and_no_other_node(monkeypatch):
 
 
 def test_a_nodes_bindings_are_sent_in_the_order_in_which_its_pods_were_assumed(monkeypatch):
-    monkeypatch.setattr("extender.scheduling.binding_order._LONGEST_WAIT", 60)
+    monkeypatch.setattr("extender.scheduling.binding_order._FOR_ONE", 60)
     rig = Rig(*machine("n", 8, 8), *machine("other", 8, 8))
     is_on_its_way, may_land, landed = threading.Event(), threading.Event(), []
 
