@@ -42,6 +42,9 @@ class KubeletSettings(NamedTuple):
     threads_per_core: int = 1
     zones_per_socket: int = 1
     reserved_cpus: frozenset[int] = frozenset()  # CPU ids; empty when unknown
+    adjacent_threads: bool = False  # whether a core's threads have consecutive ids
+    # From the agent: each zone's free threads whose core is partly reserved.
+    reserved_siblings: PerZone | None = None
 
 
 @dataclass(frozen=True, slots=True)

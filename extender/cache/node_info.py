@@ -14,6 +14,7 @@ from extender.objects.topology import Nrt
 from policies.fit import NodeView
 from policies.resources import PODS, is_device
 from policies.zones.estimate import ZoneEstimate
+from policies.zones.exact_state import ExactState
 from policies.zones.lifecycle import NEVER
 from policies.zones.nrt_sample import NrtSample
 from policies.zones.tracker import ZoneTracker
@@ -42,6 +43,11 @@ class NodeInfo(NamedTuple):
     @property
     def nrt(self) -> Nrt | None:
         return self.topology.nrt if self.topology else None
+
+    @property
+    def exact(self) -> ExactState | None:
+        """The agent's state, while the zones are followed from it."""
+        return self.zones.source if isinstance(self.zones.source, ExactState) else None
 
     @property
     def is_empty(self) -> bool:
@@ -180,11 +186,14 @@ class NodeInfo(NamedTuple):
         return self._replace(pods=_with(self.pods, uid, pod), requested=requested)
 
     def _sampled(self) -> "NodeInfo":
-        old, sample = self.sample, None
+        old, sample, exact = self.sample, None, None
         if self.node and self.topology:
             sample = self.topology.sample(self.node, self.config.exporter_period)
+            exact = self.topology.exact_state(sample) if sample else None
         hardware = (each and (each.zones.layout, each.machine.settings) for each in (old, sample))
-        zones = self.zones.with_source(sample, same_machine=next(hardware) == next(hardware))
+        zones = self.zones.with_source(
+            exact or sample, same_machine=next(hardware) == next(hardware)
+        )
         return self._replace(sample=sample, zones=zones)
 
 

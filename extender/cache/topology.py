@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from extender.objects.fingerprint import fingerprint
 from extender.objects.nodes import Node
+from extender.objects.state_annotation import AgentState
 from extender.objects.topology import Nrt
 from policies.admission.settings import DeclaredSettings, resolve_settings
 from policies.zones.devices import square
+from policies.zones.exact_state import ExactState
 from policies.zones.lifecycle import NEVER
 from policies.zones.machine import machine_type
 from policies.zones.nrt_sample import NrtSample
@@ -28,8 +30,8 @@ class Topology(NamedTuple):
         """None if a deleted node of the same name has left this NRT behind."""
         if self._is_of_another_node(node, period):
             return None
-        report = self.nrt.report
-        declared = node.pool.kubelet if node.pool else DeclaredSettings()
+        report, state = self.nrt.report, self.nrt.agent.state
+        declared = declared_settings(node, state)
         if foreign := report.foreign:
             # Its figures list CPUs and memory whatever the kubelet's managers are.
             declared = declared._replace(
@@ -40,7 +42,12 @@ class Topology(NamedTuple):
             )
         settings = resolve_settings(declared, report.zones.layout, report.policy, report.scope)
         zones, unhealthy = square(
-            report.zones, report.available, node.capacity, node.allocatable, settings.policy
+            report.zones,
+            report.available,
+            node.capacity,
+            node.allocatable,
+            settings.policy,
+            state.machine.units if state else None,
         )
         return NrtSample(
             zones,
@@ -53,12 +60,36 @@ class Topology(NamedTuple):
             unhealthy,
         )
 
+    def exact_state(self, sample: NrtSample) -> ExactState | None:
+        state = self.nrt.agent.state
+        if not (state and state.holdings):
+            return None
+        zones = state.holdings.zones._replace(layout=sample.zones.layout)
+        holdings = state.holdings._replace(zones=zones)
+        return ExactState(holdings, sample.machine, sample.received, sample.period, sample.matches)
+
     def _is_of_another_node(self, node: Node, period: float) -> bool:
         nrt = self.nrt
         if nrt.owner_uid and node.uid:
             return nrt.owner_uid != node.uid
         is_older = self.listed and (nrt.written or NEVER) + 2 * period < (node.created or 0)
         return self.outlived_its_node or is_older
+
+
+def declared_settings(node: Node, state: AgentState | None) -> DeclaredSettings:
+    """The node's pool fills in only what the agent does not tell."""
+    declared = node.pool.kubelet if node.pool else DeclaredSettings()
+    if state is None:
+        return declared
+    declared = state.settings or declared
+    return declared._replace(
+        static_cpu=None,  # the zones show which managers are on
+        static_memory=None,
+        threads_per_core=state.machine.threads_per_core,
+        zones_per_socket=state.machine.zones_per_socket,
+        reserved_cpus=frozenset(),
+        reserved_siblings=state.reserved_siblings if declared.full_pcpus_only else None,
+    )
 
 
 class Mismatch(NamedTuple):

@@ -10,6 +10,7 @@ from http import HTTPStatus
 import yaml
 
 from extender.cli.options import add_logging, add_output, add_source, notice, print_json
+from extender.config.model import Numbering
 from extender.discover.kubelets import Answer, Machine, ask
 from extender.discover.pools import Pool, make_pools
 from extender.errors import ClusterError, FieldError, InputError
@@ -51,6 +52,12 @@ def run(arguments: argparse.Namespace) -> int:
         notice("the cluster has no nodes")
     if stranded:
         notice(f"no labels set {some(stranded)} apart from nodes with other settings; add one")
+    adjacent = [m.name for m, a in answers if a.entry.get("threadNumbering") == Numbering.ADJACENT]
+    if adjacent:
+        notice(
+            f"threadNumbering is taken to be adjacent on {some(adjacent)}, which makes their "
+            "reserved CPUs whole cores; check with lscpu -e that CPUs 0 and 1 share a core"
+        )
     unknown = sorted({key for _, answer in answers for key in answer.unknown})
     for key in unknown:
         names = [machine.name for machine, answer in answers if key in answer.unknown]

@@ -9,6 +9,7 @@ from extender.cli import options
 from extender.cli.loading import Notices, counting, live_feeds, snapshot_objects
 from extender.config.loader import load_config
 from extender.config.model import Config
+from extender.doctor.agents import check_agents
 from extender.doctor.figures import check_figures
 from extender.doctor.findings import Check, Finding, render
 from extender.doctor.fingerprints import check_fingerprints
@@ -137,6 +138,7 @@ def _check_cluster(survey: Survey, schedulers: set[str]) -> Iterator[Finding]:
         )
     yield from check_topologies(survey)
     yield from check_figures(survey)
+    yield from check_agents(survey)
     yield from check_fingerprints(survey)
     yield from check_pools(survey)
     yield from check_limits(survey, schedulers)

@@ -12,6 +12,7 @@ from extender.errors import NumafitError
 
 COMMANDS = {
     "serve": "run the scheduler extender",
+    "agent": "keep this node's NRT current, with the kubelet's exact state",
     "size": "show what a pod really requests, and why",
     "explain": "show where a pod fits, and why not elsewhere",
     "check": "find names that are too long for their pods to start",

@@ -1,12 +1,12 @@
 """Reads the fields of a KubeletConfiguration that bear on admission."""
 
 import logging
-import re
 import reprlib
 from collections.abc import Collection
 
 from extender.config.values import nearest, whole_number
-from extender.fields import SWITCH_WORDS, Fields
+from extender.cpusets import parse_cpuset
+from extender.fields import SWITCH_WORDS, Fields, Json
 from policies.admission.settings import DeclaredSettings
 from policies.topology import Policy, Scope
 
@@ -32,7 +32,6 @@ _CPU_OPTIONS = (
     "strict-cpu-reservation",
 )
 _STATES = SWITCH_WORDS | {"1": True, "t": True, "T": True, "0": False, "f": False, "F": False}
-_CPU_RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 _KUBELET_ZONE_LIMIT = 8  # unless max-allowable-numa-nodes raises it
 _SURELY_A_TYPO = 0.88  # no real KubeletConfiguration field is this much like one of _KEYS
 
@@ -61,8 +60,18 @@ def parse_kubelet(
         align_by_socket=_option(cpu, "align-by-socket"),
         threads_per_core=threads_per_core,
         zones_per_socket=zones_per_socket,
-        reserved_cpus=_cpu_set(kubelet, "reservedSystemCPUs"),
+        reserved_cpus=parse_cpuset(kubelet, "reservedSystemCPUs"),
     )
+
+
+def admission_fields(configz: Fields) -> Json:
+    """Those of a `/configz` reply that `parse_kubelet` reads. It raises if that would."""
+    if "kubeletconfig" not in configz:
+        raise configz.error("kubeletconfig", "is missing")
+    kubelet = configz.child("kubeletconfig")
+    parse_kubelet(kubelet)
+    values = {k: kubelet.scalars(k) if k.endswith("Options") else kubelet.scalar(k) for k in _KEYS}
+    return {key: value for key, value in values.items() if value}
 
 
 def _warn_of_unknown(section: Fields, known: Collection[str], likeness: float = 0) -> None:
@@ -84,17 +93,3 @@ def _option(options: Fields, key: str) -> bool:
     if word not in _STATES:
         raise options.error(key, f'got {reprlib.repr(word)}; write "true" or "false"')
     return _STATES[word]
-
-
-def _cpu_set(kubelet: Fields, key: str) -> frozenset[int]:
-    text = kubelet.scalar(key).replace(" ", "")
-    cpus: set[int] = set()
-    for part in set(text.split(",")) if text else ():
-        ends = _CPU_RANGE.fullmatch(part)
-        span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else None
-        if not span:
-            raise kubelet.error(
-                key, f'got {reprlib.repr(text)}; write CPU ids and ranges, such as "0-1,32-33"'
-            )
-        cpus.update(span)
-    return frozenset(cpus)

@@ -4,7 +4,7 @@ import logging
 import re
 
 from extender.config.kubelet import parse_kubelet
-from extender.config.model import Config, ImageLocality, Mode, NodePool
+from extender.config.model import Config, ImageLocality, Mode, NodePool, Numbering
 from extender.config.values import nearest, only_keys, seconds, whole_number
 from extender.errors import FieldError, InputError
 from extender.fields import Fields
@@ -15,7 +15,15 @@ from policies.scoring import Scoring, Strategy
 _log = logging.getLogger(__name__)
 
 _KEYS = ("nodePools", "mode", "scoring", "shortlist", "probeOverhead", "exporterPeriod")
-_POOL_KEYS = ("name", "selector", "threadsPerCore", "zonesPerSocket", "mode", "kubelet")
+_POOL_KEYS = (
+    "name",
+    "selector",
+    "threadsPerCore",
+    "threadNumbering",
+    "zonesPerSocket",
+    "mode",
+    "kubelet",
+)
 _SCORING_KEYS = ("strategy", "weights", "imageLocality")
 _IMAGE_KEYS = ("weight", "ignoredHandlers")
 _LABEL_WORD = r"[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?"
@@ -73,6 +81,8 @@ def _pools(config: Fields) -> tuple[NodePool, ...]:
             entry.child("kubelet"),
             whole_number(entry, "threadsPerCore", 1, 8, 1),
             whole_number(entry, "zonesPerSocket", 1, 64, 1),
+        )._replace(
+            adjacent_threads=entry.choice("threadNumbering", Numbering) is Numbering.ADJACENT
         )
         if kubelet.full_pcpus_only and "threadsPerCore" not in entry:
             _log.warning("pool %r: full-pcpus-only has no effect until threadsPerCore is set", name)

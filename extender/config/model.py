@@ -14,6 +14,13 @@ class Mode(StrEnum):
     OBSERVE = "observe"
 
 
+class Numbering(StrEnum):
+    """How the threads of a core are numbered."""
+
+    APART = "apart"  # every core's first thread, and then every second: 0 and 32 share a core
+    ADJACENT = "adjacent"  # 0 and 1 do
+
+
 @dataclass(frozen=True)
 class NodePool:
     name: str

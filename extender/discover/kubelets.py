@@ -5,18 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from extender.config.kubelet import parse_kubelet
+from extender.config.kubelet import admission_fields, parse_kubelet
+from extender.config.model import Numbering
 from extender.errors import ClusterError, FieldError
 from extender.fields import Fields, Json
 from extender.kube.node_proxy import NodeProxy
 
-_POLICIES = (
-    "topologyManagerPolicy",
-    "topologyManagerScope",
-    "cpuManagerPolicy",
-    "memoryManagerPolicy",
-)
-_OPTIONS = ("topologyManagerPolicyOptions", "cpuManagerPolicyOptions")
 _GAUGE = re.compile(r"^machine_cpu_(\w+)(?:\{.*\})? ([0-9]{1,6})(?: |$)", re.MULTILINE)
 _MAX_THREADS = 8
 
@@ -36,28 +30,32 @@ class Answer(NamedTuple):
 def ask(proxy: NodeProxy, machine: Machine, timeout: float) -> Answer:
     """Raises `ClusterError` if the kubelet gives no usable configuration."""
     try:
-        reply = Fields(proxy.configz(machine.name, timeout))
-        if "kubeletconfig" not in reply:
-            raise reply.error("kubeletconfig", "is missing")
-        config = reply.child("kubeletconfig")
-        declared = parse_kubelet(config)
-        kubelet: Json = {key: config.scalar(key) for key in _POLICIES if config.scalar(key)}
-        kubelet |= {key: config.scalars(key) for key in _OPTIONS if config.scalars(key)}
+        kubelet = admission_fields(Fields(proxy.configz(machine.name, timeout)))
     except FieldError as error:
         raise ClusterError(f"its /configz cannot be read: {error}") from error
-    # It moves no verdict otherwise, and would only split pools.
-    if declared.full_pcpus_only and declared.reserved_cpus:
-        kubelet["reservedSystemCPUs"] = config.scalar("reservedSystemCPUs")
+    declared = parse_kubelet(Fields(kubelet))
+    if not declared.full_pcpus_only:  # it moves no verdict then, and would only split pools
+        kubelet.pop("reservedSystemCPUs", None)
     hardware: Json = {}
     if declared.static_cpu:
         with suppress(ClusterError):  # reported below, where it matters
             hardware = cpu_shape(proxy.cadvisor_metrics(machine.name, timeout), machine)
+    threads = hardware.get("threadsPerCore", 1)
+    if declared.full_pcpus_only and threads > 1:
+        hardware["threadNumbering"] = thread_numbering(declared.reserved_cpus, threads).value
     needed = {
         "threadsPerCore": declared.full_pcpus_only,
         "zonesPerSocket": declared.align_by_socket,
     }
     unknown = tuple(key for key in needed if needed[key] and key not in hardware)
     return Answer({**hardware, "kubelet": kubelet}, unknown)
+
+
+def thread_numbering(reserved: frozenset[int], threads: int) -> Numbering:
+    """No route of the kubelet tells. But whoever asks for whole cores reserves whole ones too."""
+    cores = {cpu // threads for cpu in reserved}
+    is_whole = reserved and len(cores) * threads == len(reserved)
+    return Numbering.ADJACENT if is_whole else Numbering.APART
 
 
 def cpu_shape(metrics: str, machine: Machine) -> Json:

@@ -42,6 +42,8 @@ def _writers(survey: Survey) -> Iterator[Finding]:
 def _devices(survey: Survey) -> Iterator[Finding]:
     shared, unhealthy = defaultdict(list), defaultdict(list)
     for node, nrt, info in survey.topologies():
+        if nrt.agent.state:
+            continue  # it tells each device's zones and health
         for resource in overcounted(nrt.report.zones.layout, node.capacity):
             shared[resource].append(node.name)
         for resource, _ in info.sample.unhealthy if info.sample else ():
@@ -71,7 +73,7 @@ def _shortfalls(survey: Survey) -> Iterator[Finding]:
     found = {
         n.name: _shortfall(i, overdue)
         for n, nrt, i in survey.topologies()
-        if not nrt.report.foreign
+        if not (nrt.report.foreign or i.exact)
     }
     if short := {name: each for name, each in found.items() if each}:
         name, example = next(iter(short.items()))

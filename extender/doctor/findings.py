@@ -14,6 +14,7 @@ _OBJECTS_SHOWN = 5
 class Check(StrEnum):
     CRD = "crd"
     NRT = "nrt"
+    AGENT = "agent"
     FINGERPRINT = "fingerprint"
     DEVICES = "devices"
     POOLS = "pools"

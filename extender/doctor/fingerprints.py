@@ -24,6 +24,8 @@ def check_fingerprints(survey: Survey) -> Iterator[Finding]:
     overdue = survey.taken_at() - DOUBT_PERIODS * period
     absent, wrong, behind, total = [], [], [], 0
     for node, nrt, info in survey.topologies():
+        if info.exact:
+            continue
         if not nrt.report.fingerprint:
             absent += [node.name] if info.pods else []
             continue

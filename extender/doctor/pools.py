@@ -30,7 +30,7 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
             )
     contradicted = defaultdict(list)
     for node, nrt, _ in survey.topologies():
-        if node.pool:
+        if node.pool and not nrt.agent.state:
             for contradiction in _contradictions(node.pool.kubelet, nrt.report):
                 contradicted[node.pool.name, contradiction].append(node.name)
     for (name, (said, shown)), names in contradicted.items():

@@ -11,7 +11,9 @@ from extender.output import counted
 from policies.resources import is_device
 from policies.topology import Policy
 
-_EXPORTERS = "node-feature-discovery's topology-updater, or resource-topology-exporter"
+_EXPORTERS = (
+    "numafit's agent, node-feature-discovery's topology-updater, or resource-topology-exporter"
+)
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _MALFORMED_SHOWN = 10
 _MALFORMED_FIXES = {
@@ -114,8 +116,8 @@ def _policies(survey: Survey) -> Iterator[Finding]:
     unknown, empty = [], []
     for node, nrt, _ in survey.topologies():
         policy = nrt.report.policy or (node.pool and node.pool.kubelet.policy)
-        if nrt.report.foreign:
-            continue
+        if nrt.report.foreign or (nrt.agent.state and not policy):
+            continue  # each has a finding of its own
         if not policy:
             unknown.append(node.name)
         elif policy is not Policy.NONE and not any(map(any, nrt.report.zones.layout.allocatable)):
@@ -145,6 +147,8 @@ def _devices(survey: Survey) -> Iterator[Finding]:
     for node, nrt, _ in survey.topologies():
         layout = nrt.report.zones.layout
         if (nrt.report.policy or (node.pool and node.pool.kubelet.policy)) is Policy.NONE:
+            continue
+        if nrt.agent.state:  # what it lacks has no zone, and is not aligned
             continue
         for resource, amount in node.allocatable.items():
             shown = resource in layout.row and any(layout.allocatable[layout.row[resource]])

@@ -26,7 +26,17 @@ class Route(NamedTuple):
 
 
 class Credentials:
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+    """`other_server` is one that takes the API server's credentials: a kubelet."""
+
+    def __init__(
+        self,
+        kubeconfig: str | None,
+        context: str | None,
+        *,
+        other_server: str | None = None,
+        ca_file: str | None = None,
+    ) -> None:
+        self._other_server, self._ca_file = other_server, ca_file
         self._kubeconfig = _choose_kubeconfig(kubeconfig, context)
         self._context = context
         self._lock = threading.Lock()
@@ -35,7 +45,7 @@ class Credentials:
 
     @property
     def server(self) -> str:
-        return str(self._configuration.host)
+        return self._other_server or str(self._configuration.host)
 
     def route(self) -> Route:
         with self._lock:
@@ -58,6 +68,10 @@ class Credentials:
     def _load(self) -> None:
         configuration = _read_configuration(self._kubeconfig, self._context)
         configuration.connection_pool_maxsize = _POOL_SIZE
+        if self._other_server:
+            configuration.verify_ssl, configuration.tls_server_name = True, None
+            configuration.ssl_ca_cert = self._ca_file or configuration.ssl_ca_cert
+            configuration.proxy = None
         self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
         self._configuration = configuration
         self._process = os.getpid()

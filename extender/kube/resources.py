@@ -20,6 +20,11 @@ class Resource:
     roots: tuple[str, ...]
     # HTTP statuses that mean "go on with an empty list", each with the warning to give.
     absent_on: Mapping[int, str] = field(default_factory=dict, compare=False)
+    selector: str = ""  # of fields
+
+    @property
+    def params(self) -> dict[str, str]:
+        return {"fieldSelector": self.selector} if self.selector else {}
 
     @property
     def paths(self) -> list[str]:
@@ -33,8 +38,7 @@ TOPOLOGIES = Resource(
     ("/apis/topology.node.k8s.io/v1alpha2", "/apis/topology.node.k8s.io/v1alpha1"),
     {
         HTTPStatus.NOT_FOUND: "the NodeResourceTopology CRD is not installed, so no node gets a"
-        " NUMA check; install it with an exporter, such as node-feature-discovery's"
-        " topology-updater"
+        " NUMA check; the chart installs it with agent.enabled, and so do other exporters"
     },
 )
 RUNTIME_CLASSES = Resource(
@@ -66,7 +70,7 @@ def open_list(
     untried = resource.paths
     while True:
         path = untried.pop(0)
-        pages = client.pages(path, timeout=timeout)
+        pages = client.pages(path, resource.params, timeout)
         try:
             return path, chain([next(pages)], pages)
         except ApiError as error:

@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 
 from extender.errors import ClusterError
 from extender.fields import Json
-from extender.kube.client import ApiError, KubeClient, Stream
+from extender.kube.client import ApiError, KubeClient, Params, Stream
 from extender.kube.resources import AbsentError, Resource, open_list
 
 log = logging.getLogger(__name__)
@@ -65,6 +65,7 @@ def watch_once(
     seconds: int,
     silence: float,
     opened: Callable[[Stream], None] = lambda _: None,
+    selection: Params | None = None,
 ) -> Iterator[tuple[str, Json]]:
     """The events after `version`, each as its type and object. An ERROR event is raised."""
     params: dict[str, str | int] = {
@@ -72,6 +73,7 @@ def watch_once(
         "resourceVersion": version,
         "allowWatchBookmarks": "true",
         "timeoutSeconds": seconds,
+        **(selection or {}),
     }
     stream = client.stream(path, params, silence)
     opened(stream)
@@ -176,7 +178,13 @@ class Follower:
         seconds = 1 if self.error else self._timing.stream
         started = time.monotonic()
         for change, obj in watch_once(
-            self._client, self._path, self._version, seconds, self._timing.silence, self._opened
+            self._client,
+            self._path,
+            self._version,
+            seconds,
+            self._timing.silence,
+            self._opened,
+            self._resource.params,
         ):
             self._between_objects()
             self._deliver(change, obj)

@@ -6,9 +6,12 @@ from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
 
+from xxhash import xxh64_hexdigest
+
 from extender.errors import InputError
 from extender.fields import Fields, folded
 from extender.objects.fingerprint import FINGERPRINT_PREFIX
+from extender.objects.state_annotation import KUBELET_STATE, AgentReport, parse_state
 from policies.quantity import to_amount
 from policies.resources import CPU, MEMORY
 from policies.topology import Layout, PerZone, Policy, Scope, Zones, at_face_value
@@ -52,6 +55,7 @@ class Nrt(NamedTuple):
     report: Report
     written: float | None  # when its content last changed, where the API server tells
     owner_uid: str  # of the Node that owns it, if one does
+    agent: AgentReport = AgentReport()
 
 
 _Supply = tuple[int, int, int]  # capacity, allocatable and available
@@ -85,12 +89,25 @@ def parse_nrt(nrt: Fields) -> Nrt:
     )
     writes = [each.timestamp("time") for each in metadata.children("managedFields")]
     owners = [each for each in metadata.children("ownerReferences") if each.text("kind") == "Node"]
+    agent = AgentReport()
+    if state := metadata.child("annotations").raw.get(KUBELET_STATE):
+        agent = parse_state(str(state), zones.layout, figures_digest(report))
     return Nrt(
         metadata.scalar("name"),
-        report,
+        report._replace(foreign=None) if agent.wrote_figures else report,
         max(filter(None, writes), default=None),
         owners[0].text("uid") if owners else "",
+        agent,
     )
+
+
+def figures_digest(report: Report) -> str:
+    """Ties the agent's state to the figures that it was written with. Part of that format."""
+    layout = report.zones.layout
+    rows = (layout.ids, *layout.allocatable, *report.available)
+    words = [report.policy or "", report.scope or "", report.fingerprint, *layout.resources]
+    words += (",".join(map(str, row)) for row in rows)
+    return xxh64_hexdigest(" ".join(words).encode(errors="replace"))
 
 
 def _foreign(metadata: Fields, attributes: Container[str]) -> Foreign | None:

@@ -38,6 +38,11 @@ class Metrics:
             "reason",
             "verdict",
         )
+        self.predictions = self._counter(
+            "predictions",
+            "Pods whose zones an agent has told, by what the prediction was: right or wrong.",
+            "result",
+        )
         self.retries = self._counter("retries", "Refused pods nudged once they fit.", "result")
         self.preemptions = self._counter(
             "preemption_candidates",

@@ -21,6 +21,7 @@ from extender.scheduling.feedback import Feedback
 from extender.scheduling.filtering import Filtering
 from extender.scheduling.history import History
 from extender.scheduling.metrics import Metrics
+from extender.scheduling.predictions import Predictions
 from extender.scheduling.preempting import Preemptor
 from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.right_of_way import RightOfWay
@@ -57,6 +58,7 @@ class Service:
             cache, client, self.filtering, self._barrier, self.waiting, self._feedback, metrics
         )
         self.preemptor = Preemptor(cache, metrics, self._sees_budgets)
+        self.predictions = Predictions(cache, metrics)
         self.ready = threading.Event()
         cache.observe(self._pod_changed)
         timing = timing or Timing()
@@ -124,6 +126,7 @@ class Service:
             # However many pods wait, judging them again takes a quarter of a core at most.
             self._job("retry", lambda: requeuer.step() if self.ready.is_set() else None, _STEP, 3),
             self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
+            self._job("predictions", self.predictions.check, 4 * _STEP, 10),
             self._job("sweep", self._sweep, _SWEEP_STEP),
         ]
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from extender.objects.nodes import Node
 from extender.scheduling.service import Service
-from extender.status.census import Lag, State, lag_of, state_of
+from extender.status.census import Lag, State, agent_use, lag_of, state_of
+from extender.status.wording import AGENT_PROBLEMS
 from policies.doubts import Doubt
 from policies.fit import NodeView
 from policies.resources import CPU, MEMORY, is_device
@@ -71,6 +72,7 @@ def card_of(service: Service, name: str, *, whole: bool) -> Card | None:
         "Ignoring": node.cap_error,
         "Cannot read the Node:": service.feeds.nodes.problems.get(name),
         "Cannot read the NRT:": service.feeds.topologies.problems.get(name),
+        "The agent": AGENT_PROBLEMS.get(agent_use(info, service.cache.now())),
     }
     return Card(
         name,

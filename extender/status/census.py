@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from extender.cache.node_info import NodeInfo
 from extender.cache.topology import LASTING_PERIODS
+from extender.objects.state_annotation import AgentReport
 from extender.scheduling.service import Service
 from policies.fit import NodeView
 from policies.fragmentation import spare_capacity
@@ -23,6 +24,16 @@ class State(StrEnum):
     BEHIND = "behind"  # pods have come or gone since its NRT
     NO_TOPOLOGY = "no_topology"  # it gets no NUMA check
     DOUBTED = "doubted"  # some pods are kept off it for a while
+
+
+class AgentUse(StrEnum):
+    """What numafit has of the agent on a node."""
+
+    EXACT = "exact"
+    PARTIAL = "partial"  # the agent cannot read the kubelet's settings, or its holdings
+    STALE = "stale"  # it has failed to show a pod, and seems to have stopped
+    UNUSABLE = "unusable"  # its state is malformed, newer, or not of the figures beside it
+    STOOD_DOWN = "stood_down"
 
 
 class Lag(NamedTuple):
@@ -42,6 +53,7 @@ class Census:
     malformed: dict[str, int]  # by kind
     states: dict[str, State] = field(default_factory=dict)  # by node
     mismatched: Counter[str] = field(default_factory=Counter)  # nodes, by what has long been off
+    agents: Counter[AgentUse | None] = field(default_factory=Counter)
     capped: int = 0
     observed: int = 0  # nodes in observe mode
     uncounted: int = 0
@@ -80,6 +92,7 @@ def take_census(service: Service) -> Census:
             service.right_of_way.give_way()
         if info.view:
             census.add(info.view, lag := lag_of(info))
+            census.agents[agent_use(info, now)] += 1
             # Without a fingerprint, a pod that every NRT overlooks passes for a newcomer.
             is_overlooked = info.sample is not None and lag.since < info.sample.received - lasting
             census.mismatched["figures"] += info.mismatch.figures < now - lasting or is_overlooked
@@ -96,6 +109,17 @@ def lag_of(info: NodeInfo) -> Lag:
     departed = [pod for pod in pinning if pod.uid not in arrived and pod.gone < NEVER]
     moments = (*(pod.arrived for pod in uncounted), *(pod.gone for pod in departed))
     return Lag(len(uncounted), len(departed), min(moments, default=NEVER))
+
+
+def agent_use(info: NodeInfo, now: float) -> AgentUse | None:
+    if info.nrt is None or info.nrt.agent == AgentReport():
+        return None
+    agent = info.nrt.agent
+    if agent.state is None:
+        return AgentUse.STOOD_DOWN if agent.stood_down_for else AgentUse.UNUSABLE
+    if info.exact and info.zones.is_overdue(now):
+        return AgentUse.STALE
+    return AgentUse.EXACT if info.exact and not agent.state.missing else AgentUse.PARTIAL
 
 
 def state_of(view: NodeView, lag: Lag) -> State:

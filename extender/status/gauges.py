@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from extender.scheduling.service import Service
-from extender.status.census import State, take_census
+from extender.status.census import AgentUse, State, take_census
 from policies.quantity import from_amount
 
 _UNITS = "in cores, bytes or devices"
@@ -41,6 +41,8 @@ class Gauges(Collector):
         census = take_census(self._service)
         states = Counter(census.states.values())
         yield _by("state", "nodes", "Nodes by state.", {each: states[each] for each in State})
+        agents = {each: census.agents[each] for each in AgentUse}
+        yield _by("state", "agent_nodes", "Nodes with the agent, by what it gives.", agents)
         yield _gauge("capped_nodes", "Nodes with an allocatable cap in force.", census.capped)
         yield _gauge("observed_nodes", "Nodes in observe mode.", census.observed)
         yield _gauge("booked_pods", "Pods in zones that no NRT counts yet.", census.uncounted)

@@ -1,6 +1,6 @@
 """Figures as people read them."""
 
-from extender.status.census import State
+from extender.status.census import AgentUse, State
 from policies.quantity import format_amount
 from policies.resources import CPU, ONE_CPU, is_memory
 
@@ -13,6 +13,12 @@ STATES = {
     State.UNCERTAIN: "zones uncertain",
     State.DOUBTED: "in doubt",
     State.NO_TOPOLOGY: "no NRT",
+}
+AGENT_PROBLEMS: dict[AgentUse | None, str] = {
+    AgentUse.PARTIAL: "cannot read all of the kubelet's state; numafit doctor says what it lacks",
+    AgentUse.STALE: "seems to have stopped, so the zones of new pods are predicted",
+    AgentUse.UNUSABLE: "has left a state that is ignored; numafit doctor says why",
+    AgentUse.STOOD_DOWN: "has stood down, because another exporter writes this NRT",
 }
 
 

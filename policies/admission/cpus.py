@@ -154,6 +154,8 @@ def reserved_siblings(layout: Layout, settings: KubeletSettings) -> PerZone:
 
     Without `full-pcpus-only` they are handed out like any other, so they count as none.
     """
+    if settings.full_pcpus_only and settings.reserved_siblings:
+        return settings.reserved_siblings
     if not (settings.full_pcpus_only and settings.reserved_cpus and CPU in layout.row):
         return (0,) * len(layout.ids)
     row = layout.row[CPU]
@@ -162,14 +164,15 @@ def reserved_siblings(layout: Layout, settings: KubeletSettings) -> PerZone:
         layout.allocatable[row],
         settings.reserved_cpus,
         settings.threads_per_core,
+        settings.adjacent_threads,
     )
 
 
 @lru_cache(maxsize=1024)
 def _reserved_siblings(
-    capacity: PerZone, allocatable: PerZone, reserved: frozenset[int], threads: int
+    capacity: PerZone, allocatable: PerZone, reserved: frozenset[int], threads: int, adjacent: bool
 ) -> PerZone:
-    """Linux numbers the first thread of every core, then the second.
+    """Unless a core's threads are `adjacent`, every core's first comes before any second.
 
     Cores go zone by zone, or to the zones in turn. A numbering counts only if it explains what
     each zone has reserved.
@@ -181,7 +184,8 @@ def _reserved_siblings(
         for run in (cores // count, 1):
             by_zone: list[list[int]] = [[] for _ in capacity]
             for cpu in reserved:
-                by_zone[cpu % cores // run % count].append(cpu % cores)
+                core = cpu // threads if adjacent else cpu % cores
+                by_zone[core // run % count].append(core)
             if [len(each) for each in by_zone] == withheld:
                 return tuple((len(set(each)) * threads - len(each)) * ONE_CPU for each in by_zone)
     return (0,) * count

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from policies.resources import CPU, MEMORY
-from policies.topology import KubeletSettings, Layout, Policy, Scope
+from policies.topology import KubeletSettings, Layout, PerZone, Policy, Scope
 
 
 class DeclaredSettings(NamedTuple):
@@ -21,6 +21,8 @@ class DeclaredSettings(NamedTuple):
     threads_per_core: int = 1
     zones_per_socket: int = 1
     reserved_cpus: frozenset[int] = frozenset()
+    adjacent_threads: bool = False
+    reserved_siblings: PerZone | None = None
 
     @property
     def aligns(self) -> bool:

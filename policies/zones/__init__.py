@@ -8,6 +8,7 @@ lifecycle    what is known of each pod's coming and going
 state        one possible state of the zones
 replay       carries weighted states through events
 estimate     the result, and what it means for one more pod
+exact_state  the agent's state as a source of baselines
 nrt_sample   a plain NRT as a source of baselines
 counting     which events an NRT already shows
 devices      an NRT's devices, squared with the Node

@@ -1,7 +1,8 @@
 """Squares an NRT's devices with the Node, whose capacity and allocatable count each device once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 from policies.admission.masks import members
@@ -21,8 +22,12 @@ def square(
     capacity: Mapping[str, int],
     allocatable: Mapping[str, int],
     policy: Policy,
+    attached: Mapping[str, Mapping[int, tuple[int, ...]]] | None = None,
 ) -> Squared:
-    """`available` is as the exporter wrote it, negative figures included."""
+    """`available` is as the exporter wrote it, negative figures included.
+
+    `attached` has the zones of each healthy device, where the agent tells them.
+    """
     layout = reported.layout
     capacities, free = list(layout.capacity), list(reported.free)
     zoneless, shared, unhealthy = set(), [], []
@@ -31,7 +36,16 @@ def square(
         installed = max(capacity.get(resource, 0), healthy)
         if not (is_device(resource) and in_zones and healthy):
             continue
-        if in_zones > installed:
+        if attached is not None:
+            devices = attached.get(resource, {}).values()
+            if masks := _shared_zones(devices, layout):
+                shared.append((row, masks))
+            elif installed > len(devices):
+                capacities[row] = _with_missing(
+                    capacities[row], in_zones + installed - len(devices)
+                )
+            in_zones, healthy = sum(map(bool, devices)), len(devices)
+        elif in_zones > installed:
             if masks := _attached_zones(layout.allocatable[row], installed):
                 shared.append((row, masks))
                 free[row] = _evened(layout.allocatable[row], available[row], masks)
@@ -82,6 +96,13 @@ def _attached_zones(listed: PerZone, installed: int) -> tuple[Mask, ...]:
     if odd or any(len(run) < width or len({listed[zone] for zone in run}) > 1 for run in runs):
         return ()
     return tuple(sum(1 << zone for zone in run) for run in runs)
+
+
+def _shared_zones(devices: Iterable[tuple[int, ...]], layout: Layout) -> tuple[Mask, ...]:
+    """None unless some devices have several zones, and any two have the same zones or no common."""
+    masks = sorted({sum(1 << layout.ids.index(zone) for zone in each) for each in devices} - {0})
+    is_regular = not any(a & b for a, b in combinations(masks, 2))
+    return tuple(masks) if is_regular and any(mask.bit_count() > 1 for mask in masks) else ()
 
 
 def _evened(allocatable: PerZone, available: PerZone, masks: tuple[Mask, ...]) -> PerZone:

@@ -63,8 +63,8 @@ class Odds(NamedTuple):
         return (waited < (LONGEST_HOLD if is_close else HOLD) and self.doubt) or self.code
 
 
-def estimate_of(replay: Replay, unhealthy: Amounts, holds: bool) -> ZoneEstimate:
-    """After all of the replay's events."""
+def estimate_of(replay: Replay, unhealthy: Amounts, holds: bool, is_prompt: bool) -> ZoneEstimate:
+    """After all of the replay's events. `is_prompt` if the next pod's zones will soon be told."""
     machine, pods, now = replay.machine, replay.pods, replay.now
     starting, states = replay.starting(now), replay.after(len(replay.events))
     chances: dict[tuple[Zones, Zones | None], float] = defaultdict(float)
@@ -93,7 +93,8 @@ def estimate_of(replay: Replay, unhealthy: Amounts, holds: bool) -> ZoneEstimate
     state = next(each for each in states if each.zones == likely.zones)
     before = next(iter(replay.after(min(arriving)))) if arriving else None
     # Only where the kubelet insists on alignment is a pod's zone worth a wait.
-    due = [pod for pod in leaving if pod.exited < NEVER and machine.settings.policy.aligns]
+    is_worth_it = machine.settings.policy.aligns and not is_prompt
+    due = [pod for pod in leaving if pod.exited < NEVER and is_worth_it]
     return ZoneEstimate(
         machine,
         likely.zones,

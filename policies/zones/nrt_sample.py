@@ -33,6 +33,7 @@ class NrtSample(NamedTuple):
     exclusive_only: bool = False  # whether that covers only pods that hold something
     unhealthy: Amounts = ()
     infers: bool = True  # False takes the figures at face value
+    is_prompt: bool = False
 
     def first_count(self, history: History, now: float) -> Counted:
         history = self._shown_at_most(history, now)

@@ -42,7 +42,7 @@ class Counted(NamedTuple):
 
 
 class Source(Protocol):
-    """A plain NRT is one. A node's exact state, with holdings by pod UID, would be another."""
+    """A plain NRT is one, and the agent's exact state is the other."""
 
     @property
     def machine(self) -> MachineType: ...
@@ -54,6 +54,10 @@ class Source(Protocol):
     @property
     def period(self) -> float:
         """A source that is left unchanged for this long has been found still true."""
+
+    @property
+    def is_prompt(self) -> bool:
+        """Whether it tells within a moment which zones a pod has got."""
 
     def first_count(self, history: History, now: float) -> Counted:
         """The baseline that this source gives when it is new."""

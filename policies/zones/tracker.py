@@ -14,6 +14,7 @@ _MAX_EVENTS = 512
 # Only kubelets before 1.34 list finished pods. With more than this, the totals must do there.
 _MAX_FINISHED = 256
 _MAX_RECOUNTED = 32  # events, after which a source that matches none is not tried with each
+OVERDUE = 10.0  # seconds
 _NOBODY: Pods = {}
 
 
@@ -128,7 +129,8 @@ class ZoneTracker(NamedTuple):
         closed, states, known = tracker.progress or _Progress(0, tracker.baseline.states)
         events = (*tracker.events[closed:], *map(Event, tracker.assumed))
         replay = Replay(states, tracker.pods, events, source.machine, now, known)
-        estimate = estimate_of(replay, source.unhealthy, now < tracker.changed_at + HOLD)
+        is_prompt = source.is_prompt and not tracker.is_overdue(now)
+        estimate = estimate_of(replay, source.unhealthy, now < tracker.changed_at + HOLD, is_prompt)
         more = tracker._closable(closed, now)
         progress = _Progress(closed + more, replay.after(more), tuple(replay.steps[more + 1 :]))
         return tracker._replace(progress=progress)._bounded(), estimate
@@ -146,6 +148,15 @@ class ZoneTracker(NamedTuple):
     def uncounted(self) -> set[str]:
         """The pods whose arrival the baseline does not show."""
         return {event.uid for event in self.events if not event.departs}.union(self.assumed)
+
+    def is_overdue(self, now: float) -> bool:
+        """Whether a prompt source has failed to show a pod that the kubelet has admitted."""
+        pods = (self.pods[uid] for uid in self.uncounted())
+        return any(
+            pod.admitted + OVERDUE < now and self.source and self.source.machine.pins(pod.demand)
+            for pod in pods
+            if not pod.refused
+        )
 
     def _noting_change(self, pod: PodLifecycle, now: float) -> "ZoneTracker":
         if self.source is None or self.baseline is None:

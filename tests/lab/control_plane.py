@@ -20,6 +20,8 @@ from .etcd import Etcd
 from .process import Daemon, LabError, free_port, wait_for
 
 SCHEDULER_CONFIG = Path(__file__).parents[2] / "deploy/scheduler-config.yaml"
+# The kubelet refuses 127.0.0.1 as a node address, so its loopback gets a documentation address too.
+NODE_IP = "192.0.2.1"
 
 # The API server creates these only after it reports ready.
 _BOOTSTRAP = (
@@ -64,7 +66,7 @@ class ControlPlane:
             find_binary(name)
         self.dir = Path(tempfile.mkdtemp(prefix="numafit-lab-"))
         self.ca_file = self.dir / "ca.crt"
-        self.cert_file = self.dir / "server.crt"  # valid for 127.0.0.1 and localhost
+        self.cert_file = self.dir / "server.crt"  # valid for 127.0.0.1, localhost and NODE_IP
         self.key_file = self.dir / "server.key"
         self.token = secrets.token_hex(16)
         self._scheduler_token = secrets.token_hex(16)
@@ -296,7 +298,7 @@ class ControlPlane:
     def _write_credentials(self) -> None:
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca_file)
-        server = authority.issue_cert("127.0.0.1", "localhost")
+        server = authority.issue_cert("127.0.0.1", "localhost", NODE_IP)
         server.cert_chain_pems[0].write_to_path(self.cert_file)
         server.private_key_pem.write_to_path(self.key_file)
         (self.dir / "tokens.csv").write_text(

@@ -1,5 +1,6 @@
 """Real kubelets on faked NUMA machines, for testing admission predictions."""
 
+from .agent import agent_flags, agent_on
 from .config import KubeletConfig
 from .devices import DevicePool
 from .isolation import IsolationUnavailableError, isolated
@@ -17,5 +18,7 @@ __all__ = [
     "NfdExporter",
     "Node",
     "Verdict",
+    "agent_flags",
+    "agent_on",
     "isolated",
 ]

@@ -13,10 +13,8 @@ from pathlib import Path
 
 from tests.lab import jail
 from tests.lab.binaries import find_binary
+from tests.lab.control_plane import NODE_IP
 from tests.lab.process import Daemon, Jail, LabError
-
-# The kubelet refuses 127.0.0.1 as a node address, so loopback also gets a documentation address.
-NODE_IP = "192.0.2.1"
 
 _THIS_NETWORK = Path("/proc/thread-self/ns/net")
 

@@ -10,7 +10,7 @@ from typing import Self
 from policies.quantity import parse_quantity
 from tests.lab.api import Json
 from tests.lab.binaries import find_binary
-from tests.lab.control_plane import ControlPlane
+from tests.lab.control_plane import NODE_IP, ControlPlane
 from tests.lab.crd import NRT_PATH
 from tests.lab.pods import all_containers, plain_inits
 from tests.lab.process import Daemon, Jail, LabError, wait_for
@@ -19,7 +19,7 @@ from . import nrt
 from .checkpoints import Checkpoints, Placement, ZoneAmounts
 from .config import KubeletConfig
 from .devices import DevicePool, StubPlugin
-from .isolation import NODE_IP, node_dir
+from .isolation import node_dir
 from .machine import Machine
 from .rpc import Client, Message, Server
 from .runtime import SERVICES, Cpuset, StubRuntime
@@ -66,7 +66,9 @@ class Node:
         self._control = control
         self._api = control.api
         self._dir = node_dir()
-        self._root = self._dir / "root"  # the kubelet sees this as /var/lib/kubelet
+        self.kubelet_dir = self._dir / "root"  # the kubelet sees this as /var/lib/kubelet
+        self.sys_dir = self._dir / "machine/sys"
+        self._plugins: list[StubPlugin] = []
         self.log = self._dir / "kubelet.log"
         self._runtime = StubRuntime(self._on_sandbox)
         self._cleanup = ExitStack()
@@ -79,22 +81,15 @@ class Node:
             stack.callback(shutil.rmtree, self._dir, ignore_errors=True)
             stack.callback(self._unregister)
             stack.callback(Server(self._dir / "cri.sock", SERVICES, self._runtime).stop)
-            orphan = self._root / "pods/orphan"
+            orphan = self.kubelet_dir / "pods/orphan"
             orphan.mkdir(parents=True)
             self._kubelet = self._start_kubelet()
-            stack.callback(self._kubelet.stop)
-            # The kubelet clears the plugin directory before it opens its own socket there.
-            plugins = self._root / "device-plugins"
-            wait_for(lambda: self._alive() and (plugins / "kubelet.sock").exists(), "the kubelet")
-            for index, pool in enumerate(self.devices):
-                plugin = StubPlugin(pool, plugins, f"{index}.sock")
-                stack.callback(plugin.stop)
-                plugin.register()
-            wait_for(self._ready, f"node {self.name} to be ready", interval=0.05)
+            stack.callback(self.stop_kubelet)
+            self.start_plugins()
             # Until its first housekeeping, which removes this directory, the kubelet acts as after
             # a restart: it keeps stale allocations and is slow to report rejections.
             wait_for(lambda: self._alive() and not orphan.exists(), "housekeeping", interval=0.05)
-            socket = self._root / "pod-resources/kubelet.sock"
+            socket = self.kubelet_dir / "pod-resources/kubelet.sock"
             self._pod_resources = Client(socket, "v1.PodResourcesLister")
             stack.callback(self._pod_resources.close)
             self.allocatable = self._pod_resources.call("GetAllocatableResources")
@@ -103,6 +98,31 @@ class Node:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    def stop_kubelet(self) -> None:
+        """Kill it, and its device plugins with it. Containers go on running."""
+        self._kubelet.stop()
+        self.stop_plugins()
+
+    def restart_kubelet(self) -> None:
+        """Its device plugins stay away until `start_plugins`."""
+        self.stop_kubelet()
+        (self.kubelet_dir / "device-plugins/kubelet.sock").unlink(missing_ok=True)
+        self._kubelet = self._start_kubelet()
+
+    def start_plugins(self) -> None:
+        """Returns once the Node is Ready and shows all its devices."""
+        # The kubelet clears the plugin directory before it opens its own socket there.
+        folder = self.kubelet_dir / "device-plugins"
+        wait_for(lambda: self._alive() and (folder / "kubelet.sock").exists(), "the kubelet")
+        for index, pool in enumerate(self.devices):
+            self._plugins.append(StubPlugin(pool, folder, f"{index}.sock"))
+            self._plugins[-1].register()
+        wait_for(self._ready, f"node {self.name} to be ready", interval=0.05)
+
+    def stop_plugins(self) -> None:
+        while self._plugins:
+            self._plugins.pop().stop()
 
     def manifest(self) -> Json:
         """The v1 Node, as the kubelet last reported it."""
@@ -161,11 +181,11 @@ class Node:
         self._free_at_submit.pop(_key(pod), None)
 
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints.read(self._root, self.machine)
+        return Checkpoints.read(self.kubelet_dir, self.machine)
 
     def checkpoint_writes(self) -> CheckpointWrites:
         """The caller closes it."""
-        return CheckpointWrites(self._root)
+        return CheckpointWrites(self.kubelet_dir)
 
     def pod_resources(self) -> Message:
         """The pod-resources API's List. `allocatable` has its GetAllocatableResources."""
@@ -213,7 +233,7 @@ class Node:
             f"--hostname-override={self.name}",
             f"--node-ip={NODE_IP}",
         ]
-        binds = {**self.machine.write(self._dir / "machine"), "/var/lib/kubelet": self._root}
+        binds = {**self.machine.write(self._dir / "machine"), "/var/lib/kubelet": self.kubelet_dir}
         return Daemon(command, self.log, jail=Jail(self._dir, binds))
 
     def _alive(self) -> bool:

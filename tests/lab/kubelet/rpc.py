@@ -14,6 +14,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from grpc_tools import protoc
 
+from extender import agent
 from tests.lab.process import LabError
 
 Message = Any  # message classes exist only at run time
@@ -29,10 +30,11 @@ class NotFoundError(Exception):
 
 @cache
 def _compile() -> Any:
-    sources = Path(__file__).parent / "protos"
-    names = sorted(path.name for path in sources.glob("*.proto"))
+    folders = Path(__file__).parent / "protos", Path(agent.__file__).parent
+    names = sorted(path.name for folder in folders for path in folder.glob("*.proto"))
+    includes = [f"-I{folder}" for folder in folders]
     with tempfile.NamedTemporaryFile() as out:
-        if protoc.main(["protoc", f"-I{sources}", f"--descriptor_set_out={out.name}", *names]):
+        if protoc.main(["protoc", *includes, f"--descriptor_set_out={out.name}", *names]):
             raise LabError("protoc failed")
         files = descriptor_pb2.FileDescriptorSet.FromString(Path(out.name).read_bytes()).file
     pool = descriptor_pool.DescriptorPool()

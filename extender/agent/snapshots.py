@@ -1,0 +1,117 @@
+"""Reads all of the kubelet's state as of one moment. No lock or counter spans its files."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from extender.agent.checkpoints import (
+    Checkpoints,
+    Containers,
+    Held,
+    parse_checkpoints,
+    read_files,
+)
+from extender.agent.hardware import Hardware, read_hardware
+from extender.agent.holdings import Holdings, Matcher
+from extender.agent.pod_resources import Allocatable, PodName, PodResources
+from extender.agent.settings import Settings, SettingsReader
+from extender.errors import InputError, NumafitError
+
+# In seconds. Files that have not added up for so long are not between two writes.
+_LONGEST_WRITE = 2.0
+# A kubelet answers before it has its pods and devices back. It has those that it will get
+_LONGEST_START = 30.0
+# by then, or by now if it has most: the API server's pods all come at once.
+_SHORTEST_START = 3.0
+
+
+class NotYetError(NumafitError):
+    """The kubelet is in the middle of something."""
+
+
+class Snapshot(NamedTuple):
+    hardware: Hardware
+    settings: Settings
+    allocatable: Allocatable
+    listed: Mapping[PodName, Containers]
+    holdings: Holdings | None
+    problem: str = ""  # why there are no holdings
+
+
+class Snapshots:
+    def __init__(
+        self,
+        kubelet_dir: Path,
+        sys_dir: Path,
+        kubelet: PodResources,
+        settings: SettingsReader,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._kubelet_dir, self._sys_dir = kubelet_dir, sys_dir
+        self._kubelet, self._settings, self._clock = kubelet, settings, clock
+        self._hardware = read_hardware(sys_dir)
+        self._matcher = Matcher()
+        self._last: Snapshot | None = None
+        self._running_since: float | None = None  # the kubelet's start, once that is over
+        self._unbalanced_since: float | None = None
+
+    def has_other_pods(self) -> bool:
+        """A departure writes no file."""
+        return self._last is None or self._kubelet.names() != self._last.listed.keys()
+
+    def take(self) -> Snapshot:
+        started, checkpoints, problem = self._kubelet.started(), None, ""
+        try:
+            files = read_files(self._kubelet_dir)
+        except InputError as error:
+            files, problem = None, str(error)
+        listed, allocatable = self._kubelet.pods(), self._kubelet.allocatable()
+        if files:
+            try:
+                if read_files(self._kubelet_dir) != files:
+                    raise NotYetError("the kubelet is writing its checkpoints")
+                checkpoints = self._whole(parse_checkpoints(files, allocatable.cpus))
+            except InputError as error:
+                problem = str(error)
+        if self._kubelet.started() != started:
+            raise NotYetError("the kubelet is starting")
+        if started != self._running_since:
+            if self._is_starting(self._clock() - started, listed, allocatable, checkpoints):
+                raise NotYetError("the kubelet is starting")
+            self._running_since, self._hardware = started, read_hardware(self._sys_dir)
+        holdings = self._matcher.match(checkpoints, listed.values()) if checkpoints else None
+        settings = self._settings.read(started)
+        self._last = Snapshot(self._hardware, settings, allocatable, listed, holdings, problem)
+        return self._last
+
+    def _whole(self, checkpoints: Checkpoints) -> Checkpoints:
+        if checkpoints.is_whole:
+            self._unbalanced_since = None
+            return checkpoints
+        self._unbalanced_since = self._unbalanced_since or self._clock()
+        if self._clock() < self._unbalanced_since + _LONGEST_WRITE:
+            raise NotYetError("the kubelet is writing its checkpoints")
+        raise InputError("the kubelet's checkpoints do not add up")
+
+    def _is_starting(
+        self,
+        age: float,
+        listed: Mapping[PodName, Containers],
+        allocatable: Allocatable,
+        checkpoints: Checkpoints | None,
+    ) -> bool:
+        """Whether the answers lack what the files, or the answers before the restart, had."""
+        if not 0 <= age < _LONGEST_START:
+            return False
+        last, devices = self._last, {resource for resource, _ in allocatable.devices}
+        if last:
+            expected, back = len(last.listed), len(last.listed.keys() & listed.keys())
+            registered = {resource for resource, _ in last.allocatable.devices}
+        else:
+            expected = len(checkpoints.pods) if checkpoints else 1
+            back = sum(any(held != Held() for held in each.values()) for each in listed.values())
+            registered = set(checkpoints.registered if checkpoints else ())
+        if registered - devices or (expected and 2 * back <= expected):
+            return True
+        return age < _SHORTEST_START and (back < expected or not allocatable.cpus)

@@ -1,0 +1,124 @@
+"""`numafit agent`: keeps this node's NRT current."""
+
+import argparse
+import os
+import signal
+import sys
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from extender.cli import options
+from extender.errors import InputError
+from extender.kube.client import connect
+from extender.kube.kubelet import connect_to_kubelet
+from extender.kube.resources import TOPOLOGIES
+from extender.kube.watch import Timing, Watcher
+from extender.logs import configure_logging
+
+if TYPE_CHECKING:
+    from extender.agent.snapshots import Snapshots
+
+# Thousands of agents watch, each for changes that are rare.
+_TIMING = Timing(stream=240, silence=270, longest_backoff=10)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--node-name", default=os.environ.get("NODE_NAME"), metavar="N", help="default: $NODE_NAME")
+    add(
+        "--kubelet-dir",
+        type=Path,
+        default="/var/lib/kubelet",
+        metavar="DIR",
+        help="with device-plugins/ and pod-resources/ inside; default: %(default)s",
+    )
+    add("--sys-dir", type=Path, default="/sys", metavar="DIR", help="default: %(default)s")
+    add(
+        "--kubelet-url",
+        metavar="URL",
+        help="where to ask for /configz; default: the Node's internal address and kubelet port",
+    )
+    add(
+        "--kubelet-ca",
+        metavar="FILE",
+        help="the CA of the kubelet's certificate; default: the cluster's",
+    )
+    add("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, or the pod's service account")
+    add(
+        "--bind",
+        type=options.address,
+        metavar="HOST:PORT",
+        help="serve /healthz, /readyz and /metrics here",
+    )
+    add("--once", action="store_true", help="print the NRT, and write nothing")
+    options.add_logging(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    configure_logging(arguments)
+    _check(arguments)
+    try:
+        from extender.agent.pod_resources import PodResources
+        from extender.agent.settings import SettingsReader
+        from extender.agent.snapshots import Snapshots
+    except ModuleNotFoundError as error:
+        raise InputError(f"{error}; install it with: pip install 'numafit[agent]'") from error
+    name, folder = arguments.node_name, arguments.kubelet_dir
+    kubelet = partial(
+        connect_to_kubelet, arguments.kubeconfig, name, arguments.kubelet_url, arguments.kubelet_ca
+    )
+    snapshots = Snapshots(folder, arguments.sys_dir, PodResources(folder), SettingsReader(kubelet))
+    return _print_once(name, snapshots) if arguments.once else _keep_current(arguments, snapshots)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if not arguments.node_name:
+        raise InputError("give the node's name, with --node-name or in $NODE_NAME")
+    if not arguments.kubelet_dir.is_dir():
+        raise InputError(f"--kubelet-dir {arguments.kubelet_dir}: no such folder")
+    if arguments.kubelet_url and not arguments.kubelet_url.startswith("https://"):
+        raise InputError("--kubelet-url must start with https://, as the agent's token is sent")
+    if arguments.kubelet_ca and not Path(arguments.kubelet_ca).is_file():
+        raise InputError(f"--kubelet-ca {arguments.kubelet_ca}: no such file")
+
+
+def _print_once(name: str, snapshots: "Snapshots") -> int:
+    from extender.agent.document import document_of, missing_from
+    from extender.agent.snapshots import NotYetError
+
+    give_up = time.monotonic() + 60
+    while True:
+        try:
+            snapshot = snapshots.take()
+            break
+        except NotYetError:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(0.1)
+    for part, cause in missing_from(snapshot).items():
+        options.notice(f"numafit agent: notice: without the kubelet's {part}: {cause}")
+    options.print_json(document_of(name, snapshot))
+    return 0
+
+
+def _keep_current(arguments: argparse.Namespace, snapshots: "Snapshots") -> int:
+    from extender.agent.loop import Loop
+    from extender.agent.probes import serve_probes
+    from extender.agent.publisher import Publisher
+    from extender.agent.writes import Writes
+
+    # A write is atomic and nothing else is kept, so any moment is a safe one to stop at.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    name, client = arguments.node_name, connect(arguments.kubeconfig)
+    publisher = Publisher(client, name)
+    own = replace(TOPOLOGIES, roots=TOPOLOGIES.roots[:1], selector=f"metadata.name={name}")
+    watcher = Watcher(client, own, publisher, timing=_TIMING)
+    loop = Loop(name, snapshots, Writes(arguments.kubelet_dir), publisher, watcher.health)
+    watcher.start()
+    if arguments.bind:
+        serve_probes(arguments.bind, loop)
+    loop.run()
