@@ -3,8 +3,11 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - scheduler.yaml
+  # - agent-namespace.yaml
+  # - agent.yaml         # needs its namespace, and the CRD
   # - webhook.yaml       # needs cert-manager
   # - recommender.yaml   # needs metrics-server
+# crd.yaml is left out, so that `kubectl delete -k` never deletes the cluster's NRTs.
 # Set both names: as they stand, neither can be pulled. See docs/install.md.
 images:
   - name: numafit

@@ -26,9 +26,11 @@ def pod_spec(objects, name):
 
 def test_the_plain_manifests_are_the_charts(helm, tmp_path):
     subprocess.run([DEPLOY / "render-manifests", tmp_path], env=helm.environment, check=True)
-    for name in ("scheduler.yaml", "webhook.yaml", "recommender.yaml"):
+    kinds = dict.fromkeys(("scheduler.yaml", "webhook.yaml", "recommender.yaml"), "Deployment")
+    kinds |= {"agent.yaml": "DaemonSet", "crd.yaml": "CustomResourceDefinition"}
+    for name, kind in kinds.items():
         fresh, kept = ((folder / name).read_text() for folder in (tmp_path, DEPLOY / "manifests"))
-        assert "kind: Deployment" in fresh
+        assert f"kind: {kind}" in fresh
         assert "kind: Secret" not in fresh
         assert fresh == kept, "run deploy/render-manifests"
 
@@ -74,6 +76,9 @@ def test_the_container_file_copies_what_the_wheel_needs():
         ([IMAGES, "--set=webhook.enable=true"], "enable"),
         ([IMAGES, "--set=config.mode=observing"], "observe"),
         ([IMAGES, "--set=scheduler.name=default-scheduler"], "name"),
+        ([IMAGES, "--set=agent.kubeletDir=kubelet"], "kubeletDir"),
+        ([IMAGES, "--set=agent.hide={pod-resources}"], "hide"),
+        ([IMAGES, "--set=agent.kubeletCA=ca.crt"], "kubeletCA"),
     ],
 )
 def test_a_missing_or_wrong_value_is_named(helm, values, complaint):

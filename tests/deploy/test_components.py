@@ -60,6 +60,12 @@ def test_the_plain_manifests_apply_and_their_pods_are_admitted(cluster, tmp_path
         template["metadata"] |= {"name": component, "namespace": NAMESPACE}
         stored = cluster.create({"apiVersion": "v1", "kind": "Pod", **template})
         assert all(each["image"].startswith("example/") for each in stored["spec"]["containers"])
+    agent = cluster.get(pick(objects, "DaemonSet", "numafit-agent"))
+    template = agent["spec"]["template"]
+    template["metadata"] |= {"name": "agent", "namespace": agent["metadata"]["namespace"]}
+    stored = cluster.create({"apiVersion": "v1", "kind": "Pod", **template})
+    assert stored["spec"]["containers"][0]["image"].startswith("example/")
+    assert stored["status"]["qosClass"] == "Burstable"
     with pytest.raises(ApiError, match="violates PodSecurity"):
         cluster.create(make_pod("unconfined", {"cpu": 1}, namespace=NAMESPACE))
 

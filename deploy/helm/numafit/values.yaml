@@ -12,7 +12,7 @@ config:
 
 logFormat: json
 logLevel: info
-# For the status port and the webhook. Use "[::]" where pods have IPv6 addresses.
+# For the status ports and the webhook. Use "[::]" where pods have IPv6 addresses.
 listenHost: 0.0.0.0
 
 scheduler:
@@ -48,6 +48,30 @@ serve:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 2Gi}
+
+# `numafit agent` on each node, in place of another exporter. docs/install.md says what it can read.
+agent:
+  enabled: false
+  # Only where the cluster lacks the NodeResourceTopology CRD. Helm never deletes it.
+  createCRD: true
+  # The kubelet's --root-dir.
+  kubeletDir: /var/lib/kubelet
+  # Folders in it that the agent must not see. Each must exist on every node, or the pod cannot start.
+  hide: [pods, plugins, pki]
+  # Mounts only pod-resources/ and device-plugins/. The agent then cannot tell what each pod holds.
+  socketsOnly: false
+  # The CA of the kubelets' serving certificates, as PEM. The cluster's by default.
+  kubeletCA: ""
+  extraArgs: []
+  # Keep the requests below the limits, or the kubelet pins the agent's own memory to a zone.
+  resources:
+    requests: {cpu: 10m, memory: 96Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: system-node-critical
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{operator: Exists}]
+  affinity: {}
+  podAnnotations: {}
 
 webhook:
   enabled: false
