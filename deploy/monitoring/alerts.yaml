@@ -78,3 +78,38 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One filter call in 100 takes over a second. Check that numafit has enough CPU.
+      - alert: NumafitAgentStateUnused
+        expr: max by (state) (numafit_agent_nodes{state=~"stale|unusable"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent's state is {{ $labels.state }}, so its node is inferred. Run numafit doctor.
+      - alert: NumafitAgentStoodDown
+        # Some exporters remove the agent's note from the NRT, and then only the agent knows.
+        expr: max(numafit_agent_nodes{state="stood_down"} or numafit_agent_stood_down) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent has stood down for another exporter. Run only one of them on each node.
+      - alert: NumafitAgentPartial
+        expr: max by (part) (numafit_agent_missing) == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: An agent cannot read its kubelet's {{ $labels.part }}. Run numafit doctor.
+      - alert: NumafitAgentFailing
+        # It tries again each second, so this is a tenth of the time.
+        expr: max(rate(numafit_agent_failures_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent keeps failing to read its kubelet or to write its NRT. Read its log.
+      - alert: NumafitPredictionsWrong
+        expr: |
+          sum(increase(numafit_predictions_total{result="wrong"}[1h]))
+            / sum(increase(numafit_predictions_total[1h])) > 0.1
+          and max(increase(numafit_predictions_total{result="wrong"}[1h])) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 10% of pods got other zones than numafit predicted. Run numafit doctor.

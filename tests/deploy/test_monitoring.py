@@ -1,22 +1,27 @@
-"""The alert rules under promtool, and every query on a real Prometheus that scrapes `serve`."""
+"""The alert rules under promtool, and every query on a real Prometheus that scrapes numafit."""
 
 import json
 import re
 import subprocess
+from functools import partial
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
 import yaml
 
 from tests.deploy.chart import DEPLOY
 from tests.extender.recommender.monitoring import prometheus
 from tests.lab import make_nrt, object_path, wait_for
+from tests.lab.kubelet import Node, agent_on
 from tests.rig import cpu_zones, cpus, machine
 
 ALERTS = DEPLOY / "monitoring/alerts.yaml"
 RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]}
 PANELS = json.loads((DEPLOY / "monitoring/dashboard.json").read_text())["panels"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel["targets"]]
+# What is not from `serve`.
+AGENTS_OWN = re.compile(r"numafit_agent_(?!nodes)")
 
 BUCKET = 'numafit_request_duration_seconds_bucket{{verb="filter",le="{}"}}'.format
 # For each alert: the labels that it fires with, and each series when healthy and when not.
@@ -76,6 +81,32 @@ CASES = {
             BUCKET("+Inf"): ("0+1000x30", "0+1000x30"),
         },
     ),
+    "NumafitAgentStateUnused": (
+        {"state": "stale"},
+        {
+            'numafit_agent_nodes{state="stale"}': ("0x17 1x3", "1x30"),
+            'numafit_agent_nodes{state="exact"}': ("9x30", "9x30"),
+        },
+    ),
+    "NumafitAgentStoodDown": (
+        {},
+        {
+            'numafit_agent_nodes{state="stood_down"}': ("0x30", "0x10 1x20"),
+            'numafit_agent_stood_down{node="a"}': ("0x30", "1x12"),
+        },
+    ),
+    "NumafitAgentPartial": (
+        {"part": "settings"},
+        {'numafit_agent_missing{part="settings"}': ("0x30", "1x30")},
+    ),
+    "NumafitAgentFailing": ({}, {"numafit_agent_failures_total": ("0+1x30", "0+60x30")}),
+    "NumafitPredictionsWrong": (
+        {},
+        {
+            'numafit_predictions_total{result="wrong"}': ("0+1x30", "0+3x30"),
+            'numafit_predictions_total{result="right"}': ("0+20x30", "0+20x30"),
+        },
+    ),
 }
 
 
@@ -121,31 +152,58 @@ def cause_some_of_everything(control, numafit):
     control.api.patch(f"{object_path(observed)}/status", refusal)
 
 
-def test_every_query_finds_its_metrics(control, start_numafit, binary, tmp_path):
+@pytest.fixture(scope="session")
+def program(binary):
+    """Prometheus, fetched before a test enters the kubelets' private network."""
+    return binary("prometheus")
+
+
+def query(url, expression):
+    text = urlencode({"query": re.sub(r"\$__(rate_interval|range)", "5m", expression)})
+    with build_opener(ProxyHandler({})).open(f"{url}/api/v1/query?{text}") as reply:
+        return json.load(reply)["data"]["result"]
+
+
+def unanswered(url, of_agent):
+    """The dashboard's queries, and the names in them and in the rules, that find nothing."""
+    expressions = [rule["expr"] for rule in RULES.values()]
+    names = re.findall(r"\b(?:numafit|process)_\w+", " ".join(expressions + QUERIES))
+    asked = {each for each in (*QUERIES, *names) if bool(AGENTS_OWN.search(each)) == of_agent}
+    assert asked
+    return [each for each in asked if not query(url, each)]
+
+
+def undocumented(exposition):
+    manual = (DEPLOY.parent / "docs/monitoring.md").read_text()
+    names = re.findall(r"^# TYPE numafit_(\w+)(?<!_created) ", exposition, re.MULTILINE)
+    return [name for name in (*names, *RULES) if f"`{name}" not in manual]
+
+
+def test_every_query_finds_its_metrics(control, start_numafit, program, tmp_path):
     control.create(*machine("strict", 4, 4), *machine("canary", 4, 4, labels={"pool": "canary"}))
     config = tmp_path / "numafit.yaml"
     config.write_text("nodePools: [{selector: {pool: canary}, mode: observe}]")
     serve = ("serve", "--kubeconfig", control.kubeconfig, "--config", config)
     numafit = start_numafit(*serve, status_port=True)
     target = f"http://127.0.0.1:{numafit.status_port}"
-    with prometheus(binary("prometheus"), tmp_path, target) as url:
-
-        def ask(expression):
-            query = urlencode({"query": re.sub(r"\$__(rate_interval|range)", "5m", expression)})
-            with build_opener(ProxyHandler({})).open(f"{url}/api/v1/query?{query}") as reply:
-                return json.load(reply)["data"]["result"]
-
+    with prometheus(program, tmp_path, target) as url:
+        ask = partial(query, url)
         cause_some_of_everything(control, numafit)
         wait_for(lambda: ask('rate(numafit_kubelet_refusals_total{verdict="no"}[5m])'), "scrapes")
-        assert [query for query in QUERIES if not ask(query)] == []
-
-        expressions = [rule["expr"] for rule in RULES.values()]
-        used = set(re.findall(r"\b(?:numafit|process)_\w+", " ".join(expressions + QUERIES)))
-        assert [name for name in used if not ask(name)] == []
+        assert unanswered(url, of_agent=False) == []
         assert not ask(RULES["NumafitDown"]["expr"])
 
     exposition = numafit.get("/metrics").text
     assert not re.search(r'"(default/)?(strict|canary|waiting|observed)"', exposition)
-    manual = (DEPLOY.parent / "docs/monitoring.md").read_text()
-    names = re.findall(r"^# TYPE numafit_(\w+)(?<!_created) ", exposition, re.MULTILINE)
-    assert [name for name in (*names, *RULES) if f"`{name}" not in manual] == []
+    assert undocumented(exposition) == []
+
+
+def test_every_query_about_agents_finds_its_metrics(program, kubelet_control, tmp_path):
+    with (
+        Node(kubelet_control, "n") as node,
+        agent_on(kubelet_control, node) as agent,
+        prometheus(program, tmp_path, agent.url) as url,
+    ):
+        wait_for(lambda: query(url, "rate(numafit_agent_writes_total[5m])"), "scrapes")
+        assert unanswered(url, of_agent=True) == []
+        assert undocumented(agent.get("/metrics").text) == []
