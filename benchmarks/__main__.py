@@ -24,6 +24,7 @@ BENCHMARKS = {
 STANDALONE = (
     "accuracy",
     "admission_cost",
+    "agent",
     "burst",
     "cache",
     "explain",

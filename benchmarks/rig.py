@@ -123,10 +123,13 @@ class Rig:
 
 
 @contextmanager
-def synthetic_rig(nodes: int, pods_per_node: int, seed: int) -> Iterator[Rig]:
+def synthetic_rig(
+    nodes: int, pods_per_node: int, seed: int, *, with_agent: bool = False
+) -> Iterator[Rig]:
     with ExitStack() as stack:
         port = free_port()
         sizes = [f"--nodes={nodes}", f"--pods-per-node={pods_per_node}", f"--seed={seed}"]
+        sizes += ["--with-agent"] * with_agent
         api = stack.enter_context(
             _module("benchmarks.synthetic.api_server", port, f"--port={port}", *sizes)
         )

@@ -1,10 +1,12 @@
 """One run's cluster: kubelets, exporters, the Job controller and a scheduler."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -17,19 +19,27 @@ from benchmarks.jobs.workloads import Workload
 from extender.kube import resources
 from extender.kube.client import connect
 from extender.kube.watch import Watcher
-from tests.lab import ControlPlane, Daemon, Json, Numafit, wait_for
-from tests.lab.kubelet import NfdExporter, Node
+from tests.lab import ControlPlane, Daemon, Json, Numafit, free_port, wait_for
+from tests.lab.kubelet import NfdExporter, Node, agent_on
 
 PERIOD = 60  # seconds between NRTs, the exporters' default
 # The kubelet's default. The lab's kubelets would write their unchanged Nodes twice a second.
 _QUIET_NODE = {"nodeStatusReportFrequency": "5m"}
 
 
+class Writer(StrEnum):
+    """Of the NRTs. The values name the runs."""
+
+    PLAIN = "mixed"
+    LIKE_NFD = "nfd"
+    AGENT = "agent"
+
+
 @dataclass(frozen=True)
 class Setup:
     checkout: Path | None  # whose `serve` runs; None for the stock scheduler
     seed: int
-    like_nfd: bool = False
+    writer: Writer = Writer.PLAIN
     trace: Path | None = None
 
 
@@ -61,6 +71,7 @@ class Cluster:
         self.workload = workload
         self._setup = setup
         self._daemons: list[Daemon] = []
+        self.numafit: Numafit | None = None
         self._nfds: list[NfdExporter] = []
 
     def __enter__(self) -> Self:
@@ -74,7 +85,7 @@ class Cluster:
             self._daemons.append(stack.enter_context(self._start_job_controller()))
             self._daemons.append(stack.enter_context(self.control.start_scheduler(url)))
             for node in nodes:
-                stack.callback(self._start_exporter(node).stop)
+                self._start_exporter(stack, node)
             self._cleanup = stack.pop_all()
         return self
 
@@ -86,6 +97,12 @@ class Cluster:
         for daemon in self._daemons:
             daemon.check()
 
+    def predictions(self) -> Counter[str]:
+        """Right and wrong ones, where an agent has told."""
+        text = self.numafit.get("/metrics").text if self.numafit else ""
+        found = re.findall(r'numafit_predictions_total{result="(\w+)"} (\d+)', text)
+        return Counter({result: int(count) for result, count in found})
+
     def scans(self) -> Counter[str]:
         return sum((each.scans for each in self._nfds), Counter())
 
@@ -94,6 +111,8 @@ class Cluster:
 
         def start(name: str) -> Node:
             config = replace(workload.kubelets[name], extra=_QUIET_NODE)
+            if self._setup.writer is Writer.AGENT:
+                config = replace(config, port=free_port())
             node = Node(self.control, name, machine, config, workload.devices, workload.run_time)
             stack.enter_context(node).publish_nrt()
             described = {
@@ -113,6 +132,7 @@ class Cluster:
         env = {"PYTHONPATH": str(self._setup.checkout), "PYTHONSAFEPATH": "1"}
         numafit = Numafit("serve", "--kubeconfig", self.control.kubeconfig, env=env)
         self._daemons.append(stack.enter_context(numafit).daemon)
+        self.numafit = numafit
         stack.callback(lambda: self._trace.write("log", {"text": numafit.log_text()}))
         return numafit.url
 
@@ -147,8 +167,12 @@ class Cluster:
             "--kube-api-burst=200",
         )
 
-    def _start_exporter(self, node: Node) -> Exporter | NfdExporter:
-        if not self._setup.like_nfd:
-            return Exporter(node, self.control.apply, self._setup.seed, PERIOD, longest_delay=0)
-        self._nfds.append(NfdExporter(self.control, node, self._setup.seed, PERIOD))
-        return self._nfds[-1]
+    def _start_exporter(self, stack: ExitStack, node: Node) -> None:
+        control, seed = self.control, self._setup.seed
+        if self._setup.writer is Writer.AGENT:
+            self._daemons.append(stack.enter_context(agent_on(control, node)).daemon)
+        elif self._setup.writer is Writer.LIKE_NFD:
+            self._nfds.append(NfdExporter(control, node, seed, PERIOD))
+            stack.callback(self._nfds[-1].stop)
+        else:
+            stack.callback(Exporter(node, control.apply, seed, PERIOD, longest_delay=0).stop)

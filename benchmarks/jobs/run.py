@@ -31,6 +31,7 @@ class Outcome:
     seconds: float
     cpus: int  # that the nodes offer
     scans: Counter[str]
+    predictions: Counter[str]
 
     def judged(self, node: str = "") -> list[Life]:
         """The pods that this kubelet, or any, admitted or refused."""
@@ -70,7 +71,7 @@ def run(cluster: Cluster, length: Length) -> Outcome:
         time.sleep(max(0, now + _STEP - time.monotonic()))
     lives = cluster.journal.lives()
     _await_verdicts([life for life in lives if life.node])
-    return Outcome(lives, tally, last - start, cpus, cluster.scans())
+    return Outcome(lives, tally, last - start, cpus, cluster.scans(), cluster.predictions())
 
 
 def _await_verdicts(bound: list[Life]) -> None:

@@ -74,10 +74,10 @@ class Tally:
         """Those that pending pods would have taken, on average."""
         return self._idle / (self._seconds or 1)
 
-    def kept_out(self, node: str = "") -> list[Wait]:
+    def kept_out(self, node: str = "", patience: float = PATIENCE) -> list[Wait]:
         """By that node, or by any one node."""
         return [
             each
             for each in self.waits.values()
-            if (each.by_node[node] if node else max(each.by_node.values(), default=0)) > PATIENCE
+            if (each.by_node[node] if node else max(each.by_node.values(), default=0)) > patience
         ]

@@ -31,7 +31,7 @@ class Cluster:
         # Rendered a page at a time, to keep this process small.
         self.lists: dict[str, tuple[Sequence, Callable[..., Json]]] = {
             "nodes": (machines, Machine.node),
-            "noderesourcetopologies": (machines, Machine.nrt),
+            "noderesourcetopologies": (machines, type(machines[0]).nrt),
             "pods": (pods, lambda pod: running_pod(pod[0].shape, pod[0].name, pod[1])),
         }
         self._changes = _changes(machines, random.Random(seed))
@@ -142,8 +142,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("port", "nodes", "pods-per-node", "seed"):
         parser.add_argument(f"--{name}", type=int, required=True)
+    parser.add_argument("--with-agent", action="store_true")
     arguments = parser.parse_args()
-    machines = make_machines(arguments.nodes, arguments.pods_per_node, arguments.seed)
+    sizes = arguments.nodes, arguments.pods_per_node
+    machines = make_machines(*sizes, arguments.seed, with_agent=arguments.with_agent)
     _Handler.cluster = Cluster(machines, arguments.seed)
     threading.Thread(target=_Handler.cluster.churn_for_ever, daemon=True).start()
     ThreadingHTTPServer(("127.0.0.1", arguments.port), _Handler).serve_forever()

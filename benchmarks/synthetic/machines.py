@@ -4,8 +4,19 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchmarks.synthetic.shapes import FILLERS, GPU, LONG_AGO, NAMESPACE, SHAPES, Part, Shape
+from benchmarks.synthetic.shapes import (
+    FILLERS,
+    GPU,
+    LONG_AGO,
+    NAMESPACE,
+    SHAPES,
+    Part,
+    Shape,
+    uid_of,
+)
+from policies.placement import Grant, Placement
 from tests.lab import Json, make_node, make_nrt
+from tests.lab.agent_nrt import agent_nrt
 
 # Zones, and each zone's CPUs, GiB and GPUs.
 _MODELS = ((2, 32, 128, 0), (2, 32, 128, 4), (2, 24, 96, 2), (4, 16, 64, 2), (8, 16, 64, 1))
@@ -27,9 +38,11 @@ def node_names(count: int) -> list[str]:
     return [f"worker-{index:05d}.rack-{index // 40:04d}.example" for index in range(count)]
 
 
-def make_machines(count: int, pods_per_node: int, seed: int) -> list["Machine"]:
-    draw = random.Random(seed)
-    return [Machine(name, pods_per_node, draw) for name in node_names(count)]
+def make_machines(
+    count: int, pods_per_node: int, seed: int, *, with_agent: bool = False
+) -> list["Machine"]:
+    draw, kind = random.Random(seed), AgentMachine if with_agent else Machine
+    return [kind(name, pods_per_node, draw) for name in node_names(count)]
 
 
 class Machine:
@@ -85,16 +98,19 @@ class Machine:
         return make_node(self.name, {name: amount for name, amount in totals.items() if amount})
 
     def nrt(self, written: str = LONG_AGO) -> Json:
+        nrt = self._unstamped_nrt()
+        writer = {"manager": "exporter", "operation": "Update", "time": written}
+        nrt["metadata"]["managedFields"] = [writer]
+        return nrt
+
+    def _unstamped_nrt(self) -> Json:
         zones = [
             {"cpu": (free[0], total[0]), "memory": (free[1] << 20, total[1] << 20)}
             | ({GPU: (free[2], total[2])} if total[2] else {})
             for free, total in zip(self.free, self.allocatable, strict=True)
         ]
         pods = [(NAMESPACE, resident.name) for resident in self.residents]
-        nrt = make_nrt(self.name, zones, self.policy, self.scope, pods=pods)
-        writer = {"manager": "exporter", "operation": "Update", "time": written}
-        nrt["metadata"]["managedFields"] = [writer]
-        return nrt
+        return make_nrt(self.name, zones, self.policy, self.scope, pods=pods)
 
     def _total(self, row: int) -> int:
         return sum(zone[row] for zone in self.allocatable)
@@ -114,10 +130,7 @@ class Machine:
     def _pin(self, shape: Shape) -> tuple[tuple[int, Amounts], ...] | None:
         if not shape.guaranteed:
             return ()
-        needs = [
-            (0 if part.millicores % 1000 else part.millicores // 1000, part.mebibytes, part.gpus)
-            for part in shape.parts
-        ]
+        needs = list(map(_need, shape.parts))
         free, pinned = list(self.free), []
         for need in [tuple(map(sum, zip(*needs, strict=True)))] if self.scope == "pod" else needs:
             left = [_add(zone, need, -1) for zone in free]
@@ -128,6 +141,30 @@ class Machine:
             pinned.append((zone, need))
         self.free = free
         return tuple(pinned)
+
+
+class AgentMachine(Machine):
+    def _unstamped_nrt(self) -> Json:
+        pods = {}
+        for name, shape, pinned in self.residents:
+            zones = [zone for zone, _ in pinned] * (len(shape.parts) if self.scope == "pod" else 1)
+            grants = (
+                Grant(part.name, resource, zone, amount)
+                for part, zone in zip(shape.parts, zones, strict=False)
+                for resource, amount in _named(_need(part)).items()
+            )
+            pods[uid_of(name)] = (NAMESPACE, name), Placement(tuple(grants))
+        kubelet = {"topologyManagerPolicy": self.policy, "topologyManagerScope": self.scope}
+        return agent_nrt(self.name, list(map(_named, self.allocatable)), pods, kubelet)
+
+
+def _need(part: Part) -> Amounts:
+    return 0 if part.millicores % 1000 else part.millicores // 1000, part.mebibytes, part.gpus
+
+
+def _named(amounts: Amounts) -> dict[str, int]:
+    named = {"cpu": amounts[0] * 1000, "memory": amounts[1] << 20, GPU: amounts[2]}
+    return {resource: amount for resource, amount in named.items() if amount}
 
 
 def _add(a: Amounts, b: Amounts, sign: int = 1) -> Amounts:

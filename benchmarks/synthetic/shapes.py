@@ -63,12 +63,16 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def uid_of(name: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
+
+
 def pending_pod(shape: Shape, name: str, created: str = LONG_AGO) -> Json:
     spec, managed_fields = _template(shape)
     metadata = {
         "name": name,
         "namespace": NAMESPACE,
-        "uid": str(uuid.uuid5(uuid.NAMESPACE_DNS, name)),
+        "uid": uid_of(name),
         "resourceVersion": "1",
         "creationTimestamp": created,
         "labels": {"app": name.rpartition("-")[0]},

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 LONGEST_SILENCE = 300.0
 _BETWEEN_NOTES = 10.0  # some exporters remove the note with each write
 _TIMEOUT = 5.0
+_NO_LEGACY_POLICY = {"topologyPolicies": None}
 
 
 class Publisher:
@@ -94,11 +95,15 @@ class Publisher:
         return True
 
     def _write(self, nrt: Json) -> Json:
-        if not _is_agents(self._stored):
-            nrt = nrt | {"metadata": nrt["metadata"] | {"ownerReferences": self._owners()}}
+        if _is_agents(self._stored):
+            return self._client.patch(self._path, nrt, _TIMEOUT)
+        owned = nrt | {"metadata": nrt["metadata"] | {"ownerReferences": self._owners()}}
         if self._stored is None:
-            return self._client.post(TOPOLOGIES.paths[0], nrt, _TIMEOUT)
-        return self._client.patch(self._path, nrt | {"topologyPolicies": None}, _TIMEOUT)
+            return self._client.post(TOPOLOGIES.paths[0], owned, _TIMEOUT)
+        # Some clusters let only those who may delete an object change its owners.
+        with suppress(ApiError):
+            return self._client.patch(self._path, owned | _NO_LEGACY_POLICY, _TIMEOUT)
+        return self._client.patch(self._path, nrt | _NO_LEGACY_POLICY, _TIMEOUT)
 
     def _owners(self) -> list[Json]:
         """The Node, so that the NRT goes when that does."""

@@ -27,12 +27,12 @@ def fates(output):
 
 
 @pytest.fixture
-def demo(binary, tmp_path):
+def demo(binary, tmp_path, request):
     """The running demo, with its temporary files in `tmp_path`."""
     for name in ("etcd", "kube-scheduler"):
         binary(name)
     with subprocess.Popen(
-        [sys.executable, "-m", "tests.lab.demo"],
+        [sys.executable, "-m", "tests.lab.demo", *getattr(request, "param", ())],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"TMPDIR": str(tmp_path)},
         stdout=subprocess.PIPE,
@@ -42,6 +42,15 @@ def demo(binary, tmp_path):
         process.kill()
 
 
+@pytest.mark.usefixtures("shared_kubelet_control")  # skips where no kubelet can run
+def test_real_kubelets_play_the_story(demo, tmp_path):
+    output, _ = demo.communicate(timeout=240)
+    assert (demo.returncode, fates(output)) == (0, STORY)
+    assert "TopologyAffinityError: Pod was rejected" in output
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("demo", [["--no-kubelets"]], indirect=True)
 def test_the_real_scheduler_plays_the_story(demo, tmp_path):
     output, _ = demo.communicate(timeout=240)
     assert (demo.returncode, fates(output)) == (0, STORY)
@@ -60,7 +69,8 @@ def test_without_the_binaries_a_snapshot_plays_it(monkeypatch, capsys):
     def unavailable(name):
         raise BinaryUnavailableError(f"conda-forge has no {name} for this platform")
 
-    monkeypatch.setattr("tests.lab.control_plane.find_binary", unavailable)
+    for module in ("control_plane", "demo.real"):
+        monkeypatch.setattr(f"tests.lab.{module}.find_binary", unavailable)
     assert main([]) == 0
     output, notices = capsys.readouterr()
     assert "uses a snapshot: conda-forge has no etcd" in notices

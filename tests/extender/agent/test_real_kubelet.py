@@ -61,7 +61,7 @@ def lab(kubelet_control):
 
 
 def code(serve, pod):
-    failed = serve.filter(pod, ["n"])["FailedNodes"]
+    failed = serve.filter(pod, ["n"]).get("FailedNodes")
     return failed["n"].rpartition("(")[2][:-1] if failed else None
 
 

@@ -11,6 +11,7 @@ from policies.admission import admit, hold_startup, occupy, release
 from policies.placement import Placement
 from policies.quantity import format_amount
 from policies.topology import KubeletSettings, Policy, Scope, vacant
+from tests.lab.agent_nrt import agent_nrt
 from tests.lab.objects import make_node, make_nrt
 from tests.policies.admission.cases import exported
 
@@ -28,11 +29,14 @@ class SimulatedKubelet:
         self.pods = {}  # UID -> name and placement
         self.starting = set()  # UIDs of those whose init containers run
 
-    def verdict(self, pod):
+    def _while_starting(self):
         zones = self.zones
         for uid in sorted(self.starting & self.pods.keys()):
             zones = hold_startup(zones, self.pods[uid][1])
-        return admit(demand_of(Fields(pod)), zones, self._settings)
+        return zones
+
+    def verdict(self, pod):
+        return admit(demand_of(Fields(pod)), self._while_starting(), self._settings)
 
     def would_admit(self, pod):
         return isinstance(self.verdict(pod), Placement)
@@ -52,6 +56,17 @@ class SimulatedKubelet:
             self.zones = release(self.zones, self.pods.pop(uid)[1])
         if not self.pods:  # memory counters can drift under `best-effort`, and no NRT shows that
             self.zones = vacant(self.zones.layout)
+
+    def agents_nrt(self):
+        layout, free, _ = self._while_starting()
+        ids, rows = range(len(layout.ids)), layout.row.items()
+        zones = [{name: layout.allocatable[row][zone] for name, row in rows} for zone in ids]
+        used = {(z, "memory"): zones[z]["memory"] - free[layout.row["memory"]][z] for z in ids}
+        pods = {uid: (("default", name), each) for uid, (name, each) in self.pods.items()}
+        kubelet = dict(
+            zip(("topologyManagerPolicy", "topologyManagerScope"), self._kind, strict=True)
+        )
+        return agent_nrt("n", zones, pods, kubelet, starting=self.starting, memory_used=used)
 
     def nrt(self, method, *, in_full=False, in_admission=None, grants=0):
         """Of the pod that is `in_admission`, the figures have only so many `grants`."""

@@ -52,7 +52,7 @@ def pod_of(shape, name, uid):
 class Story:
     """With `races`, every party hears of every event late, and numafit may restart."""
 
-    def __init__(self, seed, *, races):
+    def __init__(self, seed, *, races, with_agent=False):
         self.rng = rng = Random(seed)
         self.races = races
         self.policy = list(Policy)[seed % len(Policy)]
@@ -72,7 +72,10 @@ class Story:
         self.wants_to_read = False
         self.watch_is_free_at = self.now = START
         self.agenda, self.order, self.uids = [], count(), count()
-        self.nrt = self.kubelet.nrt(self.method)
+        self.with_agent = with_agent
+        if with_agent:
+            self.period, self.write_delay, self.reads_in_admission = 0.5, 0.05, False
+        self.nrt = self.kubelet.agents_nrt() if with_agent else self.kubelet.nrt(self.method)
         self.start_numafit()
 
     def start_numafit(self):
@@ -241,11 +244,17 @@ class Story:
 
     def read(self, **moment):
         self.wants_to_read = False
-        nrt = self.kubelet.nrt(self.method, in_full=self.in_full, **moment)
+        if self.with_agent:
+            nrt = self.kubelet.agents_nrt()
+        else:
+            nrt = self.kubelet.nrt(self.method, in_full=self.in_full, **moment)
         self.after(self.write_delay, self.write, nrt)
 
     def write(self, nrt):
-        if (nrt["zones"], nrt["attributes"]) != (self.nrt["zones"], self.nrt["attributes"]):
+        def content(each):
+            return each["zones"], each["attributes"], each["metadata"].get("annotations")
+
+        if content(nrt) != content(self.nrt):
             nrt["metadata"]["managedFields"] = [{"time": stamp(self.now)}]
             self.nrt = nrt
             self.rig.put(nrt)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import numafit
+from tests.commands import numafit, saved
 from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import Rig, cpus, machine, on
 
@@ -223,3 +223,12 @@ def test_a_finished_pod_does_not_pass_for_what_was_read_in_mid_admission():
     rig.put(on("n", job, "Succeeded"))
 
     assert rig.free() == {(8, 3)}
+
+
+@pytest.mark.parametrize(("numbering", "code"), [("adjacent", ""), ("apart", "SMTAlignmentError")])
+def test_a_pool_says_which_threads_share_a_core(tmp_path, numbering, code):
+    kubelet = {"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}, "reservedSystemCPUs": "0-1"}
+    pool = {"threadsPerCore": 2, "threadNumbering": numbering, "kubelet": kubelet}
+    config = saved(tmp_path / "config.json", {"nodePools": [pool]})
+
+    assert explained("adjacent-smt-siblings", "--config", config)["nodes"][0]["code"] == code

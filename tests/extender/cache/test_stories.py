@@ -36,3 +36,10 @@ def test_with_races_few_are():
 @pytest.mark.parametrize("seed", FAILED_ONCE)
 def test_with_races_a_wrong_state_ends_with_the_next_nrt(seed):
     assert played(seed, races=True)["bound"] > 10
+
+
+def test_with_races_and_the_agent_fewer_still():
+    tally = sum((Story(seed, races=True, with_agent=True).play() for seed in range(16)), Counter())
+
+    assert tally["bound"] > 600
+    assert [tally[each] for each in ("refused", "kept out", "faults", "ended wrong")] == [0] * 4

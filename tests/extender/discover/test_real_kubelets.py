@@ -1,6 +1,7 @@
 """`numafit discover` against real kubelets, through a real API server's node proxy."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
@@ -43,6 +44,12 @@ def test_discover_prints_a_configuration_that_loads(tmp_path):
             reserved_cpus=frozenset({0}),
         )
         assert web.kubelet == DeclaredSettings(Policy.NONE, Scope.CONTAINER, False, False)
+
+        side_by_side = KubeletConfig(port=free_port(), reserved_cpus=(0, 1), **STRICT)
+        with Node(control, "d", replace(SMT, adjacent_threads=True), side_by_side):
+            other = run_numafit("discover", "--kubeconfig", control.kubeconfig)
+        assert other.stdout.count("threadNumbering: adjacent") == 1
+        assert "adjacent on d" in other.stderr
 
         control.create(make_node("no-address", {"cpu": 1}))
         partly = run_numafit("discover", "--kubeconfig", control.kubeconfig)

@@ -9,12 +9,15 @@ from collections.abc import Sequence
 
 from extender.cli.options import notice
 from tests.lab import BinaryUnavailableError, LabError
+from tests.lab.kubelet import IsolationUnavailableError
 
 from .kubelets import FAILS, STARTS, WAITS, Fate
+from .real import on_real_kubelets
 from .runs import on_control_plane, on_snapshot
 from .story import BUSY, PODS, ZONE_CPUS
 
 _RUNS = ("scheduler alone", "with numafit")
+_MODELLED = "No kubelet ran: starts and failures come from numafit's model of it."
 _WIDTH = 100
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -41,19 +44,29 @@ def print_story(runs: Sequence[list[Fate]], setting: str) -> None:
             f"{label + ':':<17}{count[STARTS]} started, {count[FAILS]} rejected by the kubelet,"
             f" {count[WAITS]} left pending until there is room"
         )
-    print(f"\n{setting}\nNo kubelet ran: starts and failures come from numafit's model of it.")
+    print(f"\n{setting}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.lab.demo", description=__doc__)
     parser.add_argument("--snapshot", action="store_true", help="start no control plane")
-    if not parser.parse_args(argv).snapshot:
+    parser.add_argument("--no-kubelets", action="store_true", help="start no kubelets")
+    arguments = parser.parse_args(argv)
+    if not (arguments.snapshot or arguments.no_kubelets):
         try:
-            print_story(on_control_plane(), "etcd, kube-apiserver and kube-scheduler were real.")
+            print_story(on_real_kubelets(), "The control plane and the kubelets were real.")
+            return 0
+        except (BinaryUnavailableError, IsolationUnavailableError) as error:
+            notice(f"No kubelet can run here, so the demo models them: {error}")
+    if not arguments.snapshot:
+        try:
+            setting = "etcd, kube-apiserver and kube-scheduler were real."
+            print_story(on_control_plane(), f"{setting}\n{_MODELLED}")
             return 0
         except BinaryUnavailableError as error:
             notice(f"No control plane can run here, so the demo uses a snapshot: {error}")
-    print_story(on_snapshot(), "numafit served a snapshot, and the scheduler was imitated.")
+    setting = "numafit served a snapshot, and the scheduler was imitated."
+    print_story(on_snapshot(), f"{setting}\n{_MODELLED}")
     return 0
 
 

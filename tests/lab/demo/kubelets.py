@@ -1,4 +1,4 @@
-"""The demo has no kubelets. numafit's model of their admission says what they would do."""
+"""Where no kubelet can run, numafit's model of their admission says what they would do."""
 
 from typing import NamedTuple
 

@@ -1,9 +1,9 @@
-"""Two ways to play the story. Each gives the pods' fates without numafit, then with it."""
+"""Two ways to play the story without kubelets. Each gives the fates without numafit, and with."""
 
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -40,22 +40,26 @@ def on_control_plane() -> tuple[list[Fate], list[Fate]]:
 
 def _submit_pods(control: ControlPlane) -> Iterator[Fate]:
     kubelets = Kubelets()
+    return (decision(control, pod, kubelets.receive) for pod in PODS.values())
 
-    def fate(manifest: Json) -> Fate | None:
+
+def decision(control: ControlPlane, manifest: Json, receive: Callable[[Json, str], Fate]) -> Fate:
+    """Creates the pod. `receive` tells what the kubelet of its node does with it."""
+
+    def fate() -> Fate | None:
         pod = control.get(manifest)
         if node := pod["spec"].get("nodeName"):
-            return kubelets.receive(pod, node)
+            return receive(pod, node)
         for condition in pod["status"].get("conditions", []):
             if condition.get("reason") == "Unschedulable":
                 return Fate("", WAITS, condition["message"].partition(". ")[0])
         return None
 
-    for pod in PODS.values():
-        control.create(pod)
-        outcome = wait_for(lambda pod=pod: fate(pod), f"a decision on {pod['metadata']['name']}")
-        if outcome.result == FAILS:
-            control.delete(pod)  # A pod that the kubelet rejects holds nothing.
-        yield outcome
+    control.create(manifest)
+    outcome = wait_for(fate, f"a decision on {manifest['metadata']['name']}")
+    if outcome.result == FAILS:
+        control.delete(manifest)  # A pod that the kubelet rejects holds nothing.
+    return outcome
 
 
 def on_snapshot() -> tuple[list[Fate], list[Fate]]:

@@ -5,7 +5,7 @@ from tests.lab import Json, container, make_node, make_nrt, make_pod
 ZONE_CPUS = 16
 # The CPUs of the pod that already runs in each zone.
 BUSY = {"worker-a": (9, 9), "worker-b": (6, 16), "worker-c": (14, 7)}
-_ZONE_GIB = 64
+ZONE_GIB = 64
 _GIB_PER_CPU = 2
 
 
@@ -17,7 +17,7 @@ def _zones(node: str) -> list[dict]:
     return [
         {
             "cpu": (ZONE_CPUS - busy, ZONE_CPUS),
-            "memory": (f"{_ZONE_GIB - busy * _GIB_PER_CPU}Gi", f"{_ZONE_GIB}Gi"),
+            "memory": (f"{ZONE_GIB - busy * _GIB_PER_CPU}Gi", f"{ZONE_GIB}Gi"),
         }
         for busy in BUSY[node]
     ]
