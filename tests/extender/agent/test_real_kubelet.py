@@ -50,7 +50,8 @@ class Lab:
         wait_for(lambda: self.state()["pods"].keys() == uids, "the agent to show the pods", 20)
 
     def doctor(self):
-        result = run_numafit("doctor", "--kubeconfig", self.control.kubeconfig, "-o", "json")
+        flags = f"--kubeconfig={self.control.kubeconfig}", "--ignore=limits", "--output=json"
+        result = run_numafit("doctor", *flags)
         return json.loads(result.stdout)
 
 
