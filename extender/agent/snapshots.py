@@ -14,16 +14,15 @@ from extender.agent.checkpoints import (
 )
 from extender.agent.hardware import Hardware, read_hardware
 from extender.agent.holdings import Holdings, Matcher
-from extender.agent.pod_resources import Allocatable, PodName, PodResources
+from extender.agent.pod_resources import Allocatable, DeviceZones, PodName, PodResources
 from extender.agent.settings import Settings, SettingsReader
 from extender.errors import InputError, NumafitError
 
 # In seconds. Files that have not added up for so long are not between two writes.
 _LONGEST_WRITE = 2.0
-# A kubelet answers before it has its pods and devices back. It has those that it will get
-_LONGEST_START = 30.0
-# by then, or by now if it has most: the API server's pods all come at once.
-_SHORTEST_START = 3.0
+# A kubelet answers before it has its pods and devices back. It is given this long for them,
+# but only the shorter time once it has most pods: those of the API server all come at once.
+_LONGEST_START, _SHORTEST_START = 30.0, 3.0
 
 
 class NotYetError(NumafitError):
@@ -54,6 +53,7 @@ class Snapshots:
         self._matcher = Matcher()
         self._last: Snapshot | None = None
         self._running_since: float | None = None  # the kubelet's start, once that is over
+        self._awaited: DeviceZones = {}
         self._unbalanced_since: float | None = None
 
     def has_other_pods(self) -> bool:
@@ -76,10 +76,17 @@ class Snapshots:
                 problem = str(error)
         if self._kubelet.started() != started:
             raise NotYetError("the kubelet is starting")
+        age = self._clock() - started
         if started != self._running_since:
-            if self._is_starting(self._clock() - started, listed, allocatable, checkpoints):
+            if self._is_starting(age, listed, allocatable, checkpoints):
                 raise NotYetError("the kubelet is starting")
             self._running_since, self._hardware = started, read_hardware(self._sys_dir)
+            self._awaited = self._last.allocatable.devices if self._last else {}
+        # Device plugins register again one by one, and until then their devices stay as they were.
+        back = _resources(allocatable.devices)
+        awaited = self._awaited.items() if age < _LONGEST_START else ()
+        self._awaited = {device: zones for device, zones in awaited if device[0] not in back}
+        allocatable = allocatable._replace(devices={**self._awaited, **allocatable.devices})
         holdings = self._matcher.match(checkpoints, listed.values()) if checkpoints else None
         settings = self._settings.read(started)
         self._last = Snapshot(self._hardware, settings, allocatable, listed, holdings, problem)
@@ -104,14 +111,17 @@ class Snapshots:
         """Whether the answers lack what the files, or the answers before the restart, had."""
         if not 0 <= age < _LONGEST_START:
             return False
-        last, devices = self._last, {resource for resource, _ in allocatable.devices}
-        if last:
-            expected, back = len(last.listed), len(last.listed.keys() & listed.keys())
-            registered = {resource for resource, _ in last.allocatable.devices}
+        if self._last:
+            expected, back = len(self._last.listed), len(self._last.listed.keys() & listed.keys())
+        elif checkpoints and checkpoints.registered - _resources(allocatable.devices):
+            return True
         else:
             expected = len(checkpoints.pods) if checkpoints else 1
             back = sum(any(held != Held() for held in each.values()) for each in listed.values())
-            registered = set(checkpoints.registered if checkpoints else ())
-        if registered - devices or (expected and 2 * back <= expected):
+        if expected and 2 * back <= expected:
             return True
         return age < _SHORTEST_START and (back < expected or not allocatable.cpus)
+
+
+def _resources(devices: DeviceZones) -> set[str]:
+    return {resource for resource, _ in devices}

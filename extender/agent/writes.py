@@ -8,6 +8,7 @@ from inotify_simple import INotify, flags
 
 from extender.agent.checkpoints import DEVICE_FILE
 from extender.agent.pod_resources import SOCKET
+from extender.errors import NumafitError
 
 # One admission is many writes. It is taken to be over after so quiet a time, or at the latest then.
 _QUIET, _LONGEST_BURST = 0.02, 0.3
@@ -16,10 +17,13 @@ _EVENTS = flags.MOVED_TO | flags.CREATE | flags.DELETE
 
 
 class Writes:
-    """It raises OSError if the node has no inotify instance left."""
-
     def __init__(self, kubelet_dir: Path) -> None:
-        self._inotify = INotify()
+        try:
+            self._inotify = INotify()
+        except OSError as error:
+            raise NumafitError(
+                f"cannot watch files: {error.strerror}; raise fs.inotify.max_user_instances"
+            ) from error
         self._folders = [
             kubelet_dir,
             *((kubelet_dir / each).parent for each in (DEVICE_FILE, SOCKET)),

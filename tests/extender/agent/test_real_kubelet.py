@@ -114,13 +114,15 @@ def test_a_kubelet_restart_and_a_dead_plugin_never_empty_the_state(lab):
     before = lab.nrt()
 
     lab.node.restart_kubelet()
-    lab.node.start_plugins()
-    later = lab.run(make_pod("later", sized(2)))
+    later = lab.control.create(make_pod("later", sized(2), nodeName="n"))
     lab.holders(pod, later)
+    assert figures(lab.nrt())["node-0", GPU] == ("2", "2", "1")
+    lab.node.start_plugins()
+    lab.holders(pod, later, last := lab.run(make_pod("last", sized(2, 1))))
     lab.node.stop_plugins()
     wait_for(lambda: ("node-0", GPU) not in figures(lab.nrt()), "the devices to go")
 
-    lab.holders(pod, later)
+    lab.holders(pod, later, last)
     since = f"resourceVersion={before['metadata']['resourceVersion']}&timeoutSeconds=1"
     events = lab.control.kubectl("get", "--raw", f"{NRT_PATH}?watch=true&{since}").stdout
     states = [json.loads(line)["object"]["metadata"]["annotations"] for line in events.splitlines()]
