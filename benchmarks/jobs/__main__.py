@@ -26,6 +26,13 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--seconds", type=int, metavar="N", help="end each run after this long")
     parser.add_argument("--pods", type=int, metavar="N", help="or once this many were created")
     parser.add_argument(
+        "--slowdown",
+        type=int,
+        default=1,
+        choices=range(1, 5),
+        help="mixed Jobs run this many times as long, for a machine that they would saturate",
+    )
+    parser.add_argument(
         "--checkout",
         type=Path,
         default=Path(__file__).parents[2],
@@ -53,7 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def run_all(control: ControlPlane) -> list[bool]:
         checkout = arguments.checkout.resolve()
-        lab = Lab(control, checkout, schedulers, arguments.seed, length, arguments.trace)
+        run = arguments.seed, length, arguments.trace, arguments.slowdown
+        lab = Lab(control, checkout, schedulers, *run)
         return [SCENARIOS[name](lab) for name in arguments.names or SCENARIOS]
 
     return run_in_lab(run_all)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import psutil
+
 from benchmarks.burst.journal import Life
 from benchmarks.jobs.cluster import Cluster
 from benchmarks.jobs.judge import Judge
@@ -32,6 +34,7 @@ class Outcome:
     cpus: int  # that the nodes offer
     scans: Counter[str]
     predictions: Counter[str]
+    machine_busy: float  # the share of this machine's CPU time that was in use
 
     def judged(self, node: str = "") -> list[Life]:
         """The pods that this kubelet, or any, admitted or refused."""
@@ -48,6 +51,7 @@ def run(cluster: Cluster, length: Length) -> Outcome:
     judges = {name: Judge(workload.machine, workload.kubelets[name], empty[name]) for name in empty}
     cpus = sum(sum(truth["free"]["cpu"]) for truth in empty.values())
     start = last = time.monotonic()
+    psutil.cpu_percent()
     while last - start < length.seconds:
         cluster.check()
         now, lives = time.monotonic(), cluster.journal.lives()
@@ -69,9 +73,9 @@ def run(cluster: Cluster, length: Length) -> Outcome:
         last = now
         workload.step(cluster.control, lives)
         time.sleep(max(0, now + _STEP - time.monotonic()))
-    lives = cluster.journal.lives()
+    lives, busy = cluster.journal.lives(), psutil.cpu_percent() / 100
     _await_verdicts([life for life in lives if life.node])
-    return Outcome(lives, tally, last - start, cpus, cluster.scans(), cluster.predictions())
+    return Outcome(lives, tally, last - start, cpus, cluster.scans(), cluster.predictions(), busy)
 
 
 def _await_verdicts(bound: list[Life]) -> None:

@@ -28,6 +28,7 @@ class Lab:
     seed: int
     length: Length | None  # None leaves it to the scenario
     traces: Path | None
+    slowdown: float = 1
     _done: dict[str, Outcome] = field(default_factory=dict)
 
     def outcome(
@@ -102,10 +103,10 @@ def _parallel_on(lab: Lab, zones: int, cores: int) -> bool:
 
 
 def _mixed(lab: Lab, title: str, writer: Writer) -> bool:
-    outcomes = {}
+    outcomes, length = {}, _MIXED._replace(seconds=_MIXED.seconds * lab.slowdown)
     for each in lab.schedulers:
         its = writer if each == NUMAFIT else Writer.PLAIN  # the stock scheduler reads no NRT
-        outcomes[each] = lab.outcome(its, each, Mixed(lab.seed), _MIXED, its)
+        outcomes[each] = lab.outcome(its, each, Mixed(lab.seed, lab.slowdown), length, its)
 
     def column(outcome: Outcome) -> Figures:
         scans = " / ".join(str(outcome.scans[key]) for key in ("written", "partial", "dropped"))

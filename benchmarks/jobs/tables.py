@@ -21,6 +21,7 @@ def figures(outcome: Outcome, nodes: Sequence[str] = ()) -> Figures:
     waits = tally.waits.values()
     return {
         "seconds": round(outcome.seconds),
+        "this machine's CPUs were busy": f"{outcome.machine_busy:.0%}",
         "pods created": created,
         "refused by a kubelet": share(len(outcome.refused()), len(outcome.judged())),
         **{

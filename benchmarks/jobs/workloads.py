@@ -92,7 +92,8 @@ class Mixed:
     _BACKLOG = 10
     _DELETES = 0.15  # a step
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, slowdown: float = 1) -> None:
+        self._slowdown = slowdown
         self.machine = Machine(
             zones=4,
             cores_per_zone=8,
@@ -111,11 +112,11 @@ class Mixed:
         self._without_pod: dict[str, str] = {}  # the shape of each such Job
 
     def run_time(self, _: Json) -> float:
-        return self._run_times.uniform(3, 15)
+        return self._run_times.uniform(3, 15) * self._slowdown
 
     def step(self, control: ControlPlane, lives: Sequence[Life]) -> None:
         self._top_up(control, lives)
-        if self._deletes.random() < self._DELETES:
+        if self._deletes.random() < self._DELETES / self._slowdown:
             self._delete_one(control, lives)
 
     def _top_up(self, control: ControlPlane, lives: Sequence[Life]) -> None:
