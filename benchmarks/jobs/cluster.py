@@ -100,8 +100,10 @@ class Cluster:
     def predictions(self) -> Counter[str]:
         """Right and wrong ones, where an agent has told."""
         text = self.numafit.get("/metrics").text if self.numafit else ""
-        found = re.findall(r'numafit_predictions_total{result="(\w+)"} (\d+)', text)
-        return Counter({result: int(count) for result, count in found})
+        counts = Counter[str]()
+        for result, count in re.findall(r'predictions_total{.*result="(\w+)".*} (\d+)', text):
+            counts[result] += int(count)
+        return counts
 
     def scans(self) -> Counter[str]:
         return sum((each.scans for each in self._nfds), Counter())

@@ -105,10 +105,11 @@ groups:
         annotations:
           summary: An agent keeps failing to read its kubelet or to write its NRT. Read its log.
       - alert: NumafitPredictionsWrong
+        # Under the other policies the kubelet picks devices at random.
         expr: |
-          sum(increase(numafit_predictions_total{result="wrong"}[1h]))
-            / sum(increase(numafit_predictions_total[1h])) > 0.1
-          and max(increase(numafit_predictions_total{result="wrong"}[1h])) > 5
+          sum(increase(numafit_predictions_total{result="wrong",policy=~"single-numa-node|restricted"}[1h]))
+            / sum(increase(numafit_predictions_total{policy=~"single-numa-node|restricted"}[1h])) > 0.1
+          and max(increase(numafit_predictions_total{result="wrong",policy=~"single-numa-node|restricted"}[1h])) > 5
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -42,6 +42,7 @@ class Metrics:
             "predictions",
             "Pods whose zones an agent has told, by what the prediction was: right or wrong.",
             "result",
+            "policy",
         )
         self.retries = self._counter("retries", "Refused pods nudged once they fit.", "result")
         self.preemptions = self._counter(

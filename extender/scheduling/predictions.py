@@ -8,6 +8,7 @@ from extender.objects.pods import Pod
 from extender.scheduling.metrics import Metrics
 from policies.placement import Placement
 from policies.resources import is_memory
+from policies.topology import Policy
 from policies.zones.lifecycle import ADMISSION_WINDOW
 
 
@@ -15,8 +16,9 @@ class Predictions:
     def __init__(self, cache: Cache, metrics: Metrics) -> None:
         self._cache = cache
         self._counts = {
-            is_right: metrics.predictions.labels("right" if is_right else "wrong")
+            (is_right, policy): metrics.predictions.labels("right" if is_right else "wrong", policy)
             for is_right in (True, False)
+            for policy in Policy
         }
         self._lock = threading.Lock()
         self._open: dict[str, tuple[Pod, float]] = {}  # by UID, with when the watch showed it
@@ -29,8 +31,9 @@ class Predictions:
             for uid, (pod, since) in list(self._open.items()):
                 exact = (info := cache.node(pod.node)) and info.exact
                 actual = exact.placement_of(uid, pod.demand) if exact else None
-                if actual and pod.record:
-                    self._counts[_zones(actual) == _zones(pod.record.placement)].inc()
+                if exact and actual and pod.record:
+                    is_right = _zones(actual) == _zones(pod.record.placement)
+                    self._counts[is_right, exact.machine.settings.policy].inc()
                 if actual or cache.now() > since + ADMISSION_WINDOW:
                     del self._open[uid]
 
@@ -42,8 +45,8 @@ class Predictions:
         with self._lock:
             if exact and not (change.listed or (old and old.node)):
                 self._open[pod.uid] = pod, self._cache.now()
-            if pod.progress.failure in KUBELET_REASONS and self._open.pop(pod.uid, None):
-                self._counts[False].inc()
+            if exact and pod.progress.failure in KUBELET_REASONS and self._open.pop(pod.uid, None):
+                self._counts[False, exact.machine.settings.policy].inc()
 
 
 def _zones(placement: Placement) -> set[tuple[str, str, int, int]]:

@@ -103,8 +103,9 @@ CASES = {
     "NumafitPredictionsWrong": (
         {},
         {
-            'numafit_predictions_total{result="wrong"}': ("0+1x30", "0+3x30"),
-            'numafit_predictions_total{result="right"}': ("0+20x30", "0+20x30"),
+            'numafit_predictions_total{result="wrong",policy="restricted"}': ("0+1x30", "0+3x30"),
+            'numafit_predictions_total{result="right",policy="restricted"}': ("0+20x30",) * 2,
+            'numafit_predictions_total{result="wrong",policy="none"}': ("0+20x30",) * 2,
         },
     ),
 }

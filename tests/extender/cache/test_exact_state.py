@@ -192,5 +192,5 @@ def test_each_prediction_is_set_beside_what_the_kubelet_did(rig):
     for _ in range(2):
         rig.service.predictions.check()
 
-    counts = [rig.metric("numafit_predictions_total", result=each) for each in ("right", "wrong")]
-    assert counts == [1, 2]
+    name, policy = "numafit_predictions_total", "single-numa-node"
+    assert [rig.metric(name, result=each, policy=policy) for each in ("right", "wrong")] == [1, 2]
