@@ -5,6 +5,7 @@ They are no API. Unknown keys are passed over, and anything else unknown is an e
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,6 +78,7 @@ def _read(path: Path) -> bytes:
     return data
 
 
+@lru_cache(maxsize=1)  # an idle node's files are read again and again
 def parse_checkpoints(files: Files, allocatable_cpus: frozenset[int]) -> Checkpoints:
     pods: dict[str, dict[str, Held]] = defaultdict(lambda: defaultdict(Held))
     cpu = _document(CPU_FILE, files.cpu, "policyName")

@@ -41,7 +41,7 @@ class Gauges(Collector):
         census = take_census(self._service)
         states = Counter(census.states.values())
         yield _by("state", "nodes", "Nodes by state.", {each: states[each] for each in State})
-        agents = {each: census.agents[each] for each in AgentUse}
+        agents = {str(each): census.agents[each] for each in AgentUse}
         yield _by("state", "agent_nodes", "Nodes with the agent, by what it gives.", agents)
         yield _gauge("capped_nodes", "Nodes with an allocatable cap in force.", census.capped)
         yield _gauge("observed_nodes", "Nodes in observe mode.", census.observed)
