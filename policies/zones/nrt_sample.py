@@ -1,7 +1,7 @@
 """A plain NRT as a source of baselines. Its figures are the base, and the pods check them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 from policies.admission.splits import added, less
@@ -46,7 +46,7 @@ class NrtSample(NamedTuple):
 
         candidates, replay = self._candidates(history), self._replay(history, now)
         # The earliest point is the safe one: it takes no later pod's zones for granted.
-        candidates.sort(key=lambda each: (self._distance(each.gap, before), each.length))
+        candidates.sort(key=lambda e: (self._distance(e.gap, before), bool(e.early), e.length))
         confirmed = self._confirm(history, candidates, replay)
         return confirmed or self._infer(history, min(candidates, key=rank), replay)
 
@@ -153,26 +153,21 @@ class NrtSample(NamedTuple):
     def _confirm(
         self, history: History, candidates: Sequence[CountedEvents], replay: Replay
     ) -> Counted | None:
-        """The first candidate at which the figures bear out a predicted state."""
-        for counted in candidates[:_MAX_TRIES]:
-            if agreeing := list(self._agreeing(counted, replay)):
+        """The first candidate at which the figures bear out a predicted state.
+
+        Figures that lack just the end of one admission come before those that lack anything else.
+        """
+        for is_strict, counted in product((True, False), candidates[:_MAX_TRIES]):
+            newest = _newest(history, counted) if is_strict and any(counted.gap) else None
+            gap = (0,) * len(counted.gap) if is_strict else counted.gap
+            agreeing = [
+                (state._replace(early=frozenset()), weight)
+                for state, weight in _states_at(counted, replay)
+                if any(each.agrees_with(self.zones, gap) for each in state.in_admission(newest))
+            ]
+            if agreeing:
                 return self._counted(history, counted, likeliest(agreeing))
         return None
-
-    def _agreeing(
-        self, counted: CountedEvents, replay: Replay
-    ) -> Iterator[tuple[ZoneState, float]]:
-        states = replay.after(counted.length)
-        weighted = [each for each in states.items() if each[0].early.issubset(counted.early)]
-        for event in counted.early:
-            weighted = [
-                (after, weight * share)
-                for state, weight in weighted
-                for after, share in replay.ahead_of_turn(state, event)
-            ]
-        for state, weight in weighted:
-            if state.agrees_with(self.zones, counted.gap):
-                yield state._replace(early=frozenset()), weight
 
     def _infer(self, history: History, counted: CountedEvents, replay: Replay) -> Counted:
         ended = self._still_shown(history, counted)
@@ -205,8 +200,8 @@ class NrtSample(NamedTuple):
         return {} if any(gap) else ended
 
     def _counted(self, history: History, counted: CountedEvents, states: States) -> Counted:
-        arrived = [e.uid for e in history.events[: counted.length] if e.uid in counted.present]
-        newest = shown_total(self.machine, history.pods[arrived[-1]].demand) if arrived else ()
+        pod = _newest(history, counted)
+        newest = shown_total(self.machine, pod.demand) if pod else ()
         baseline = Baseline(
             states,
             counted.gap,
@@ -219,6 +214,23 @@ class NrtSample(NamedTuple):
 
 def _events(history: History, counted: CountedEvents) -> frozenset[Event]:
     return frozenset((*history.events[: counted.length], *counted.early))
+
+
+def _newest(history: History, counted: CountedEvents) -> PodLifecycle | None:
+    arrived = [e.uid for e in history.events[: counted.length] if e.uid in counted.present]
+    return history.pods[arrived[-1]] if arrived else None
+
+
+def _states_at(counted: CountedEvents, replay: Replay) -> list[tuple[ZoneState, float]]:
+    states = replay.after(counted.length)
+    weighted = [each for each in states.items() if each[0].early.issubset(counted.early)]
+    for event in counted.early:
+        weighted = [
+            (after, weight * share)
+            for state, weight in weighted
+            for after, share in replay.ahead_of_turn(state, event)
+        ]
+    return weighted
 
 
 def _subsets(tokens: list[int]) -> Iterator[tuple[int, ...]]:

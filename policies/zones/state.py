@@ -1,7 +1,7 @@
 """One possible state of a node's zones."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from policies.admission import hold_startup, occupy, published, release
@@ -14,6 +14,7 @@ from policies.zones.machine import PerResource
 
 MAX_STATES = 24
 LEAST_WEIGHT = 0.002  # beside the likeliest state
+_MAX_GRANTS = 8  # of a pod, after which an exporter is taken to have read
 
 
 class ZoneState(NamedTuple):
@@ -73,6 +74,14 @@ class ZoneState(NamedTuple):
             if index < len(placements) and placements[index].startup:
                 zones = hold_startup(zones, placements[index])
         return zones
+
+    def in_admission(self, pod: PodLifecycle | None) -> Iterator["ZoneState"]:
+        """This state, and those that the kubelet went through while it admitted the pod."""
+        yield self
+        for placement in self.slots_of(pod)[1][:1] if pod else ():
+            grants = placement.lasting
+            for given in range(min(len(grants), _MAX_GRANTS)):
+                yield self._replace(zones=release(self.zones, Placement(grants[given:])))
 
     def agrees_with(self, reported: Zones, shortfall: PerResource) -> bool:
         """Whether an exporter would give these figures, if it overlooked `shortfall` somewhere."""

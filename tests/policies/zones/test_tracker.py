@@ -18,6 +18,7 @@ class Exact(NamedTuple):
     machine: object = machine_type(EMPTY.layout, kubelet())
     unhealthy: tuple = ()
     period: float = 60
+    is_prompt: bool = True
 
     def first_count(self, _history, _now):
         state = ZoneState(EMPTY)
