@@ -67,7 +67,9 @@ def _zones(snapshot: Snapshot) -> list[Json]:
     zones = []
     for zone, (in_zone, memory, distances) in hardware.zones.items():
         capacity = {CPU: len(in_zone), **memory}
-        resources = sorted({CPU, *(resource for z, resource in offered if z == zone)})
+        resources = sorted(
+            {CPU, *(resource for z, resource in (*offered, *snapshot.lost) if z == zone)}
+        )
         amounts = [
             {
                 "name": resource,

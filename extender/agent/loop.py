@@ -67,9 +67,11 @@ class Loop:
         while True:
             was_written = self._writes.wait(wait)
             self._looked_at = now = time.monotonic()
+            if self._watch().error:
+                self._snapshots.note_outage()
             try:
                 is_due = was_written or now >= self._snapshot_due or self._publisher.has_news
-                if is_due or self._snapshots.has_other_pods():
+                if is_due or self._snapshots.is_behind():
                     self._snapshot_due = now  # until one has been published
                     self._publish()
                     self._snapshot_due = now + _FULL_POLL

@@ -5,9 +5,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from http import HTTPStatus
 from urllib.parse import quote
 
-from extender.errors import FieldError
+from extender.errors import ClusterError, FieldError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient
 from extender.kube.resources import NODES, TOPOLOGIES
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 # In seconds. Another exporter that has not followed a change on the node for so long has gone.
 LONGEST_SILENCE = 300.0
 _BETWEEN_NOTES = 10.0  # some exporters remove the note with each write
+_BETWEEN_REWRITES = 60.0  # of the same state, so that two agents on a node do not take turns
 _TIMEOUT = 5.0
+_FIGURES = ("zones", "attributes")
 _NO_LEGACY_POLICY = {"topologyPolicies": None}
 
 
@@ -38,6 +41,8 @@ class Publisher:
         self._at_rivals_write = ""  # what the agent would have written then
         self._behind_since: float | None = None
         self._next_note = 0.0
+        self._last: tuple[str, float] = "", 0.0  # the state that was written, and when
+        self._has_seen_node = False
 
     def put(self, obj: Json, /) -> None:
         self._news.append(obj)
@@ -57,25 +62,38 @@ class Publisher:
         # The annotation has a digest of the figures, so it stands for the whole object.
         state = _annotation(nrt)
         if self._news:
-            self._take(self._news.pop(), state)
+            self._take(self._news.pop(), nrt)
         if self.rival and not self._has_rival_gone(state):
             return self._leave_note()
-        is_new = not (_is_agents(self._stored) and _annotation(self._stored) == state)
+        is_new = not (_is_agents(self._stored) and self._will_do(state))
         if is_new:
             self._stored = self._write(nrt)
+            self._last = state, self._clock()
         self.has_published, self.rival = True, ""
         return is_new
 
-    def _take(self, stored: Json | None, state: str) -> None:
+    def _will_do(self, state: str) -> bool:
+        """Whether what an agent has stored can stay."""
+        if _annotation(self._stored) == state:
+            return True
+        if state == self._last[0] and self._clock() >= self._last[1] + _BETWEEN_REWRITES:
+            log.warning("another agent seems to write this node's NRT too")
+            return False
+        return state == self._last[0]
+
+    def _take(self, stored: Json | None, nrt: Json) -> None:
         self._stored = stored
+        self._has_seen_node |= bool(_owners_of(stored))
         if stored is None:
             self.rival = ""
         # What is there at the start may be from an exporter that has been removed.
         elif self.has_published and not _is_agents(stored):
+            if not self.rival and all(stored.get(key) == nrt[key] for key in _FIGURES):
+                return  # someone has edited the annotation alone
             if not self.rival:
                 self.rival = _last_writer(stored)
                 log.warning("%s also writes this node's NRT, so the agent stands down", self.rival)
-            self._at_rivals_write, self._behind_since = state, None
+            self._at_rivals_write, self._behind_since = _annotation(nrt), None
 
     def _has_rival_gone(self, state: str) -> bool:
         """An exporter writes nothing while nothing changes, so only a change can tell."""
@@ -95,7 +113,7 @@ class Publisher:
         return True
 
     def _write(self, nrt: Json) -> Json:
-        if _is_agents(self._stored):
+        if _is_agents(self._stored) and _owners_of(self._stored):
             return self._client.patch(self._path, nrt, _TIMEOUT)
         owned = nrt | {"metadata": nrt["metadata"] | {"ownerReferences": self._owners()}}
         if self._stored is None:
@@ -107,11 +125,20 @@ class Publisher:
 
     def _owners(self) -> list[Json]:
         """The Node, so that the NRT goes when that does."""
-        with suppress(ApiError):
-            path = f"{NODES.paths[0]}/{quote(self._name, safe='')}"
-            uid = Fields(self._client.get(path, timeout=_TIMEOUT)).child("metadata").text("uid")
-            return [{"apiVersion": "v1", "kind": "Node", "name": self._name, "uid": uid}]
-        return []
+        try:
+            node = self._client.get(
+                f"{NODES.paths[0]}/{quote(self._name, safe='')}", None, _TIMEOUT
+            )
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND and self._has_seen_node:
+                raise ClusterError(f"the Node {self._name} has been deleted") from error
+            return []
+        self._has_seen_node, uid = True, Fields(node).child("metadata").text("uid")
+        return [{"apiVersion": "v1", "kind": "Node", "name": self._name, "uid": uid}]
+
+
+def _owners_of(nrt: Json | None) -> list[Json]:
+    return Fields(nrt).child("metadata").items("ownerReferences")
 
 
 def _annotation(nrt: Json | None) -> str:

@@ -1,7 +1,8 @@
 """The kubelet's effective configuration, from its own `/configz`."""
 
-import time
+import math
 from collections.abc import Callable
+from time import monotonic
 from typing import NamedTuple
 
 from extender.config.kubelet import admission_fields
@@ -10,7 +11,8 @@ from extender.fields import Fields, Json
 from extender.kube.client import KubeClient
 
 _TIMEOUT = 2.0
-_RETRY = 30.0  # seconds
+# In seconds. A kubelet that has only just started may not be listening yet.
+_STARTING, _RETRY_WHILE_STARTING, _RETRY = 30.0, 1.0, 30.0
 
 
 class Settings(NamedTuple):
@@ -25,18 +27,27 @@ class SettingsReader:
         self._connect = connect
         self._known = Settings(None)
         self._of_start: float | None = None  # the kubelet's start that has been asked
-        self._retry_at = 0.0
+        self._retry_at = self._is_up_by = math.inf
+
+    @property
+    def is_due(self) -> bool:
+        return monotonic() >= self._retry_at
 
     def read(self, started: float) -> Settings:
-        is_new = started != self._of_start
-        if is_new or (self._known.problem and time.monotonic() >= self._retry_at):
+        """While a kubelet starts, its last settings stand: they seldom change."""
+        now = monotonic()
+        if started != self._of_start:
+            self._of_start, self._retry_at, self._is_up_by = started, now, now + _STARTING
+        if self.is_due:
             try:
                 reply = Fields(self._connect().get("/configz", timeout=_TIMEOUT))
-                self._known = Settings(_settings(reply))
+                self._known, self._retry_at = Settings(_settings(reply)), math.inf
             except NumafitError as error:
-                self._known = Settings(None, str(error))
-            # A kubelet that has only just started may not be listening yet.
-            self._of_start, self._retry_at = started, time.monotonic() + (1 if is_new else _RETRY)
+                is_starting = now < self._is_up_by
+                if not (is_starting and self._known.kubelet):
+                    self._known = Settings(None, str(error))
+                wait = _RETRY_WHILE_STARTING if is_starting else _RETRY
+                self._retry_at = monotonic() + wait
         return self._known
 
 

@@ -23,6 +23,9 @@ _LONGEST_WRITE = 2.0
 # A kubelet answers before it has its pods and devices back. It is given this long for them,
 # but only the shorter time once it has most pods: those of the API server all come at once.
 _LONGEST_START, _SHORTEST_START = 30.0, 3.0
+_LONGEST_BACKOFF = 90.0  # of a kubelet's watch, once the API server is back
+# The Node goes on offering a dead plugin's devices until the kubelet's next report.
+_LONGEST_REPORT = 60.0
 
 
 class NotYetError(NumafitError):
@@ -36,6 +39,7 @@ class Snapshot(NamedTuple):
     listed: Mapping[PodName, Containers]
     holdings: Holdings | None
     problem: str = ""  # why there are no holdings
+    lost: frozenset[tuple[int, str]] = frozenset()  # zones and resources that just had devices
 
 
 class Snapshots:
@@ -55,10 +59,17 @@ class Snapshots:
         self._running_since: float | None = None  # the kubelet's start, once that is over
         self._awaited: DeviceZones = {}
         self._unbalanced_since: float | None = None
+        self._outage_until = 0.0
+        self._lost_at: dict[tuple[int, str], float] = {}
 
-    def has_other_pods(self) -> bool:
-        """A departure writes no file."""
-        return self._last is None or self._kubelet.names() != self._last.listed.keys()
+    def is_behind(self) -> bool:
+        """A departure writes no file, and nor does a kubelet that begins to answer."""
+        last = self._last
+        return last is None or self._settings.is_due or self._kubelet.names() != last.listed.keys()
+
+    def note_outage(self) -> None:
+        """Without the API server, a kubelet that restarts cannot get its pods back."""
+        self._outage_until = self._clock() + _LONGEST_BACKOFF
 
     def take(self) -> Snapshot:
         started, checkpoints, problem = self._kubelet.started(), None, ""
@@ -89,8 +100,23 @@ class Snapshots:
         allocatable = allocatable._replace(devices={**self._awaited, **allocatable.devices})
         holdings = self._matcher.match(checkpoints, listed.values()) if checkpoints else None
         settings = self._settings.read(started)
-        self._last = Snapshot(self._hardware, settings, allocatable, listed, holdings, problem)
+        lost = self._lost(allocatable.devices)
+        self._last = Snapshot(
+            self._hardware, settings, allocatable, listed, holdings, problem, lost
+        )
         return self._last
+
+    def _lost(self, devices: DeviceZones) -> frozenset[tuple[int, str]]:
+        now, before = self._clock(), self._last.allocatable.devices if self._last else {}
+        left = _resources(devices)
+        self._lost_at |= {
+            (zone, name): now
+            for (name, _), zones in before.items()
+            if name not in left
+            for zone in zones
+        }
+        self._lost_at = {key: at for key, at in self._lost_at.items() if now < at + _LONGEST_REPORT}
+        return frozenset(key for key in self._lost_at if key[1] not in left)
 
     def _whole(self, checkpoints: Checkpoints) -> Checkpoints:
         if checkpoints.is_whole:
@@ -109,7 +135,7 @@ class Snapshots:
         checkpoints: Checkpoints | None,
     ) -> bool:
         """Whether the answers lack what the files, or the answers before the restart, had."""
-        if not 0 <= age < _LONGEST_START:
+        if not (0 <= age < _LONGEST_START or self._clock() < self._outage_until):
             return False
         if self._last:
             expected, back = len(self._last.listed), len(self._last.listed.keys() & listed.keys())

@@ -16,7 +16,7 @@ def new_lifecycle(pod: Pod, now: float) -> PodLifecycle:
         pod.created,
         pod.scheduled,
         now,
-        pod.traits.is_mirror,
+        pod.traits.static_uid,
     )
 
 

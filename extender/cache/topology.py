@@ -66,7 +66,8 @@ class Topology(NamedTuple):
             return None
         zones = state.holdings.zones._replace(layout=sample.zones.layout)
         holdings = state.holdings._replace(zones=zones)
-        return ExactState(holdings, sample.machine, sample.received, sample.period, sample.matches)
+        times = sample.received, sample.period
+        return ExactState(holdings, sample.machine, *times, sample.matches, sample.written or NEVER)
 
     def _is_of_another_node(self, node: Node, period: float) -> bool:
         nrt = self.nrt

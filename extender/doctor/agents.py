@@ -56,14 +56,19 @@ def _findings(info: NodeInfo, survey: Survey) -> Iterator[Finding]:
     is_declared = bool(info.node and info.node.pool and info.node.pool.kubelet.policy)
     for part, cause in agent.state.missing if agent.state else ():
         effect, fix = _MISSING[part]
+        if part is Missing.SETTINGS and not is_declared:
+            effect = "and no pool gives its topology policy, so pods are not checked for alignment"
         message = f"the agent cannot read the kubelet's {part}, {effect}: {cause}"
         yield Finding(Check.AGENT, message, fix, (), part is Missing.SETTINGS and not is_declared)
     if (exact := info.exact) and "Pod" not in survey.unread:
         unseen = [pod for pod in unseen_pods(info) if exact.machine.pins(pod.demand)]
-        if ran_before(unseen, survey.taken_at() - OVERDUE):
+        zones, long_ago = info.zones, survey.taken_at() - OVERDUE
+        if ran_before(unseen, long_ago) or exact.lists_departed(
+            zones.pods, zones.finished, long_ago
+        ):
             yield Finding(
                 Check.AGENT,
-                "the agent's state lacks running pods, so the agent seems to have stopped, "
-                "and numafit predicts their zones as with a plain NRT",
+                "the agent's state lacks running pods or has deleted ones, so the agent seems to "
+                "have stopped, and numafit follows pods as with a plain NRT",
                 "read the agent's log, and restart it",
             )

@@ -12,6 +12,7 @@ from extender.scheduling.service import Service
 from policies.fit import NodeView
 from policies.fragmentation import spare_capacity
 from policies.zones.lifecycle import NEVER
+from policies.zones.tracker import OVERDUE
 
 _NODES_AT_A_TIME = 32
 
@@ -31,7 +32,7 @@ class AgentUse(StrEnum):
 
     EXACT = "exact"
     PARTIAL = "partial"  # the agent cannot read the kubelet's settings, or its holdings
-    STALE = "stale"  # it has failed to show a pod, and seems to have stopped
+    STALE = "stale"  # it has failed to show a pod come or go, and seems to have stopped
     UNUSABLE = "unusable"  # its state is malformed, newer, or not of the figures beside it
     STOOD_DOWN = "stood_down"
 
@@ -117,7 +118,10 @@ def agent_use(info: NodeInfo, now: float) -> AgentUse | None:
     agent = info.nrt.agent
     if agent.state is None:
         return AgentUse.STOOD_DOWN if agent.stood_down_for else AgentUse.UNUSABLE
-    if info.exact and info.zones.is_overdue(now):
+    zones, exact = info.zones, info.exact
+    if exact and (
+        zones.is_overdue(now) or exact.lists_departed(zones.pods, zones.finished, now - OVERDUE)
+    ):
         return AgentUse.STALE
     return AgentUse.EXACT if info.exact and not agent.state.missing else AgentUse.PARTIAL
 

@@ -11,7 +11,7 @@ from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
 from policies.resources import Amounts, is_memory
 from policies.topology import Zones
-from policies.zones.lifecycle import LONGEST_REPORT_LAG, NEVER, Event, PodLifecycle
+from policies.zones.lifecycle import LONGEST_REPORT_LAG, NEVER, Event, PodLifecycle, Pods
 from policies.zones.machine import MachineType
 from policies.zones.source import Baseline, Counted, History
 from policies.zones.state import ZoneState
@@ -42,6 +42,7 @@ class ExactState(NamedTuple):
     received: float
     period: float
     matches: Callable[[Iterable[int]], bool] | None = None  # the fingerprint of the listed pods
+    written: float = NEVER  # by the API server's clock
     unhealthy: Amounts = ()
     is_prompt: bool = True
 
@@ -53,14 +54,17 @@ class ExactState(NamedTuple):
     def first_count(self, history: History, now: float) -> Counted:
         (zones, holders), pods = self.holdings, history.pods
         events = self._shown(history)
-        slots = []
+        slots, static = [], _static_uids(pods)
         for uid, holder in holders.items():
             pod = None if Event(uid, departs=True) in events else pods.get(uid)
             if pod and (placement := self.placement_of(uid, pod.demand)):
+                if pod.initialised <= now:  # a kubelet that restarts allocates it anew, for good
+                    kept = placement.lingering + placement.startup
+                    placement = placement._replace(lingering=kept, startup=())
                 slots.append((uid, (placement,)))
                 # That is held again for as long as the pod has not been initialised.
                 freed = Placement(placement.startup)
-            elif uid in pods or uid in history.finished or not holder.is_listed:
+            elif uid in pods or uid in history.finished or not (holder.is_listed or uid in static):
                 freed = holder.everything  # it has left, or is predicted until it is admitted
             else:
                 continue  # a static pod, or one that the watch has yet to bring
@@ -75,7 +79,16 @@ class ExactState(NamedTuple):
         return Counted(events, history.baseline) if events and history.baseline else None
 
     def may_show(self, pod: PodLifecycle, baseline: Baseline, now: float) -> bool:
-        return pod.is_mirror or pod.uid in self.holdings.holders
+        return bool(pod.static_uid) or pod.uid in self.holdings.holders
+
+    def lists_departed(self, pods: Pods, finished: Pods, long_ago: float) -> bool:
+        """Whether it shows as running a pod that had left by then, or that nobody knows."""
+        known = _static_uids(pods) | finished.keys()
+        return any(
+            (pods[uid].gone if uid in pods else self.written) < long_ago
+            for uid, holder in self.holdings.holders.items()
+            if holder.is_listed and uid not in known
+        )
 
     def _shown(self, history: History) -> frozenset[Event]:
         pods, shown = history.pods, set[Event]()
@@ -98,7 +111,7 @@ class ExactState(NamedTuple):
     def _shows_arrival(self, pod: PodLifecycle, history: History) -> bool:
         if self.placement_of(pod.uid, pod.demand):
             return True
-        if pod.is_mirror or not self.machine.pins(pod.demand):
+        if pod.static_uid or not self.machine.pins(pod.demand):
             return min(pod.bound, pod.gone) < NEVER
         if pod.gone < NEVER:
             return pod.gone <= self.received or pod.refused
@@ -111,6 +124,10 @@ class ExactState(NamedTuple):
     def _has_settled(self, moment: float) -> bool:
         """Whether the agent must have looked since."""
         return moment + 2 * LONGEST_REPORT_LAG < self.received
+
+
+def _static_uids(pods: Pods) -> set[str]:
+    return {pod.static_uid for pod in pods.values() if pod.gone == NEVER}
 
 
 @lru_cache(maxsize=8192)

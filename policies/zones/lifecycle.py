@@ -27,7 +27,7 @@ class PodLifecycle(NamedTuple):
     created: float  # this and the next are by the API server's clock, in whole seconds
     scheduled: float | None
     arrived: float  # assumed, or first seen on the node
-    is_mirror: bool = False
+    static_uid: str = ""
     assumed: bool = False
     listed: bool = False  # admitted before this process knew of it
     recorded: Placement | None = None  # what was predicted when it was bound

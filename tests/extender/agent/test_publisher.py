@@ -3,9 +3,10 @@
 import pytest
 
 from extender.agent.publisher import LONGEST_SILENCE, Publisher
+from extender.errors import ClusterError
 from extender.kube.client import connect
 from policies.placement import Placement
-from tests.lab import make_nrt
+from tests.lab import make_node, make_nrt
 from tests.lab.agent_nrt import agent_nrt
 from tests.lab.crd import NRT_PATH
 
@@ -56,3 +57,34 @@ def test_it_stands_down_until_the_other_exporter_fails_to_follow_a_change(scene)
 
     assert scene.publish("a", "b")
     assert (scene.publisher.rival, scene.seen["zones"][0]["resources"][0]["available"]) == ("", "8")
+
+
+def test_two_agents_on_a_node_do_not_take_turns(scene):
+    other = Scene(scene.control)
+    scene.publish("a")
+    other.publish("b")
+
+    assert [each.publish(pod) for each, pod in [(scene, "a"), (other, "b")] * 2] == [False] * 4
+    scene.now += 61
+    assert scene.publish("a")
+
+
+def test_an_annotation_that_is_removed_by_hand_is_written_again(scene):
+    scene.publish()
+    scene.control.api.patch(f"{NRT_PATH}/n", {"metadata": {"annotations": None}})
+
+    assert (scene.publish(), scene.publisher.rival) == (True, "")
+    assert "figures" in scene.seen["metadata"]["annotations"]["numafit.dev/state"]
+
+
+def test_the_nrt_of_a_deleted_node_is_not_made_again(scene):
+    scene.publish()
+    node = scene.control.create(make_node("n", {"cpu": 8}))
+    scene.publish("a")
+    assert scene.seen["metadata"]["ownerReferences"][0]["uid"] == node["metadata"]["uid"]
+
+    scene.control.delete(node)
+    scene.control.api.delete(f"{NRT_PATH}/n")
+
+    with pytest.raises(ClusterError, match="the Node n has been deleted"):
+        scene.publish("a")

@@ -12,7 +12,9 @@ from tests.lab import container, free_port, make_nrt, make_pod, run_numafit, wai
 from tests.lab.crd import NRT_PATH
 from tests.lab.kubelet import DevicePool, KubeletConfig, Machine, Node, agent_flags, agent_on
 from tests.lab.kubelet.devices import PLUGIN_SECRET
+from tests.rig import Rig
 
+AFFINITY = "TopologyAffinityError"
 GPU, STATE = "example.com/gpu", "numafit.dev/state"
 SMT = Machine(zones=2, cores_per_zone=4, threads_per_core=2)
 CONFIG = KubeletConfig(full_pcpus_only=True, reserved_cpus=SMT.siblings(0))
@@ -129,6 +131,31 @@ def test_a_kubelet_restart_and_a_dead_plugin_never_empty_the_state(lab):
     assert states
     assert all(pod["metadata"]["uid"] in json.loads(each[STATE])["pods"] for each in states)
     assert not lab.state()["missing"]
+
+
+def test_a_dead_plugins_devices_are_refused_while_the_node_still_offers_them(lab):
+    lab.start_agent()
+    node = lab.node.manifest()
+    lab.node.stop_plugins()
+    wait_for(lambda: ("node-0", GPU) not in figures(lab.nrt()), "the devices to go")
+
+    rig = Rig(node, lab.nrt())
+    assert [rig.refusal(make_pod("a", sized(2, n))) for n in (0, 1)] == [None, AFFINITY]
+
+
+def test_init_memory_that_a_restarted_kubelet_allocates_again_stays_charged(lab):
+    lab.start_agent()
+    pod = lab.run(make_pod("a", sized(2), [container("fetch", sized(2) | {"memory": "6Gi"})]))
+    full = lab.run(make_pod("full", sized(8)))
+    lab.holders(pod, full)
+    lab.node.restart_kubelet()
+    uid = pod["metadata"]["uid"]
+    wait_for(lambda: "memory" in lab.state()["pods"][uid]["fetch"], "the init container's memory")
+
+    pods = map(lab.control.get, (pod, full))
+    rig = Rig(lab.node.manifest(), lab.nrt(), *pods, now=time.time())
+    probe = make_pod("probe", sized(2) | {"memory": "10Gi"})
+    assert rig.refusal(probe) == lab.node.verdict(lab.node.submit(probe)).reason == AFFINITY
 
 
 def test_it_catches_up_after_an_api_server_outage_and_a_deleted_nrt(lab):

@@ -99,6 +99,25 @@ def test_a_static_pod_is_charged_once_though_its_mirror_has_another_uid(rig):
     assert (rig.free(), use(rig)) == ({(2, 8)}, ["exact"])
 
 
+def test_a_static_pod_stays_charged_though_the_agent_cannot_tell_that_it_runs(rig):
+    rig.put(on("n", cpus("mirror", 6, annotations={"kubernetes.io/config.mirror": "hash"})))
+    rig.put(edited(nrt(hash=(0, 6), twin=(1, 6)), unlisted=["hash", "twin"]))
+
+    assert rig.free() == {(2, 8)}
+
+
+def test_an_agent_that_has_died_on_a_full_node_shows_once_pods_leave(rig):
+    topology, pod = nrt(a=(0, 6)), on("n", cpus("a", 6))
+    topology["metadata"]["managedFields"] = [{"time": stamp(rig.now)}]
+    rig.put(pod, topology)
+    rig.wait(60)
+    rig.remove(pod)
+    assert use(rig) == ["exact"]
+
+    rig.wait(OVERDUE + 1)
+    assert use(rig) == use(Rig(NODE, topology, now=rig.now)) == ["stale"]
+
+
 def test_entries_that_departed_pods_have_left_are_free_unless_their_pod_is_known(rig):
     rig.put(on("n", cpus("a", 2)), edited(nrt(a=(0, 2), old=(1, 6)), unlisted=["a", "old"]))
 
