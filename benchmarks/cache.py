@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable
 
 from benchmarks.report import milliseconds, print_table, ratio
-from extender.scheduling.requeuer import Requeuer
 from tests.extender.cache.story import Story
 from tests.lab import make_pod
 from tests.rig import Rig, machine
@@ -67,7 +66,7 @@ def updates() -> bool:
 
 
 def _steps(shapes: int) -> tuple[float, float]:
-    """The mean step of the retry thread while nothing changes, and the worst after a change."""
+    """The mean step of the queue's thread while nothing changes, and the worst after a change."""
     names = [f"n{index}" for index in range(_NODES)]
     rig = Rig(*(each for name in names for each in machine(name, 5, 5)))
     for index in range(shapes):
@@ -77,7 +76,7 @@ def _steps(shapes: int) -> tuple[float, float]:
     gc.freeze()
     idle: list[float] = []
     busy: list[float] = []
-    step = Requeuer(rig.cache, rig.service.waiting, rig.api, rig.service.metrics).step
+    step = rig.service.waiting.step
     rig.put(*(machine(name, 6, 5)[1] for name in names))
     for times in (busy, idle):
         for _ in range(_STEPS):
@@ -92,7 +91,7 @@ def waiting() -> None:
         for shapes, (idle, worst) in steps.items()
     ]
     header = "shapes waiting", "while nothing changes", f"worst, once {_NODES} nodes have changed"
-    print_table("One step of the retry thread, which makes 20 a second", header, rows)
+    print_table("One step of the queue's thread, which makes 20 a second", header, rows)
 
 
 if __name__ == "__main__":

@@ -20,4 +20,5 @@ extenders:
     nodeCacheCapable: true
     # With `true`, the scheduler would bind a pod that numafit has just vetoed.
     ignorable: false
-    httpTimeout: 5s
+    # A gang's members wait in their bind calls until the last has come.
+    httpTimeout: 30s

@@ -1,7 +1,7 @@
 """What the scheduler is told for each refusal code.
 
 A text that changes between calls makes the scheduler retry in a hot loop, so these hold no
-figures. `numafit explain` has those.
+figures. `numafit explain` has those. A gang's sentence gets counts, which change slowly.
 """
 
 from policies.refusal import Code
@@ -16,7 +16,12 @@ MEANING = {
     Code.ALLOCATABLE_CAP: "too little is left under the node's allocatable cap",
     Code.RUNTIME_HANDLER: "the node lacks the pod's runtime handler",
     Code.TOO_MANY_ZONES: "the pod would span more NUMA zones than can be checked",
-    Code.NOMINATED: "the room is held for a pod that has preempted others",
+    Code.NOMINATED: "the room is held for a pod that is nominated to the node",
+    Code.HELD: "the room is held for a waiting pod that goes first",
+    Code.GANG_INCOMPLETE: "the pod's gang waits for its members",
+    Code.GANG_DOES_NOT_FIT: "the pod's gang waits for room",
+    Code.GANG_BACKOFF: "the pod's gang waits to be tried again",
+    Code.GANG_INVALID: "the pod's gang is not valid",
     Code.ADMISSION_ORDER: "waiting for the kubelet to admit or release other pods first",
     Code.ZONES_UNCERTAIN: "waiting to learn which NUMA zones are free",
     Code.KUBELET_REFUSED: "the kubelet has just refused a pod like this one",
@@ -29,7 +34,17 @@ SENTENCES = {code: f"{PREFIX}{meaning} ({code})" for code, meaning in MEANING.it
 # A pod that one of these has held for a few seconds gets the likeliest verdict.
 BRIEF_DOUBTS = frozenset({Code.ADMISSION_ORDER, Code.ZONES_UNCERTAIN})
 
-# Evicting pods would not help.
+ZONE_SHORTAGES = frozenset({Code.TOPOLOGY_AFFINITY, Code.SMT_ALIGNMENT, Code.UNEXPECTED_ADMISSION})
+HOLDS = frozenset({Code.NOMINATED, Code.HELD})
+GANG_WAITS = (Code.GANG_INCOMPLETE, Code.GANG_DOES_NOT_FIT, Code.GANG_BACKOFF, Code.GANG_INVALID)
+
+# Evicting pods for this one pod would not help.
 UNRESOLVABLE = frozenset(
-    {Code.RUNTIME_HANDLER, Code.REBOOTED, Code.AWAITING_TOPOLOGY, Code.UNREADABLE_TOPOLOGY}
+    {
+        Code.RUNTIME_HANDLER,
+        Code.REBOOTED,
+        Code.AWAITING_TOPOLOGY,
+        Code.UNREADABLE_TOPOLOGY,
+        *GANG_WAITS,
+    }
 )

@@ -15,6 +15,12 @@ class Code(StrEnum):
     RUNTIME_HANDLER = "RuntimeHandlerMissing"
     TOO_MANY_ZONES = "TooManyZones"
     NOMINATED = "HeldForNominatedPod"
+    HELD = "HeldForWaitingPod"
+    # The pod's gang, whatever the node.
+    GANG_INCOMPLETE = "GangIncomplete"
+    GANG_DOES_NOT_FIT = "GangDoesNotFit"
+    GANG_BACKOFF = "GangBackoff"
+    GANG_INVALID = "GangInvalid"
     # Doubts: each has an end.
     ADMISSION_ORDER = "WaitingForKubelet"
     ZONES_UNCERTAIN = "ZonesUncertain"

@@ -8,7 +8,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from extender.config.loader import parse_config
 from extender.fields import Fields
-from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.service import Service
 from extender.web.app import create_app
 from tests.lab.objects import make_node, make_nrt, make_pod
@@ -58,19 +57,19 @@ class Notes:
             raise self.error
         self.writes.append((path, body))
 
-    patch = post
+    patch = patch_by_key = post
 
 
 class Rig:
-    def __init__(self, *objects, config=None, now=START):
+    def __init__(self, *objects, config=None, now=START, api=None):
         self.now = now
-        self.api = Notes()
+        self.api = api or Notes()
         self.service = Service(parse_config(Fields(config)), self.api, self._clock)
         self.cache = self.service.cache
         self.http = create_app(self.service).test_client()
         for kind, feed in self.service.feeds.by_kind.items():
             feed.replace(each for each in objects if each["kind"] == kind)
-        self.cache.finish_loading()
+        self.service.finish_loading()
         self.service.ready.set()
 
     def _clock(self):
@@ -135,13 +134,18 @@ class Rig:
         zones, unit = self.cache.view(node).estimate.likely, 1000 if resource == "cpu" else 1
         return tuple(amount // unit for amount in zones.free[zones.layout.row[resource]])
 
+    def step(self):
+        """One step of each background job that writes to pods."""
+        self.cache.catch_up()
+        self.service.waiting.step()
+        self.service.gangs.step()
+        self.service.requeuer.step(self.api)
+
     def nudges(self, steps=5):
         """The names of the pods that the scheduler is asked to try again."""
-        service, self.api.writes = self.service, []
-        requeuer = Requeuer(self.cache, service.waiting, self.api, service.metrics)
+        self.api.writes = []
         for _ in range(steps):
-            self.cache.catch_up()
-            requeuer.step()
+            self.step()
         assert all(path.endswith("/status") for path, _ in self.api.writes)
         return [path.split("/")[-2] for path, _ in self.api.writes]
 

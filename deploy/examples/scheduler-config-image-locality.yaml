@@ -31,4 +31,4 @@ extenders:
     nodeCacheCapable: true
     # With `true`, the scheduler would bind a pod that numafit has just vetoed.
     ignorable: false
-    httpTimeout: 5s
+    httpTimeout: 30s

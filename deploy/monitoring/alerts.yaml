@@ -26,6 +26,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A pod has been refused for over 15 minutes. Run numafit explain on it.
+      - alert: NumafitGangWaitsForLong
+        expr: max(numafit_longest_gang_wait_seconds) > 3600
+        for: 1m
+        labels: {severity: info}
+        annotations:
+          summary: A gang has waited for over an hour. numafit_gang_members names it.
+      - alert: NumafitGangInvalid
+        expr: max(numafit_waiting_gangs{code="GangInvalid"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A gang has a bad size, and will never start. Its pods' messages say why.
+      - alert: NumafitGangTimedOut
+        expr: sum(increase(numafit_gang_attempts_total{result="timed_out"}[30m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: A gang is too large to be placed within the scheduler's httpTimeout. Raise that.
+      - alert: NumafitEvictionsFailing
+        expr: sum(increase(numafit_evictions_total{result=~"refused|failed"}[30m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: The API server does not take numafit's evictions. Read numafit's log.
       - alert: NumafitKubeletRefusedPod
         expr: max by (reason) (increase(numafit_kubelet_refusals_total{verdict="yes"}[15m])) > 0
         labels: {severity: warning}

@@ -6,24 +6,27 @@ immutable `NodeInfo` outside it, and published under it again, unless another th
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from extender.cache.changes import ChangeLog
+from extender.cache.holds import Hold, hold_after
 from extender.cache.node_info import NodeInfo
 from extender.config.model import Config
 from extender.faults import Faults, Part
+from extender.objects.gangs import GangName
 from extender.objects.nodes import Node
 from extender.objects.pods import Pod
 from extender.objects.runtime_class import RuntimeClass
 from extender.objects.topology import Nrt
+from policies.budgets import DisruptionBudget
 from policies.fit import NodeView, Shape
-from policies.preemption import DisruptionBudget
 from policies.zones.lifecycle import NEVER
 
 _Change = Callable[[NodeInfo], NodeInfo]
+_Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 
@@ -53,7 +56,12 @@ class Cache:
         self._queued: dict[str, list[_Change]] = {}
         self._pods: dict[str, Pod] = {}  # by UID, as the API server last showed them
         self._assumed: dict[str, dict[str, _Assumed]] = {}  # by UID and node, until the watch tells
-        self._nominated: set[str] = set()  # nodes that have nominees
+        self._holds: dict[str, Hold] = {}  # by UID
+        self._held: set[str] = set()  # nodes that have holds
+        self._gangs: dict[GangName, dict[str, Pod]] = {}  # members by UID
+        self._pod_groups: dict[str, int] = {}  # `minMember`, by namespace/name
+        # Without the CRD, or the right to list them, a pod-group label says nothing.
+        self.lists_pod_groups: Callable[[], bool] = bool
         self._runtime_classes: dict[str, RuntimeClass] = {}
         self._budgets: dict[str, DisruptionBudget] = {}
         self._changes: ChangeLog[str] = ChangeLog()
@@ -93,7 +101,29 @@ class Cache:
     def nodes_with_claims(self, uid: str) -> list[str]:
         """Those on which this pod's verdict can differ from that of its shape."""
         with self._lock:
-            return [*self._nominated, *self._assumed.get(uid, ())]
+            return [*self._held, *self._assumed.get(uid, ())]
+
+    def hold_of(self, uid: str) -> Hold | None:
+        hold = self._holds.get(uid)
+        return hold if hold and hold.until > self.now() else None
+
+    def holds(self) -> list[Hold]:
+        with self._lock:
+            return list(self._holds.values())
+
+    def members(self, gang: GangName) -> dict[str, Pod]:
+        with self._lock:
+            return self._gangs.get(gang, {}).copy()
+
+    def min_member(self, gang: GangName) -> int | None:
+        return self._pod_groups.get(f"{gang.namespace}/{gang.name}")
+
+    def sees_pod_groups(self) -> bool:
+        return bool(self._pod_groups) or self.lists_pod_groups()
+
+    def pod_groups(self) -> list[str]:
+        with self._lock:
+            return list(self._pod_groups)
 
     def runtime_classes(self) -> dict[str, RuntimeClass]:
         with self._lock:
@@ -158,6 +188,10 @@ class Cache:
         with self._lock:
             _store(self._budgets, name, budget)
 
+    def set_pod_group(self, name: str, min_member: int | None) -> None:
+        with self._lock:
+            _store(self._pod_groups, name, min_member)
+
     def set_pod(self, uid: str, pod: Pod | None, *, listed: bool = False) -> None:
         is_settled = pod is None or bool(pod.node)
         with self._lock:
@@ -172,7 +206,9 @@ class Cache:
             changes = list(_changes_to_nodes(uid, change, assumed, self.now()))
             for name, each in changes:
                 self._queued.setdefault(name, []).append(each)
-        for name in dict(changes):
+            held = self._queue_hold(uid, hold_after(self._holds.get(uid), old, pod, self.now()))
+            self._index_gang(uid, old, pod)
+        for name in {*dict(changes), *held}:
             self._refresh(name)
         for observer in self._observers:
             try:
@@ -188,7 +224,7 @@ class Cache:
             self._change(name, lambda info: info)
 
     def catch_up(self) -> None:
-        """Applies what time alone has changed: a cap's expiry, the end of a doubt."""
+        """Applies what time alone has changed: a cap's expiry, the end of a doubt or a hold."""
         now = self.now()
         if now < self._next_deadline:
             return
@@ -200,7 +236,14 @@ class Cache:
         for name in due:
             self._change(name, lambda info: info)
 
-    # Binding.
+    # Holding and binding.
+
+    def set_holds(self, holds: Mapping[str, Hold | None]) -> None:
+        """By UID. A pod has one hold at most, and None ends it."""
+        with self._lock:
+            names = {name for uid, hold in holds.items() for name in self._queue_hold(uid, hold)}
+        for name in names:
+            self._refresh(name)
 
     def current(self, name: str) -> NodeInfo:
         """The node with every change that has been queued for it, to pass to `assume`."""
@@ -252,6 +295,27 @@ class Cache:
                 if each.since < moment and each.is_bound == is_bound
             ]
 
+    def _queue_hold(self, uid: str, hold: Hold | None) -> list[str]:
+        """Call it under the lock, and then refresh the nodes that it returns."""
+        old = self._holds.get(uid)
+        if hold and (hold.until <= self.now() or not self._pods.get(uid, hold.pod).is_pending):
+            hold = None
+        if hold is old:
+            return []
+        _store(self._holds, uid, hold)
+        changes = {each.node: each if each is hold else None for each in (old, hold) if each}
+        for name, each in changes.items():
+            change = partial(NodeInfo.with_hold, uid=uid, hold=each)
+            self._queued.setdefault(name, []).append(change)
+        return list(changes)
+
+    def _index_gang(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
+        if old and old.gang:
+            del self._gangs[old.gang][uid]
+            _store(self._gangs, old.gang, self._gangs[old.gang] or None)
+        if pod and pod.gang:
+            self._gangs.setdefault(pod.gang, {})[uid] = pod
+
     def _change(self, name: str, change: _Change) -> None:
         with self._lock:
             self._queued.setdefault(name, []).append(change)
@@ -301,8 +365,11 @@ class Cache:
         del self._queued[name][:applied]
         if not self._queued[name]:
             del self._queued[name]
+        for uid, hold in self._nodes.get(name, self._empty).holds.items():
+            if uid not in info.holds and self._holds.get(uid) is hold:  # its time is over
+                del self._holds[uid]
         _store(self._nodes, name, None if info.is_empty else info)
-        (self._nominated.add if info.nominees else self._nominated.discard)(name)
+        (self._held.add if info.holds else self._held.discard)(name)
         _store(self._deadlines, name, info.deadline if info.deadline < NEVER else None)
         self._next_deadline = min(self._next_deadline, info.deadline)
         if self._loaded:
@@ -313,10 +380,6 @@ def _changes_to_nodes(
     uid: str, change: PodChange, assumed: Iterable[str], now: float
 ) -> Iterable[tuple[str, _Change]]:
     old, pod = change.old, change.new
-    if old and old.progress.nominated_node:
-        yield old.progress.nominated_node, partial(NodeInfo.with_nominee, uid=uid, pod=None)
-    if pod and pod.progress.nominated_node and not pod.progress.terminating:
-        yield pod.progress.nominated_node, partial(NodeInfo.with_nominee, uid=uid, pod=pod)
     bound_to = pod.node if pod else ""
     # A pod that was deleted while it was assumed may have got there.
     leave = NodeInfo.without_assumed if pod else NodeInfo.without_pod
@@ -329,7 +392,7 @@ def _changes_to_nodes(
         yield bound_to, partial(NodeInfo.with_bound, pod=pod, now=now, listed=change.listed)
 
 
-def _store(table: dict[str, _Value], key: str, value: _Value | None) -> None:
+def _store(table: dict[_Key, _Value], key: _Key, value: _Value | None) -> None:
     if value is None:
         table.pop(key, None)
     else:

@@ -7,6 +7,7 @@ from extender.cache.cache import Cache
 from extender.errors import FieldError
 from extender.fields import Fields, Json
 from extender.objects.budgets import parse_budget
+from extender.objects.gangs import parse_min_member
 from extender.objects.nodes import parse_node
 from extender.objects.pods import parse_pod, pod_uid
 from extender.objects.runtime_class import parse_runtime_class
@@ -85,12 +86,18 @@ class Feeds:
         )
         self.budgets = Feed(
             "PodDisruptionBudget",
-            _full_name,
+            full_name,
             lambda name, obj, _: cache.set_budget(name, parse_budget(obj) if obj else None),
             cache.budgets,
         )
+        self.pod_groups = Feed(
+            "PodGroup",
+            full_name,
+            lambda name, obj, _: cache.set_pod_group(name, parse_min_member(obj) if obj else None),
+            cache.pod_groups,
+        )
         feeds = (self.nodes, self.pods, self.topologies, self.runtime_classes, self.budgets)
-        self.by_kind = {feed.kind: feed for feed in feeds}
+        self.by_kind = {feed.kind: feed for feed in (*feeds, self.pod_groups)}
 
     def _names_with(self, part: str) -> list[str]:
         return [name for name, info in self._cache.nodes().items() if getattr(info, part)]
@@ -127,8 +134,8 @@ def _name(obj: Fields) -> str:
     return obj.child("metadata").scalar("name")
 
 
-def _full_name(obj: Fields) -> str:
-    return f"{obj.child('metadata').scalar('namespace')}/{_name(obj)}"
+def full_name(obj: Fields) -> str:
+    return f"{obj.child('metadata').scalar('namespace') or 'default'}/{_name(obj)}"
 
 
 def _label(obj: Json) -> str:

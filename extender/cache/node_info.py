@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from extender.cache.holds import Hold
 from extender.cache.lifecycles import KUBELET_REASONS, new_lifecycle, seen
 from extender.cache.topology import Mismatch, Topology
 from extender.cache.trust import DOUBT_PERIODS, Trust
@@ -19,6 +20,8 @@ from policies.zones.lifecycle import NEVER
 from policies.zones.nrt_sample import NrtSample
 from policies.zones.tracker import ZoneTracker
 
+_Value = TypeVar("_Value")
+
 
 class NodeInfo(NamedTuple):
     """Each change gives a new value, whose `view` is behind until it is `advanced`."""
@@ -30,7 +33,7 @@ class NodeInfo(NamedTuple):
     sample: NrtSample | None = None  # None without a usable NRT
     pods: Mapping[str, Pod] = {}  # bound or assumed, and not finished
     requested: Mapping[str, int] = {}
-    nominees: Mapping[str, Pod] = {}
+    holds: Mapping[str, Hold] = {}  # by UID
     zones: ZoneTracker = ZoneTracker()
     mismatch: Mismatch = Mismatch()
     view: NodeView | None = None  # None without a Node
@@ -51,7 +54,7 @@ class NodeInfo(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.node or self.topology or self.pods or self.nominees or self.zones.finished)
+        return not (self.node or self.topology or self.pods or self.holds or self.zones.finished)
 
     def with_node(self, node: Node | None, now: float) -> "NodeInfo":
         old, info = self.node, self._replace(node=node)
@@ -78,8 +81,8 @@ class NodeInfo(NamedTuple):
         """The last good NRT stays in use."""
         return self._replace(trust=self.trust.topology_unreadable(now))
 
-    def with_nominee(self, uid: str, pod: Pod | None) -> "NodeInfo":
-        return self._replace(nominees=_with(self.nominees, uid, pod))
+    def with_hold(self, uid: str, hold: Hold | None) -> "NodeInfo":
+        return self._replace(holds=_with(self.holds, uid, hold))
 
     def with_assumed(self, pod: Pod, now: float) -> "NodeInfo":
         life = new_lifecycle(pod, now)._replace(assumed=True)
@@ -131,23 +134,28 @@ class NodeInfo(NamedTuple):
         """With a current view. This is the one change that may search."""
         zones, estimate = self.zones.advance(now)
         mismatch = self.mismatch.after(zones.baseline, now)
+        info, deadline = self._replace(zones=zones, mismatch=mismatch), NEVER
+        if self.holds:
+            info = info._replace(holds={k: e for k, e in self.holds.items() if e.until > now})
+            deadline = min((each.until for each in info.holds.values()), default=NEVER)
         if self.node is None:
-            return self._replace(zones=zones, mismatch=mismatch, view=None, deadline=NEVER)
+            return info._replace(view=None, deadline=deadline)
         view, cap = self._view(self.node, estimate, now), self.node.cap
         deadline = min(
+            deadline,
             zones.deadline(estimate, now),
             cap.expires if cap and cap.expires and cap.in_force(now) else NEVER,
             *(doubt.until for doubt in view.doubts),
         )
-        return self._replace(zones=zones, mismatch=mismatch, view=view, deadline=deadline)
+        return info._replace(view=view, deadline=deadline)
 
-    def suppose(self, gone: Collection[str], coming: Iterable[Pod], now: float) -> NodeView | None:
-        """The view once these pods have left and those are assumed."""
+    def without(self, gone: Collection[str], now: float) -> NodeView | None:
+        """The view once these pods have left."""
+        if not gone:
+            return self.view
         info = self
         for uid in gone:
             info = info.without_pod(uid, now)
-        for pod in coming:
-            info = info.with_assumed(pod, now)
         # Nothing has really changed, so no ban ends, and no doubt is worth a longer wait.
         zones = info.zones._replace(changed_at=self.zones.changed_at)
         return info._replace(trust=self.trust, zones=zones).advanced(now).view
@@ -201,8 +209,8 @@ def _devices(node: Node) -> object:
     return node.capacity, {name: n for name, n in node.allocatable.items() if is_device(name)}
 
 
-def _with(pods: Mapping[str, Pod], uid: str, pod: Pod | None) -> Mapping[str, Pod]:
-    return {**pods, uid: pod} if pod else {key: each for key, each in pods.items() if key != uid}
+def _with(by_uid: Mapping[str, _Value], uid: str, value: _Value | None) -> Mapping[str, _Value]:
+    return {**by_uid, uid: value} if value else {k: e for k, e in by_uid.items() if k != uid}
 
 
 def _unmeasured_probes(pods: Iterable[Pod], measured: float | None) -> Counter[str]:

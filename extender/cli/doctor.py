@@ -58,14 +58,14 @@ def run(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config)
     path = arguments.scheduler_config
     scheduler_configs = [] if path is None else read_scheduler_configs(path)
-    findings = [finding for each in scheduler_configs for finding in check_scheduler(each)]
+    findings = [e for each in scheduler_configs for e in check_scheduler(each, config.http_timeout)]
     examined = ["the scheduler's configuration"] if scheduler_configs else []
     with Progress() as progress, Notices("doctor", progress, most=0):  # they become findings
         survey = None
         if arguments.snapshot:
             survey = _from_snapshot(arguments.snapshot, config, progress)
         elif client := _client(arguments):
-            findings += check_rbac(client, arguments.service_account)
+            findings += check_rbac(client, arguments.service_account, config)
             examined.append(f"the rights of {arguments.service_account or 'this user'}")
             survey = _from_cluster(client, config, progress)
         if survey:

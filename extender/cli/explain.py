@@ -3,6 +3,7 @@
 import argparse
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from http import HTTPStatus
 
 from extender.cache.cache import Cache
@@ -22,7 +23,8 @@ from extender.files.documents import Document, objects_in, read_objects, reporti
 from extender.files.text import STDIN
 from extender.kube.client import ApiError, KubeClient, connect
 from extender.kube.namespace import default_namespace
-from extender.kube.resources import list_all
+from extender.kube.resources import POD_GROUPS, AbsentError, list_all, open_list
+from extender.objects.gangs import Source
 from extender.objects.pods import pod_path
 from extender.objects.workloads import workloads_in
 from extender.output import counted, dump_json, printable, some
@@ -70,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
         options.notice(printable(f"numafit explain: {error}"))
     if errors:
         return _BAD_INPUT
-    return _DOES_NOT_FIT if any(each.replicas < each.wanted for each in explanations) else 0
+    return 0 if all(each.fits for each in explanations) else _DOES_NOT_FIT
 
 
 def _explanations(
@@ -114,6 +116,11 @@ def _load(
     named = _fetch(client, namespace, arguments.pod) if arguments.pod else []
     for resource, feed in live_feeds(feeds).items():
         feed.replace(counting(list_all(client, resource), f"listing {resource.name}", progress))
+    if any(pod.gang and pod.gang.source is Source.POD_GROUP for pod in cache.pods()):
+        with suppress(AbsentError):
+            _, pages = open_list(client, POD_GROUPS)
+            feeds.pod_groups.replace(item for page in pages for item in page["items"])
+            cache.lists_pod_groups = lambda: True
     return namespace, named
 
 

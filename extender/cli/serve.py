@@ -12,12 +12,14 @@ from extender.errors import InputError
 from extender.files.documents import read_objects
 from extender.kube.client import connect
 from extender.logs import configure_logging
+from extender.objects.gangs import MAX_GANG
 from extender.scheduling.service import Service
 from extender.web.app import create_app
 from extender.web.server import Tls, listener_of, run_server
 
 # How long a busy thread may keep the interpreter from one that has a call to answer, in seconds.
 _SWITCH_INTERVAL = 0.0002
+_THREADS = 512 + MAX_GANG  # the bind call of each member of a gang waits in one
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +72,14 @@ def run(arguments: argparse.Namespace) -> int:
             service.stop()
 
     status_binds = [arguments.status_bind] if arguments.status_bind else []
-    run_server(make_app, [arguments.bind], tls=tls, plain_binds=status_binds, on_exit=stop)
+    run_server(
+        make_app,
+        [arguments.bind],
+        threads=_THREADS,
+        tls=tls,
+        plain_binds=status_binds,
+        on_exit=stop,
+    )
     return 0
 
 

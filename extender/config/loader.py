@@ -14,7 +14,16 @@ from policies.scoring import Scoring, Strategy
 
 _log = logging.getLogger(__name__)
 
-_KEYS = ("nodePools", "mode", "scoring", "shortlist", "probeOverhead", "exporterPeriod")
+_KEYS = (
+    "nodePools",
+    "mode",
+    "scoring",
+    "shortlist",
+    "probeOverhead",
+    "exporterPeriod",
+    "zonePreemption",
+    "httpTimeout",
+)
 _POOL_KEYS = (
     "name",
     "selector",
@@ -22,6 +31,7 @@ _POOL_KEYS = (
     "threadNumbering",
     "zonesPerSocket",
     "mode",
+    "zonePreemption",
     "kubelet",
 )
 _SCORING_KEYS = ("strategy", "weights", "imageLocality")
@@ -67,6 +77,8 @@ def parse_config(config: Fields) -> Config:
         shortlist=whole_number(config, "shortlist", 0, 1_000_000, _DEFAULT.shortlist),
         probe_overhead=freeze(probe_cost),
         exporter_period=seconds(config, "exporterPeriod", 1, 86_400, _DEFAULT.exporter_period),
+        zone_preemption=config.flag("zonePreemption"),
+        http_timeout=seconds(config, "httpTimeout", 2, 600, _DEFAULT.http_timeout),
     )
 
 
@@ -86,7 +98,9 @@ def _pools(config: Fields) -> tuple[NodePool, ...]:
         )
         if kubelet.full_pcpus_only and "threadsPerCore" not in entry:
             _log.warning("pool %r: full-pcpus-only has no effect until threadsPerCore is set", name)
-        pools[name] = NodePool(name, _selector(entry), kubelet, entry.choice("mode", Mode))
+        preempts = entry.flag("zonePreemption") if "zonePreemption" in entry else None
+        mode = entry.choice("mode", Mode)
+        pools[name] = NodePool(name, _selector(entry), kubelet, mode, preempts)
     return tuple(pools.values())
 
 

@@ -8,6 +8,8 @@ from policies.admission.settings import DeclaredSettings
 from policies.resources import Amounts
 from policies.scoring import Scoring
 
+SHIPPED_HTTP_TIMEOUT = 30.0  # seconds, in the scheduler's configurations under deploy/
+
 
 class Mode(StrEnum):
     ENFORCE = "enforce"
@@ -27,6 +29,7 @@ class NodePool:
     selector: Mapping[str, str] = field(default_factory=dict)
     kubelet: DeclaredSettings = field(default_factory=DeclaredSettings)
     mode: Mode | None = None
+    zone_preemption: bool | None = None
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(labels.get(key) == value for key, value in self.selector.items())
@@ -47,6 +50,16 @@ class Config:
     shortlist: int = 0  # the most nodes that filter returns; 0 for all that fit
     probe_overhead: Amounts = ()  # the cost of one exec probe a second
     exporter_period: float = 60  # seconds between an exporter's writes
+    zone_preemption: bool = False
+    http_timeout: float = 5  # seconds for which the scheduler waits for an answer
+
+    @property
+    def preempts_anywhere(self) -> bool:
+        return self.zone_preemption or any(pool.zone_preemption for pool in self.node_pools)
+
+    def preempts_in(self, pool: NodePool | None) -> bool:
+        own = pool.zone_preemption if pool else None
+        return self.zone_preemption if own is None else own
 
     @property
     def observes_anywhere(self) -> bool:

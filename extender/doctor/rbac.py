@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from extender.config.model import Config
 from extender.doctor.findings import Check, Finding
 from extender.fields import Fields, Json
 from extender.kube.client import KubeClient
@@ -17,6 +18,7 @@ class Need(NamedTuple):
     resource: str
     verbs: tuple[str, ...]
     purpose: str
+    is_vital: bool = True
 
 
 class ServiceAccount(NamedTuple):
@@ -36,13 +38,18 @@ NEEDS = (
     Need("", "pods/binding", ("create",), "to bind pods"),
     Need("", "pods/status", ("patch",), "to have a refused pod tried again"),
     Need("", "events", ("create",), "to report a kubelet's refusal"),
+    Need("scheduling.x-k8s.io", "podgroups", _FOLLOW, "to know the size of their gangs", False),
+    Need("", "persistentvolumeclaims", _FOLLOW, "to hold room while a volume is made", False),
 )
+_TO_EVICT = Need("", "pods/eviction", ("create",), "for zonePreemption")
 
 
-def check_rbac(client: KubeClient, account: ServiceAccount | None) -> Iterator[Finding]:
+def check_rbac(
+    client: KubeClient, account: ServiceAccount | None, config: Config
+) -> Iterator[Finding]:
     """Without an account it is about the caller. A review stores nothing."""
     denied = defaultdict(list)
-    for need in NEEDS:
+    for need in (*NEEDS, _TO_EVICT) if config.preempts_anywhere else NEEDS:
         for verb in need.verbs:
             if not _allowed(client, account, need, verb):
                 denied[need].append(verb)
@@ -55,6 +62,7 @@ def check_rbac(client: KubeClient, account: ServiceAccount | None) -> Iterator[F
             f"which numafit serve needs {need.purpose}",
             f'add to a ClusterRole bound to it: {{apiGroups: ["{need.group}"], '
             f"resources: [{need.resource}], verbs: [{', '.join(verbs)}]}}{hint}",
+            is_problem=need.is_vital,
         )
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from extender.config.model import SHIPPED_HTTP_TIMEOUT
 from extender.config.values import nearest
 from extender.doctor.findings import Check, Finding
+from extender.durations import parse_duration
 from extender.errors import FieldPath, InputError
 from extender.fields import Fields
 from extender.files.documents import Document, objects_in, read_objects
@@ -12,6 +14,7 @@ from extender.files.text import display_name
 _KIND = "KubeSchedulerConfiguration"
 _SAMPLING = "percentageOfNodesToScore"
 _ALL_NODES = 100
+_DEFAULT_TIMEOUT = 5.0  # seconds
 # What is lost without each verb, and whether that breaks numafit's promise.
 _VERBS = {
     "filter": ("numafit refuses no node", True),
@@ -50,9 +53,10 @@ def read_scheduler_configs(path: str) -> list[Document]:
     return found
 
 
-def check_scheduler(document: Document) -> list[Finding]:
+def check_scheduler(document: Document, http_timeout: float) -> list[Finding]:
+    """`http_timeout` is what numafit takes the scheduler's to be."""
     with document.located():
-        return list(_Checker(document).findings())
+        return list(_Checker(document, http_timeout).findings())
 
 
 def profile_names(document: Document) -> list[str]:
@@ -63,8 +67,8 @@ def profile_names(document: Document) -> list[str]:
 
 
 class _Checker:
-    def __init__(self, document: Document) -> None:
-        self._document = document
+    def __init__(self, document: Document, http_timeout: float) -> None:
+        self._document, self._http_timeout = document, http_timeout
 
     def findings(self) -> Iterator[Finding]:
         config = self._document.fields
@@ -78,6 +82,7 @@ class _Checker:
         for extender in _of_numafit(extenders):
             yield from self._verbs(extender)
             yield from self._switches(extender)
+            yield from self._timeout(extender)
         yield from self._sampling(config)
 
     def _verbs(self, extender: Fields) -> Iterator[Finding]:
@@ -139,6 +144,30 @@ class _Checker:
                 "the scheduler accepts any certificate from the extender",
                 "set tlsConfig.caFile, and remove tlsConfig.insecure",
             )
+
+    def _timeout(self, extender: Fields) -> Iterator[Finding]:
+        path, text = (*extender.path, "httpTimeout"), extender.scalar("httpTimeout")
+        theirs, ours = parse_duration(text) if text else _DEFAULT_TIMEOUT, self._http_timeout
+        shipped = f"{max(SHIPPED_HTTP_TIMEOUT, ours):g}s"
+        if theirs is None:
+            message = (
+                f"httpTimeout is {text!r}, which is no duration, so the scheduler will not start"
+            )
+            yield self._finding(path, message, f"set httpTimeout: {shipped}")
+        elif (theirs := theirs or _DEFAULT_TIMEOUT) < ours:
+            yield self._finding(
+                path,
+                f"the scheduler gives up on a call after {theirs:g} s, and numafit counts on "
+                f"{ours:g} s, so a slow Binding may land after that",
+                f"set httpTimeout: {shipped}, here and in numafit's configuration",
+            )
+        elif theirs < SHIPPED_HTTP_TIMEOUT and extender.scalar("bindVerb"):
+            yield self._finding(
+                path,
+                f"all members of a gang must be placed within httpTimeout, and {theirs:g} s is "
+                "too short for a large one",
+                f"set httpTimeout: {shipped}, here and in numafit's configuration",
+            )._replace(is_problem=False)
 
     def _sampling(self, config: Fields) -> Iterator[Finding]:
         """A profile's own percentage wins over the top-level one."""

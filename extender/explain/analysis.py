@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from extender.cache.cache import Cache
 from extender.errors import NumafitError
+from extender.explain.gang import gang_wait
 from extender.explain.sites import NODE_NAME, NODE_SELECTOR, Site, sites_for
 from extender.explain.subject import Subject
 from extender.explain.verdicts import Verdict, verdict_on
+from extender.scheduling.gangs.roll import Wait
 from policies.explain.misses import nearness
-from policies.explain.replicas import Filling, KeepGoing, fill, filled, takes_one
 from policies.explain.shrink import Change, smallest_cut, unpinned
 from policies.fit import Judge, Shape
+from policies.planning.replicas import Filling, KeepGoing, fill, filled, takes_one
 from policies.pods.spec import PodSpec, Qos
 from policies.refusal import Code
 
@@ -62,12 +64,17 @@ class Explanation(NamedTuple):
     suggestions: Sequence[Suggestion] = ()
     search_is_complete: bool = True
     elsewhere: int = 0  # nodes that only the pod's nodeName rules out
+    gang: Wait | None = None  # what the pod's gang waits for
+
+    @property
+    def fits(self) -> bool:
+        return self.replicas == self.wanted and not self.gang
 
 
 def explain(cache: Cache, subject: Subject, wanted: int, pace: Pace) -> Explanation:
     shape, now = cache.shape_of(subject.pod), cache.now()
     judge = Judge(shape)
-    sites = sites_for(cache, subject, judge, pace)
+    sites = sites_for(cache, subject, pace)
     verdicts = [verdict_on(site, judge) for site in sites if pace()]
     if pace.ran_out:
         raise OutOfTimeError("there was no time to judge every node; use numafit explain")
@@ -77,8 +84,9 @@ def explain(cache: Cache, subject: Subject, wanted: int, pace: Pace) -> Explanat
     replicas = trial.total(fitting, fillings) if len(fitting) < wanted else wanted
     exact = replicas == wanted or not pace.ran_out
     elsewhere = len(trial.fitting(judge, [s for s in sites if s.excluded_by == NODE_NAME]))
+    gang = gang_wait(cache, subject.pod, max(subject.own_replicas, wanted))
     result = Explanation(
-        subject, shape, now, verdicts, wanted, replicas, exact, elsewhere=elsewhere
+        subject, shape, now, verdicts, wanted, replicas, exact, elsewhere=elsewhere, gang=gang
     )
     if replicas == wanted or not exact:
         return result

@@ -4,8 +4,9 @@ from extender.explain import wording
 from extender.explain.analysis import Explanation, Suggestion
 from extender.explain.verdicts import Verdict
 from extender.fields import Json
+from extender.scheduling.gangs.roll import Wait
 from policies.explain.misses import BY_ZONE
-from policies.explain.replicas import KeepGoing
+from policies.planning.replicas import KeepGoing
 
 _NEAREST_MISSES = 10
 
@@ -27,6 +28,7 @@ def as_json(explanation: Explanation, pause: KeepGoing) -> Json:
         "workloadReplicas": subject.own_replicas,
         "replicas": explanation.wanted,
         "replicasThatFit": explanation.replicas,
+        **_gang(explanation.gang),
         "complete": explanation.count_is_exact and explanation.search_is_complete,
         "suggestions": [_suggestion(each) for each in explanation.suggestions],
         "notApplied": list(subject.unapplied_checks()),
@@ -34,6 +36,13 @@ def as_json(explanation: Explanation, pause: KeepGoing) -> Json:
         "nearestMisses": [node(each) for each in nearest],
         "nodes": [node(each) for each in explanation.verdicts],
     }
+
+
+def _gang(wait: Wait | None) -> Json:
+    if wait is None:
+        return {}
+    counts = {"size": wait.size, "exist": wait.exist, "fit": wait.fit}
+    return {"gang": {"code": wait.code, "reason": wait.text, **counts}}
 
 
 def _node(verdict: Verdict, explanation: Explanation) -> Json:

@@ -7,10 +7,10 @@ from extender.fields import Fields
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.pods import Pod, parse_pod
 from extender.objects.workloads import Workload
+from policies.budgets import Labels
 from policies.pods.defaults import with_defaults
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, PodSpec
-from policies.preemption import Labels
 from policies.quantity import from_amount
 
 _CLAIMED_VOLUMES = {"persistentVolumeClaim", "ephemeral"}

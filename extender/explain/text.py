@@ -37,7 +37,9 @@ def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
         least = "" if explanation.count_is_exact else "at least "
         answer += f"; {least}{explanation.replicas:,} of {wanted:,} replicas fit"
     name = style.paint(f"{subject.kind} {subject.namespace}/{subject.name}", BOLD)
-    yield f"{name} {style.paint(answer, GREEN if explanation.replicas == wanted else RED)}"
+    yield f"{name} {style.paint(answer, GREEN if explanation.fits else RED)}"
+    if gang := explanation.gang:
+        yield from style.wrap(f"but {gang.text} ({gang.code})", 2, RED)
     yield from style.wrap(f"{demand.qos}, requests {wording.quantities(dict(demand.requests))}", 2)
     pinning = [each for each in demand.containers if any(amount for _, amount in each.pinned)]
     for each in pinning[:_CONTAINERS_LISTED]:

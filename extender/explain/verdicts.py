@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from extender.explain.sites import Site
-from policies.explain.replicas import has_pod_slot
 from policies.fit import Judge, NodeView
 from policies.placement import Placement
+from policies.planning.replicas import has_pod_slot
 from policies.refusal import Code, Refusal
 
 TOO_MANY_PODS = "TooManyPods"
@@ -66,8 +66,8 @@ def verdict_on(site: Site, judge: Judge) -> Verdict:
         site = site._replace(view=replace(site.view, estimate=estimate))
     outcome = judge.verdict(site.view)
     if isinstance(outcome, Placement):
-        if site.held and (judge.refuses(site.held) or not has_pod_slot(site.held)):
-            return Verdict(site, Code.NOMINATED)
+        if site.held_by:
+            return Verdict(site, site.held_by)
         return Verdict(site, placement=outcome)
     if outcome.code in DOUBTS:
         likely = judge.likely(site.view)

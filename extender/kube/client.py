@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import orjson
@@ -33,6 +34,12 @@ _ADVICE = {
     401: "; the token or client certificate is missing, wrong or expired",
     403: "; grant that right in a ClusterRole bound to this user",
 }
+_MERGE, _STRATEGIC = "application/merge-patch+json", "application/strategic-merge-patch+json"
+
+
+class _Body(NamedTuple):
+    data: bytes
+    type: str
 
 
 class ApiError(ClusterError):
@@ -85,11 +92,15 @@ class KubeClient:
             time.sleep(wait)
 
     def post(self, path: str, body: Json, timeout: float = TIMEOUT) -> Json:
-        return self._call("POST", path, timeout, orjson.dumps(body))
+        return self._call("POST", path, timeout, _Body(orjson.dumps(body), "application/json"))
 
     def patch(self, path: str, body: Json, timeout: float = TIMEOUT) -> Json:
         """A JSON merge patch."""
-        return self._call("PATCH", path, timeout, orjson.dumps(body))
+        return self._call("PATCH", path, timeout, _Body(orjson.dumps(body), _MERGE))
+
+    def patch_by_key(self, path: str, body: Json, timeout: float = TIMEOUT) -> Json:
+        """A strategic merge patch, which leaves the other entries of a list alone."""
+        return self._call("PATCH", path, timeout, _Body(orjson.dumps(body), _STRATEGIC))
 
     def pages(
         self, path: str, params: Params | None = None, timeout: float = TIMEOUT
@@ -120,7 +131,7 @@ class KubeClient:
         timeout = urllib3.Timeout(connect=min(silence, _CONNECT_TIMEOUT), read=silence)
         return Stream(self._open("GET", _with_query(path, params), timeout, None, streamed=True))
 
-    def _call(self, method: str, url: str, seconds: float, body: bytes | None = None) -> Json:
+    def _call(self, method: str, url: str, seconds: float, body: _Body | None = None) -> Json:
         timeout = urllib3.Timeout(total=seconds, connect=min(seconds, _CONNECT_TIMEOUT))
         reply = _decode(self._open(method, url, timeout, body, streamed=False).data)
         if reply is None:
@@ -130,14 +141,14 @@ class KubeClient:
         return reply
 
     def _open(
-        self, method: str, url: str, timeout: urllib3.Timeout, body: bytes | None, *, streamed: bool
+        self, method: str, url: str, timeout: urllib3.Timeout, body: _Body | None, *, streamed: bool
     ) -> urllib3.BaseHTTPResponse:
         def send(route: Route) -> urllib3.BaseHTTPResponse:
             response = route.pool.urlopen(
                 method,
                 route.server + url,
-                body=body,
-                headers=_headers(method, route.authorization),
+                body=body.data if body else None,
+                headers=_headers(body, route.authorization),
                 timeout=timeout,
                 retries=False,
                 redirect=False,
@@ -211,11 +222,10 @@ def _label(method: str, url: str) -> str:
     return f"{method} {url.partition('?')[0]}"
 
 
-def _headers(method: str, authorization: str | None) -> dict[str, str]:
+def _headers(body: _Body | None, authorization: str | None) -> dict[str, str]:
     headers = {"Accept": "application/json, */*", "User-Agent": "numafit"}
-    if method != "GET":
-        patch = method == "PATCH"
-        headers["Content-Type"] = "application/merge-patch+json" if patch else "application/json"
+    if body:
+        headers["Content-Type"] = body.type
     if authorization:
         headers["Authorization"] = authorization
     return headers

@@ -18,7 +18,7 @@ class Resource:
     name: str
     # API roots, in order of preference. The next is tried when one is not served.
     roots: tuple[str, ...]
-    # HTTP statuses that mean "go on with an empty list", each with the warning to give.
+    # HTTP statuses that mean "go on with an empty list", each with any warning to give.
     absent_on: Mapping[int, str] = field(default_factory=dict, compare=False)
     selector: str = ""  # of fields
 
@@ -54,13 +54,35 @@ DISRUPTION_BUDGETS = Resource(
     ("/apis/policy/v1",),
     {
         HTTPStatus.FORBIDDEN: "not allowed to list poddisruptionbudgets.policy, so numafit adds no"
-        " victims to a preemption; grant list and watch on them"
+        " victims to a preemption, and evicts none; grant list and watch on them"
+    },
+)
+POD_GROUPS = Resource(
+    "podgroups",
+    ("/apis/scheduling.x-k8s.io/v1alpha1",),
+    {
+        HTTPStatus.NOT_FOUND: "",
+        HTTPStatus.FORBIDDEN: "not allowed to list podgroups.scheduling.x-k8s.io, so pods with a"
+        " pod-group label are placed one by one; grant list and watch on them",
+    },
+)
+VOLUME_CLAIMS = Resource(
+    "persistentvolumeclaims",
+    ("/api/v1",),
+    {
+        HTTPStatus.NOT_FOUND: "",
+        HTTPStatus.FORBIDDEN: "not allowed to list persistentvolumeclaims, so before Kubernetes"
+        " 1.35 no room is held for a pod that waits for a volume; grant list and watch on them",
     },
 )
 
 
 class AbsentError(ClusterError):
     """An optional resource cannot be listed. The message is the warning to give."""
+
+    def warn(self) -> None:
+        if str(self):
+            log.warning("%s", self)
 
 
 def open_list(
@@ -86,7 +108,7 @@ def list_all(client: KubeClient, resource: Resource) -> Iterator[Json]:
     try:
         _, pages = open_list(client, resource)
     except AbsentError as absence:
-        log.warning("%s", absence)
+        absence.warn()
         return
     for page in pages:
         yield from page["items"]

@@ -140,7 +140,7 @@ class Follower:
             self._path, pages = open_list(self._client, self._resource, self._timing.silence)
         except AbsentError as absence:
             if not self.missing:
-                log.warning("%s", absence)
+                absence.warn()
                 self._sink.replace(self._objects([]))
             self.listed = self.missing = True
             self.heard_at, self.error = time.monotonic(), ""

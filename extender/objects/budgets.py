@@ -1,7 +1,7 @@
 """Reads PodDisruptionBudget objects."""
 
 from extender.fields import Fields
-from policies.preemption import DisruptionBudget, Requirement
+from policies.budgets import DisruptionBudget, Requirement
 
 
 def parse_budget(budget: Fields) -> DisruptionBudget:

@@ -9,7 +9,7 @@ from extender.config.model import Config, NodePool
 from extender.errors import InputError
 from extender.fields import Fields
 from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION, Cap, parse_cap
-from policies.preemption import Labels
+from policies.budgets import Labels
 from policies.resources import is_device
 
 

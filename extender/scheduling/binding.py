@@ -2,13 +2,17 @@
 
 import logging
 import threading
-from contextlib import nullcontext
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from extender.cache.cache import Cache
+from extender.cache.holds import Tier
 from extender.errors import ClusterError, NumafitError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient, NotSent
@@ -16,19 +20,28 @@ from extender.objects.placement_annotation import PLACEMENT_ANNOTATION, Record, 
 from extender.objects.pods import Pod, parse_pod, pod_path
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding_order import BindingOrder
+from extender.scheduling.calls import Call
 from extender.scheduling.feedback import Feedback
 from extender.scheduling.filtering import Filtering
+from extender.scheduling.gangs.groups import comes_later
+from extender.scheduling.gangs.queue import Gangs, NotPermittedError
+from extender.scheduling.holding import code_on, held_against, rank_of
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.nominations import code_on
+from extender.scheduling.requeuer import touch
 from extender.scheduling.unschedulable import UnschedulablePods
 from policies.fit import Judge, NodeView
 from policies.placement import Placement
-from policies.reasons import SENTENCES
-from policies.zones.estimate import is_sure
+from policies.reasons import BRIEF_DOUBTS, HOLDS, SENTENCES
+from policies.refusal import Code
+from policies.zones.estimate import HOLD, LONGEST_HOLD, is_sure
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT = 15.0
+# In seconds. Of a call's time, so much is kept to call off a Binding that has not been answered.
+_TO_CALL_OFF = 1.0
+_POLL = 0.02
+_MEMBERS_AT_ONCE = 16
+_MOST_CONFLICTS = 3
 # The API server gives up on any request after a minute, so by then the watch has had its say.
 BINDING_LIFETIME = 120.0
 _REMEMBERED_RECORDS = 4096
@@ -55,6 +68,7 @@ class Binder:
         filtering: Filtering,
         barrier: BindBarrier,
         waiting: UnschedulablePods,
+        gangs: Gangs,
         feedback: Feedback,
         metrics: Metrics,
     ) -> None:
@@ -63,26 +77,34 @@ class Binder:
         self._filtering = filtering
         self._barrier = barrier
         self._waiting = waiting
+        self._gangs = gangs
         self._feedback = feedback
+        self._members_turn = threading.Semaphore(_MEMBERS_AT_ONCE)
         self._metrics = metrics
         # By UID and node, for a Binding that has to be sent again.
         self._records: LRUCache[tuple[str, str], Record | None] = LRUCache(_REMEMBERED_RECORDS)
         self._records_lock = threading.Lock()
         self._order = BindingOrder()
 
-    def bind(self, request: BindRequest) -> None:
-        cache, node = self._cache, request.node
+    def bind(self, request: BindRequest, has_hung_up: Callable[[], bool] = bool) -> None:
+        cache, node, call = self._cache, request.node, Call(self._gangs.timeout, has_hung_up)
+        landed = partial(self._barrier.landed, request.uid)
         try:
-            pod = self._find(request)
-            record, is_repeat = self._check_and_assume(pod, node)
-            takes_zones = record and record.placement.grants
-            turn = self._order.next_turn(node) if takes_zones else nullcontext()
+            pod = self._find(request, call)
+            with self._gangs.permit(pod, node, call, landed) as with_gang:
+                is_member = with_gang or bool(pod.traits.group)
+                record, is_repeat = self._check_and_assume(pod, node, call if is_member else None)
+                takes_zones = record and record.placement.grants
+                turn = self._order.next_turn(node) if takes_zones else nullcontext()
+        except NotPermittedError as error:
+            self._metrics.binds.labels("refused").inc()
+            raise BindError(str(error)) from error
         finally:
-            self._barrier.landed(request.uid)
+            landed()
         try:
-            with turn:
+            with turn, self._members_turn if is_member else nullcontext():
                 if self._client:
-                    self._client.post(f"{pod.path}/binding", _binding(pod, node, record), _TIMEOUT)
+                    self._create(self._client, pod, _binding(pod, node, record), call)
         except ClusterError as error:
             failed = _had_no_effect(error)
             if failed and not is_repeat:
@@ -91,6 +113,8 @@ class Binder:
             log.warning("cannot bind %s to %s: %s", pod.full_name, node, error)
             raise BindError(f"numafit: cannot create the Binding: {error}") from error
         cache.finish_binding(pod.uid, node)
+        if not is_member and cache.hold_of(pod.uid):
+            cache.set_holds({pod.uid: None})
         self._metrics.binds.labels("bound").inc()
         log.debug("bound %s to %s", pod.full_name, node)
 
@@ -100,7 +124,45 @@ class Binder:
         for uid, node in cache.assumed_before(cache.now() - BINDING_LIFETIME, is_bound=False):
             cache.forget(uid, node)
 
-    def _find(self, request: BindRequest) -> Pod:
+    def _create(self, client: KubeClient, pod: Pod, binding: Json, call: Call) -> None:
+        """The Binding is for this version of the pod, so it fails if it comes too late.
+
+        The scheduler changes a pod that it gives up on, and undoes its volumes and claims.
+        """
+        version = (self._cache.pod(pod.uid) or pod).pending.version
+        for tries_left in reversed(range(_MOST_CONFLICTS)):
+            if not (left := call.left()):
+                raise NotSent("the scheduler is no longer waiting for it")
+            binding["metadata"] |= {"resourceVersion": version} if version else {}
+            try:
+                client.post(f"{pod.path}/binding", binding, max(left - _TO_CALL_OFF, left / 2))
+                return
+            except ApiError as error:
+                is_conflict = version and tries_left and error.status == HTTPStatus.CONFLICT
+                if not (is_conflict and (version := self._newer(client, pod, version, call))):
+                    raise
+            except ClusterError as error:
+                if version and call.left() <= _TO_CALL_OFF and self._call_off(client, pod, call):
+                    raise NotSent(f"{error}; it has been called off") from error
+                raise
+
+    def _newer(self, client: KubeClient, pod: Pod, version: str, call: Call) -> str:
+        """The pod's version, if that is all that a Binding has failed for."""
+        with suppress(NumafitError):
+            stored = Fields(client.get(pod.path, timeout=call.left() or _POLL))
+            now = parse_pod(stored, self._cache.config)
+            if now.uid == pod.uid and now.is_pending and now.pending.version != version:
+                return now.pending.version
+        return ""
+
+    def _call_off(self, client: KubeClient, pod: Pod, call: Call) -> bool:
+        """Changes the pod, as the scheduler does not if its message stays the same."""
+        with suppress(ClusterError):
+            stored = touch(client, pod, self._cache.now(), call.left() or _TO_CALL_OFF)
+            return not Fields(stored).child("spec").text("nodeName")
+        return False
+
+    def _find(self, request: BindRequest, call: Call) -> Pod:
         cache = self._cache
         full_name = f"{request.namespace}/{request.name}"
         for key in (request.uid, full_name):
@@ -113,7 +175,8 @@ class Binder:
         if self._client is None:
             raise BindError(f"numafit: pod {full_name} is not known; send it to /filter first")
         try:
-            stored = self._client.get(pod_path(request.namespace, request.name), timeout=_TIMEOUT)
+            path = pod_path(request.namespace, request.name)
+            stored = self._client.get(path, timeout=call.left() or _POLL)
         except ClusterError as error:
             raise BindError(f"numafit: cannot read pod {full_name}: {error}") from error
         pod = parse_pod(Fields(stored), cache.config)
@@ -121,15 +184,31 @@ class Binder:
             raise BindError(f"numafit: pod {full_name} has been replaced, and has another UID")
         return pod
 
-    def _check_and_assume(self, pod: Pod, node: str) -> tuple[Record | None, bool]:
-        """Also says whether the pod was on the node already."""
+    def _check_and_assume(
+        self, pod: Pod, node: str, call: Call | None
+    ) -> tuple[Record | None, bool]:
+        """Also says whether the pod was on the node already.
+
+        With a `call`, the pod is one of a gang. It waits for those before it, and is not vetoed.
+        """
         cache = self._cache
         judge = Judge(cache.shape_of(pod))
-        waited = self._waiting.overdue(judge.shape).get(node, 0)
+        waited, give_up = self._waiting.overdue(judge.shape).get(node, 0), time.monotonic() + HOLD
         cache.catch_up()
+        self._waiting.settle()
+        place = rank_of(cache, pod, Tier.CHOSEN)
         while True:
+            may_wait = call and time.monotonic() < give_up and call.left() > 2 * _TO_CALL_OFF
+            waited = LONGEST_HOLD if call and not may_wait else waited
             info = cache.current(node)
-            view, code = info.view, code_on(cache, judge, pod, info, waited=waited)
+            view, code = info.view, code_on(cache, judge, info, pod, waited=waited)
+            code = code or held_against(cache, pod, place, info)
+            if may_wait and (code in (Code.ADMISSION_ORDER, *HOLDS) or comes_later(pod, info)):
+                time.sleep(_POLL)
+                continue
+            if call and code in BRIEF_DOUBTS and waited < LONGEST_HOLD:
+                waited = LONGEST_HOLD
+                continue
             if view and code and view.enforced:
                 self._feedback.judged(pod, view, judge, code)
                 self._metrics.binds.labels("refused").inc()

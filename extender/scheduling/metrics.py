@@ -50,6 +50,20 @@ class Metrics:
             "Nodes offered for preemption: kept, extended or dropped.",
             "result",
         )
+        self.evictions = self._counter(
+            "evictions",
+            "Victims of zone preemption: evicted, refused, failed or observed.",
+            "result",
+        )
+        self.gang_attempts = self._counter(
+            "gang_attempts",
+            "Tries at binding a gang: bound, changed, declined or timed_out.",
+            "result",
+        )
+        for result in ("evicted", "refused", "failed", "observed"):
+            self.evictions.labels(result)
+        for result in ("bound", "changed", "declined", "timed_out"):
+            self.gang_attempts.labels(result)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"numafit_{name}", meaning, labels, registry=self.registry)

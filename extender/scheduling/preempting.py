@@ -2,111 +2,134 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cachetools import LRUCache
 
 from extender.cache.cache import Cache, PodChange
+from extender.cache.holds import Kind, Tier
+from extender.cache.node_info import NodeInfo
 from extender.cache.trust import DOUBT_PERIODS
 from extender.faults import Part
 from extender.objects.pods import Pod
+from extender.scheduling.evictions import Evictions
+from extender.scheduling.gangs.queue import Gangs
+from extender.scheduling.holding import code_on, judges, rank_of
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.nominations import after_evictions, code_on
-from policies.fit import Judge
-from policies.preemption import DisruptionBudget, Victim, further_victims
+from extender.scheduling.victims import Site
+from extender.scheduling.zone_preemption import ZonePreemption
 from policies.reasons import UNRESOLVABLE
 from policies.refusal import Code
-from policies.zones.estimate import LONGEST_HOLD
 from policies.zones.lifecycle import NEVER
 
 _REMEMBERED_NOMINATIONS = 4096
 # Seconds. After this, nodes that would need further victims are dropped without a search.
 _SEARCH_TIME = 1.0
+_FOR_THE_SCHEDULER = 120.0  # seconds for which a gang's room is held while the scheduler evicts
 _WHOLE_NODE = (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP)
+
+Victims = Mapping[str, Sequence[str]]  # UIDs by node
 
 
 class Preemptor:
-    def __init__(self, cache: Cache, metrics: Metrics, sees_budgets: Callable[[], bool]) -> None:
-        self._cache = cache
+    def __init__(
+        self,
+        cache: Cache,
+        gangs: Gangs,
+        zone_preemption: ZonePreemption,
+        evictions: Evictions,
+        metrics: Metrics,
+        sees_budgets: Callable[[], bool],
+    ) -> None:
+        self._cache, self._gangs, self._metrics = cache, gangs, metrics
+        self._zone_preemption, self._evictions = zone_preemption, evictions
         self._sees_budgets = sees_budgets
-        self._metrics = metrics
         # The scheduler clears a nomination when a second attempt finds nothing, so keep it here.
         self._nominations: LRUCache[str, str] = LRUCache(_REMEMBERED_NOMINATIONS)
         self._lock = threading.Lock()  # for those
         cache.observe(self._pod_changed)
 
-    def preempt(self, pod: Pod, offered: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    def preempt(self, pod: Pod, offered: Victims) -> Victims:
         """The nodes to keep, each with the UIDs of all its victims."""
-        cache = self._cache
-        judge = Judge(cache.shape_of(pod))
-        cache.catch_up()
-        if self._awaits_its_victims(pod, judge):
-            self._metrics.preemptions.labels("dropped").inc(len(offered))
-            return {}
+        self._cache.catch_up()
+        # In observe mode the scheduler's choice stands.
+        kept: Victims = {name: each for name, each in offered.items() if not self._enforced(name)}
+        rest = {name: each for name, each in offered.items() if name not in kept}
+        if pod.gang and rest and self._gangs.is_waiting(pod, list(rest)):
+            kept = {**kept, **self._for_member(pod, rest)}
+        elif not (self._awaits_its_victims(pod) or self._zone_preemption.is_making_room(pod)):
+            kept = {**kept, **self._for_pod(pod, rest)}
+            if any(kept.values()) and not self._zone_preemption.leave_to_scheduler(pod):
+                kept = {}
+        else:
+            kept = {}
+        # A node without victims would fail the scheduler's whole attempt.
+        kept = {name: victims for name, victims in kept.items() if victims}
+        for name, victims in offered.items():
+            is_same = name in kept and set(kept[name]) <= set(victims)
+            result = "kept" if is_same else "extended" if name in kept else "dropped"
+            self._metrics.preemptions.labels(result).inc()
+        return kept
+
+    def _for_pod(self, pod: Pod, offered: Victims) -> Victims:
         # Unless the disruption budgets are known, any further victim might break one.
         deadline = time.monotonic() + (_SEARCH_TIME if self._sees_budgets() else 0)
-        kept = {}
-        for node, victims in offered.items():
+        place, kept = rank_of(self._cache, pod, Tier.CHOSEN), {}
+        for name, victims in offered.items():
             try:
-                more = self._further_victims(pod, judge, node, victims, time.monotonic() < deadline)
+                if victims and (info := self._enforced(name)):
+                    site = Site(self._cache, info, place, {pod.uid})
+                    kept[name] = _enough(site, pod, victims, time.monotonic() < deadline)
             except Exception:
-                cache.faults.add(Part.VERDICT, f"node {node}")
-                more = None
-            result = "dropped" if more is None else "extended" if more else "kept"
-            self._metrics.preemptions.labels(result).inc()
-            if more is not None:
-                kept[node] = [*victims, *more]
-        # A node without victims would fail the scheduler's whole attempt.
-        return {node: victims for node, victims in kept.items() if victims}
+                self._cache.faults.add(Part.VERDICT, f"node {name}")
+        # From Kubernetes 1.38, a node that only numafit has refused comes with no victims.
+        zones, bare = self._zone_preemption, [name for name, each in offered.items() if not each]
+        plan = zones.search((place, {pod: bare}), zones.is_on_for) if bare and zones.is_on else None
+        if plan and not plan.victims:
+            return {}  # it will fit as it is
+        return (
+            kept | {k: [e.uid for e in pods] for k, pods in plan.victims.items()} if plan else kept
+        )
 
-    def _awaits_its_victims(self, pod: Pod, judge: Judge) -> bool:
+    def _for_member(self, pod: Pod, offered: Victims) -> Victims:
+        """The scheduler would evict for one member, whether or not the others can follow."""
+        assert pod.gang
+        cache, zones = self._cache, self._zone_preemption
+        if any(zones.is_on_for(info) for info in map(self._enforced, offered) if info):
+            zones.refused(pod, pod.gang)
+            return {}
+        hold = cache.hold_of(pod.uid)
+        if not (hold and hold.kind is Kind.PREEMPTOR):
+            wanted = self._gangs.lacking_room(pod.gang)
+            plan = wanted and zones.search(
+                wanted, lambda e: bool(e.view and offered.get(e.view.name))
+            )
+            if plan and plan.victims:
+                self._evictions.hold(plan, _FOR_THE_SCHEDULER)
+                hold = cache.hold_of(pod.uid)
+        if not (hold and hold.node in offered):
+            return {}
+        victims = filter(None, map(cache.pod, hold.victims))
+        return {
+            hold.node: [
+                e.uid for e in victims if not (e.progress.terminating or e.progress.finished)
+            ]
+        }
+
+    def _enforced(self, name: str) -> NodeInfo | None:
+        info = self._cache.node(name)
+        return info if info and info.view and info.view.enforced else None
+
+    def _awaits_its_victims(self, pod: Pod) -> bool:
         """Whether pods have already died for this one, on a node whose NRT still counts them."""
         cache = self._cache
         with self._lock:
-            info = cache.node(pod.progress.nominated_node or self._nominations.get(pod.uid, ""))
-        if not (info and info.view and info.view.enforced):
-            return False
-        if code_on(cache, judge, None, info) in (None, *_WHOLE_NODE):
+            info = self._enforced(pod.progress.nominated_node or self._nominations.get(pod.uid, ""))
+        if info is None or code_on(cache, judges(cache, [pod])[0], info) in (None, *_WHOLE_NODE):
             return False
         long_ago = cache.now() - DOUBT_PERIODS * cache.config.exporter_period
         leavers = (each for each in info.zones.pods.values() if each.demand.pins_anything)
         return any(long_ago < each.leaving < NEVER for each in leavers)
-
-    def _further_victims(
-        self, pod: Pod, judge: Judge, node: str, victims: Sequence[str], may_search: bool
-    ) -> list[str] | None:
-        cache = self._cache
-        info = cache.node(node)
-        if not (info and info.view and info.view.enforced):
-            return []
-
-        def code_without(uids: Sequence[str]) -> Code | None:
-            """No pod is evicted on a guess."""
-            view = after_evictions(cache, pod, info, uids)
-            code = judge.refuses(view, waited=LONGEST_HOLD) if view else None
-            return code or (Code.ZONES_UNCERTAIN if view and judge.chance(view) < 1 else None)
-
-        code = code_without(victims)
-        if code is None:
-            return []
-        if code in UNRESOLVABLE or not may_search:
-            return None
-        pods, budgets = info.pods, cache.budgets().values()
-        candidates = [
-            _victim(each, budgets)
-            for uid, each in pods.items()
-            if uid not in victims
-            and each.node  # the scheduler rejects a victim that it does not see on the node
-            and each.traits.priority < pod.traits.priority
-            and not (each.traits.exempt or each.progress.terminating)
-            and (each.demand.requests if code in _WHOLE_NODE else each.demand.pins_anything)
-        ]
-        added = further_victims(
-            [_victim(pods[uid], budgets) for uid in victims if uid in pods],
-            candidates,
-            lambda evicted: not code_without([each.uid for each in evicted]),
-        )
-        return None if added is None else [each.uid for each in added]
 
     def _pod_changed(self, change: PodChange) -> None:
         if (pod := change.new) and pod.progress.nominated_node:
@@ -114,6 +137,17 @@ class Preemptor:
                 self._nominations[pod.uid] = pod.progress.nominated_node
 
 
-def _victim(pod: Pod, budgets: Iterable[DisruptionBudget]) -> Victim:
-    covering = tuple(each for each in budgets if each.covers(pod.traits.namespace, pod.labels))
-    return Victim(pod.uid, pod.traits.priority, pod.started or pod.created, covering)
+def _enough(site: Site, pod: Pod, victims: Sequence[str], may_search: bool) -> list[str]:
+    """The scheduler's victims, and any further ones that it takes. None if no number would do."""
+    site.victims = list(victims)
+    if site.surely_fits(pod):
+        return site.victims
+    code = outcome if isinstance(outcome := site.outcome(pod), Code) else None
+    if code in UNRESOLVABLE or not may_search:
+        return []
+    chosen = site.as_victims([site.info.pods[uid] for uid in victims if uid in site.info.pods])
+    among = [
+        e for e in site.candidates(pod.traits.priority, code) if not (e.gang or e.traits.group)
+    ]
+    more = site.fewest(pod, among, chosen)
+    return [*victims, *(each.uid for each in more)] if more else []

@@ -1,76 +1,91 @@
-"""Has a refused pod tried again once it would fit.
+"""Has the scheduler try a refused pod again.
 
-The scheduler knows nothing of NRTs or of the allocatable cap, so left alone it waits five minutes.
+The scheduler knows nothing of NRTs, caps or gangs, so left alone it may wait five minutes.
 """
 
 import logging
+import threading
+from collections.abc import Iterable
 from http import HTTPStatus
 
 from extender.cache.cache import Cache
+from extender.cache.holds import Rank
 from extender.errors import ClusterError
+from extender.fields import Json
 from extender.kube.client import ApiError, KubeClient
 from extender.objects.pods import RETRY_ANNOTATION, Pod
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.unschedulable import UnschedulablePods
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT = 5.0
 _PAUSE_AFTER_FAILURE = 2.0
-# The longest that pods of lower priority wait for the scheduler to try a nudged pod, in seconds.
-_HEAD_START = 1.5
+_MEMBERS_A_STEP = 64
 _POD_IS_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
-class Requeuer:
-    """Each step nudges at most one pod, so the pace of the steps is the rate limit."""
+def touch(client: KubeClient, pod: Pod, now: float, timeout: float = _TIMEOUT) -> Json:
+    """Changes the pod's retry annotation, and returns the pod."""
+    # The status subresource takes annotations too, and needs no right to change a spec.
+    patch = {"metadata": {"uid": pod.uid, "annotations": {RETRY_ANNOTATION: f"{now:.3f}"}}}
+    return client.patch(f"{pod.path}/status", patch, timeout)
 
-    def __init__(
-        self, cache: Cache, waiting: UnschedulablePods, client: KubeClient, metrics: Metrics
-    ) -> None:
+
+class Requeuer:
+    """A step nudges one pod, so the pace of the steps is the rate limit. Gangs go faster."""
+
+    def __init__(self, cache: Cache, metrics: Metrics) -> None:
         self._cache = cache
-        self._waiting = waiting
-        self._client = client
         self._metrics = metrics
+        self._lock = threading.Lock()
+        self._alone: dict[str, tuple[Rank, Pod]] = {}  # by UID
+        self._members: dict[str, Pod] = {}
         self._not_before = 0.0
-        self._ahead: list[tuple[Pod, float]] = []  # nudged pods, and until when each goes first
         self._last_error = ""
 
-    def step(self) -> None:
-        now = self._cache.now()
-        pod = self._waiting.most_deserving() if now >= self._not_before else None
-        if pod is None or self._must_give_way(pod, now):
-            return
-        self._waiting.nudged(pod.uid)
-        self._ahead.append((pod, now + _HEAD_START))
+    def backlog(self) -> int:
+        return len(self._alone)
+
+    def add(self, pod: Pod, place: Rank) -> None:
+        with self._lock:
+            self._alone[pod.uid] = place, pod
+
+    def add_members(self, pods: Iterable[Pod]) -> None:
+        """Of a gang whose other members are waiting for these."""
+        with self._lock:
+            self._members.update((pod.uid, pod) for pod in pods)
+
+    def discard(self, uid: str) -> None:
+        """The scheduler is trying it anyway, or it no longer waits."""
+        if uid in self._alone or uid in self._members:
+            with self._lock:
+                self._alone.pop(uid, None)
+                self._members.pop(uid, None)
+
+    def step(self, client: KubeClient) -> None:
+        with self._lock:
+            first = min(self._alone, key=lambda uid: self._alone[uid][0], default=None)
+            uids = [*filter(None, [first]), *list(self._members)[:_MEMBERS_A_STEP]]
+        for uid in uids:
+            if self._cache.now() < self._not_before:
+                return
+            with self._lock:
+                alone, member = self._alone.pop(uid, None), self._members.pop(uid, None)
+            if (pod := alone[1] if alone else member) and not self._nudge(client, pod):
+                self.add(pod, alone[0]) if alone else self.add_members([pod])
+
+    def _nudge(self, client: KubeClient, pod: Pod) -> bool:
+        """False if it is to be sent again."""
         try:
-            # The status subresource takes annotations too, and needs no right to change a spec.
-            self._client.patch(
-                f"{pod.path}/status",
-                {"metadata": {"uid": pod.uid, "annotations": {RETRY_ANNOTATION: f"{now:.3f}"}}},
-                _TIMEOUT,
-            )
+            touch(client, pod, self._cache.now())
         except ClusterError as error:
-            self._failed(pod, error)
-        else:
-            self._metrics.retries.labels("sent").inc()
-
-    def _must_give_way(self, pod: Pod, now: float) -> bool:
-        """Nudges sent in order do not make Bindings in order: the scheduler backs pods off."""
-        self._ahead = [
-            (each, until)
-            for each, until in self._ahead
-            if now < until and self._waiting.is_being_tried(each.uid)
-        ]
-        return any(each.traits.priority > pod.traits.priority for each, _ in self._ahead)
-
-    def _failed(self, pod: Pod, error: ClusterError) -> None:
-        if isinstance(error, ApiError) and error.status in _POD_IS_GONE:
-            return
-        self._metrics.retries.labels("failed").inc()
-        if str(error) != self._last_error:
-            self._last_error = str(error)
-            log.warning("cannot ask the scheduler to retry %s: %s", pod.full_name, error)
-        self._not_before = self._cache.now() + _PAUSE_AFTER_FAILURE
-        if self._waiting.is_being_tried(pod.uid):
-            self._waiting.enter(pod, None, None)
+            if isinstance(error, ApiError) and error.status in _POD_IS_GONE:
+                return True
+            self._metrics.retries.labels("failed").inc()
+            if str(error) != self._last_error:
+                self._last_error = str(error)
+                log.warning("cannot ask the scheduler to retry %s: %s", pod.full_name, error)
+            self._not_before = self._cache.now() + _PAUSE_AFTER_FAILURE
+            return False
+        self._metrics.retries.labels("sent").inc()
+        return True

@@ -17,8 +17,12 @@ from extender.kube.client import KubeClient
 from extender.kube.watch import Timing, Watcher, WatchHealth
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding import Binder
+from extender.scheduling.events import Events
+from extender.scheduling.evictions import Evictions
 from extender.scheduling.feedback import Feedback
 from extender.scheduling.filtering import Filtering
+from extender.scheduling.gangs.queue import Gangs
+from extender.scheduling.gangs.replacements import Replacements
 from extender.scheduling.history import History
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.predictions import Predictions
@@ -26,6 +30,8 @@ from extender.scheduling.preempting import Preemptor
 from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.right_of_way import RightOfWay
 from extender.scheduling.unschedulable import UnschedulablePods
+from extender.scheduling.volumes import Volumes
+from extender.scheduling.zone_preemption import ZonePreemption
 
 log = logging.getLogger(__name__)
 
@@ -49,15 +55,26 @@ class Service:
         self.feeds = Feeds(cache)
         self.metrics = metrics = Metrics()
         self.history = History(cache)
-        self.waiting = UnschedulablePods(cache)
-        self.right_of_way = RightOfWay()
-        self._barrier = BindBarrier(self.right_of_way)
-        self._feedback = Feedback(cache, self.history, metrics)
-        self.filtering = Filtering(cache, self._barrier, self.waiting, self.history, metrics)
-        self.binder = Binder(
-            cache, client, self.filtering, self._barrier, self.waiting, self._feedback, metrics
+        self.requeuer = requeuer = Requeuer(cache, metrics)
+        self.waiting = waiting = UnschedulablePods(cache, requeuer)
+        self.gangs = gangs = Gangs(cache, requeuer, metrics)
+        self._replacements = Replacements(cache, waiting)
+        self.volumes = Volumes(cache)
+        self.events = Events()
+        evictions = Evictions(cache, self.events, metrics)
+        self.zone_preemption = zones = ZonePreemption(
+            cache, waiting, gangs, evictions, requeuer, self._sees_budgets
         )
-        self.preemptor = Preemptor(cache, metrics, self._sees_budgets)
+        self.right_of_way = RightOfWay()
+        self._barrier = barrier = BindBarrier(self.right_of_way)
+        feedback = Feedback(cache, self.history, self.events, metrics)
+        self.filtering = Filtering(
+            cache, barrier, waiting, gangs, self.volumes, zones, self.history, metrics
+        )
+        self.binder = Binder(
+            cache, client, self.filtering, barrier, waiting, gangs, feedback, metrics
+        )
+        self.preemptor = Preemptor(cache, gangs, zones, evictions, metrics, self._sees_budgets)
         self.predictions = Predictions(cache, metrics)
         self.ready = threading.Event()
         cache.observe(self._pod_changed)
@@ -69,6 +86,7 @@ class Service:
         self._jobs = [
             self._job("cache", self._keep_cache, _STEP),
             self._job("tables", self._work_ahead, 4 * _STEP, 1),
+            self._job("gangs", self._once_ready(gangs.step), 2 * _STEP, 3),
         ]
         if client:
             self._add_live_parts(client, timing)
@@ -76,6 +94,10 @@ class Service:
     def load(self, documents: Iterable[Document]) -> None:
         load_snapshot(documents, self.feeds)
         self._become_ready()
+
+    def finish_loading(self) -> None:
+        self.cache.finish_loading()
+        self._replacements.loaded()
 
     def start(self) -> None:
         for watcher in self._watchers.values():
@@ -117,15 +139,22 @@ class Service:
             resources.TOPOLOGIES: self.feeds.topologies,
             resources.RUNTIME_CLASSES: self.feeds.runtime_classes,
             resources.DISRUPTION_BUDGETS: self.feeds.budgets,
+            resources.POD_GROUPS: self.feeds.pod_groups,
+            resources.VOLUME_CLAIMS: self.volumes.feed,
         }
         for resource, feed in feeds.items():
             pause = self.right_of_way.give_way
             self._watchers[resource] = Watcher(client, resource, feed, pause, timing)
-        requeuer = Requeuer(self.cache, self.waiting, client, self.metrics)
+        health = self._watchers[resources.POD_GROUPS].health
+        self.cache.lists_pod_groups = lambda: health().listed and not health().missing
+        if self.zone_preemption.is_on:
+            step = partial(self.zone_preemption.step, client, self.right_of_way.give_way)
+            self._jobs.append(self._job("preemption", self._once_ready(step), _STEP, 1))
         self._jobs += [
             # However many pods wait, judging them again takes a quarter of a core at most.
-            self._job("retry", lambda: requeuer.step() if self.ready.is_set() else None, _STEP, 3),
-            self._job("events", partial(self._feedback.send_event, client), 4 * _STEP),
+            self._job("queue", self._once_ready(self.waiting.step), _STEP, 3),
+            self._job("retry", partial(self.requeuer.step, client), _STEP),
+            self._job("events", partial(self.events.send, client), _STEP),
             self._job("predictions", self.predictions.check, 4 * _STEP, 10),
             self._job("sweep", self._sweep, _SWEEP_STEP),
         ]
@@ -149,6 +178,9 @@ class Service:
 
         return threading.Thread(target=run, name=name, daemon=True)
 
+    def _once_ready(self, step: Callable[[], None]) -> Callable[[], None]:
+        return lambda: step() if self.ready.is_set() else None
+
     def _keep_cache(self) -> None:
         if not self.ready.is_set():
             if all(watch.listed for watch in self.watches()):
@@ -163,7 +195,7 @@ class Service:
 
     def _become_ready(self) -> None:
         cache = self.cache
-        cache.finish_loading()
+        self.finish_loading()
         # What has been loaded lives long. Spare the collector the walk, and calls the pause.
         gc.collect()
         gc.freeze()

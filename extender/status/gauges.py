@@ -7,11 +7,16 @@ from collections.abc import Iterator, Mapping
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from extender.cache.holds import Kind
+from extender.kube.resources import POD_GROUPS, VOLUME_CLAIMS
 from extender.scheduling.service import Service
 from extender.status.census import AgentUse, State, take_census
 from policies.quantity import from_amount
+from policies.reasons import GANG_WAITS
 
 _UNITS = "in cores, bytes or devices"
+_NOT_NEEDED = (POD_GROUPS.name, VOLUME_CLAIMS.name)  # few clusters need them, so none is alerted
+_MOST_GANGS = 100
 
 
 class Gauges(Collector):
@@ -22,7 +27,7 @@ class Gauges(Collector):
 
     def collect(self) -> list[Metric]:
         with self._turn:
-            return [*self._health(), *self._nodes(), self._faults()]
+            return [*self._health(), *self._nodes(), *self._queue(), self._faults()]
 
     def _health(self) -> Iterator[GaugeMetricFamily]:
         service = self._service
@@ -31,7 +36,7 @@ class Gauges(Collector):
         ages = {watch.name: watch.age for watch in watches}
         stale = {watch.name: service.is_stale(watch) for watch in watches}
         alive = {watch.name: watch.alive for watch in watches}
-        missing = {watch.name: watch.missing for watch in watches}
+        missing = {e.name: e.missing for e in watches if e.name not in _NOT_NEEDED}
         yield _by("resource", "watch_age_seconds", "Time since the API server was heard.", ages)
         yield _by("resource", "watch_stale", "1 if a watch has been silent too long.", stale)
         yield _by("resource", "watch_alive", "1 while a watch's thread runs.", alive)
@@ -72,6 +77,26 @@ class Gauges(Collector):
         ):
             in_units = {each: float(from_amount(each, amounts[each])) for each in amounts}
             yield _by("resource", name, meaning, in_units)
+
+    def _queue(self) -> Iterator[GaugeMetricFamily]:
+        cache = self._service.cache
+        kinds = Counter(each.kind for each in cache.holds())
+        yield _by("kind", "holds", "Pods for which room is held.", {str(e): kinds[e] for e in Kind})
+        waits = sorted(self._service.gangs.waits(), key=lambda each: each[1])
+        codes = Counter(wait.code for _, _, wait in waits)
+        gangs = {str(code): codes[code] for code in GANG_WAITS}
+        yield _by("code", "waiting_gangs", "Gangs that wait, by what for.", gangs)
+        longest = cache.now() - waits[0][1] if waits else 0
+        yield _gauge("longest_gang_wait_seconds", "The longest wait of those.", longest)
+        meaning = (
+            "Of the gangs that have waited longest: the members that are needed, exist or fit."
+        )
+        labels = ["gang", "state"]
+        members = GaugeMetricFamily("numafit_gang_members", meaning, labels=labels)
+        for name, wait in {f"{e.namespace}/{e.name}": w for e, _, w in waits[:_MOST_GANGS]}.items():
+            for state, count in (("needed", wait.size), ("exist", wait.exist), ("fit", wait.fit)):
+                members.add_metric([name, state], count)
+        yield members
 
     def _faults(self) -> CounterMetricFamily:
         meaning = "Faults of numafit's own, each of which cost one node or one observer."

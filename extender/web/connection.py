@@ -1,10 +1,11 @@
 """A client's connection, which keeps track of how long the client has made us wait."""
 
+import select
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -63,6 +64,15 @@ class Connection:
         """Zero stops gunicorn from changing the socket's mode to write an error page."""
         return 0.0
 
+    def has_hung_up(self) -> bool:
+        """While a request is being answered: a client that waits for the answer sends nothing."""
+        with self._closing:
+            if self._raw.fileno() < 0:
+                return True
+            poller = select.poll()
+            poller.register(self._raw, select.POLLIN)
+            return bool(poller.poll(0))
+
     def drop(self) -> None:
         """Wake the connection's thread, from another, with the end of the stream."""
         self._shutdown(socket.SHUT_RDWR)
@@ -94,3 +104,9 @@ class Connection:
         finally:
             self.waiting_since = None
             self._waited += time.monotonic() - started
+
+
+def hang_up_of(environ: Mapping[str, Any]) -> Callable[[], bool]:
+    """Tells whether the client of this request has gone."""
+    connection = environ.get("gunicorn.socket")
+    return connection.has_hung_up if isinstance(connection, Connection) else bool

@@ -18,6 +18,7 @@ from extender.scheduling.filtering import Filtered
 from extender.scheduling.service import Service
 from extender.web import wire
 from extender.web.bodies import json_response, read_body
+from extender.web.connection import hang_up_of
 from extender.web.echo import SplitCall, split_call
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Verbs:
         binding = wire.bind_request(wire.decode(body))
         if not self._only_observes:
             self._require_ready()
-        self._service.binder.bind(binding)
+        self._service.binder.bind(binding, hang_up_of(request.environ))
         return b'{"Error":""}'
 
     def preempt(self, body: bytes) -> bytes:

@@ -87,10 +87,13 @@ def filter_reply(offer: Offer, filtered: Filtered) -> Json:
         passed = {"items": [by_name[name] for name in dict.fromkeys(filtered.passed)]}
         reply["Nodes"] = orjson.Fragment(_encoded(passed, "Nodes"))
     if refused := filtered.refused:
-        reply["FailedNodes"] = {name: SENTENCES[code] for name, code in refused.items()}
+        said = filtered.sentence
+        reply["FailedNodes"] = {name: said or SENTENCES[code] for name, code in refused.items()}
         if not UNRESOLVABLE.isdisjoint(refused.values()):
             reply["FailedAndUnresolvableNodes"] = {
-                name: SENTENCES[code] for name, code in refused.items() if code in UNRESOLVABLE
+                name: said or SENTENCES[code]
+                for name, code in refused.items()
+                if code in UNRESOLVABLE
             }
     return reply
 

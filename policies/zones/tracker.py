@@ -1,6 +1,6 @@
 """One node's zones: the last baseline, and the pods' events since."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 from policies.zones.estimate import HOLD, ZoneEstimate, estimate_of
@@ -148,6 +148,14 @@ class ZoneTracker(NamedTuple):
     def uncounted(self) -> set[str]:
         """The pods whose arrival the baseline does not show."""
         return {event.uid for event in self.events if not event.departs}.union(self.assumed)
+
+    def places_of(self, uid: str) -> Hashable:
+        """Equal for two pods of one demand if the departure of either would free the same."""
+        pod, progress = self.pods.get(uid), self.progress
+        if pod is None or progress is None:
+            return None
+        states = progress.steps[-1].states if progress.steps else progress.states
+        return tuple(pod.recorded if uid in e.unplaced else e.slots_of(pod)[1] for e in states)
 
     def is_overdue(self, now: float) -> bool:
         """Whether a prompt source has failed to show a pod that the kubelet has admitted."""

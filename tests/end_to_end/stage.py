@@ -22,8 +22,10 @@ _RIGHTS = [
     ("topology.node.k8s.io", ["noderesourcetopologies"], _READ),
     ("node.k8s.io", ["runtimeclasses"], _READ),
     ("policy", ["poddisruptionbudgets"], _READ),
+    ("scheduling.x-k8s.io", ["podgroups"], _READ),
+    ("", ["persistentvolumeclaims"], _READ),
     ("", ["pods"], ["get"]),
-    ("", ["pods/binding", "events"], ["create"]),
+    ("", ["pods/binding", "pods/eviction", "events"], ["create"]),
     ("", ["pods/status"], ["patch"]),
 ]
 _serial = count()
@@ -170,13 +172,13 @@ class Stage:
 
 
 @contextmanager
-def staged(control):
+def staged(control, *flags):
     try:
         for name, value in PRIORITIES.items():
             control.create(manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
         with FaultProxy(control) as proxy:
             kubeconfig = proxy.reroute(least_rights(control))
-            with Numafit("serve", "--kubeconfig", kubeconfig) as numafit:
+            with Numafit("serve", "--kubeconfig", kubeconfig, *flags) as numafit:
                 yield Stage(control, proxy, numafit)
     finally:
         control.reset()

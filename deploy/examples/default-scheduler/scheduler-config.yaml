@@ -18,4 +18,4 @@ extenders:
     weight: 5
     nodeCacheCapable: true
     ignorable: false
-    httpTimeout: 5s
+    httpTimeout: 30s

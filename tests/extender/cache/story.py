@@ -16,7 +16,6 @@ from random import Random
 from extender.fields import Fields
 from extender.objects.pods import parse_pod
 from extender.scheduling.binding import BindError, BindRequest
-from extender.scheduling.requeuer import Requeuer
 from policies.topology import Policy
 from policies.zones.estimate import LONGEST_HOLD
 from tests.extender.cache.simulated_kubelet import GPU, SimulatedKubelet
@@ -81,8 +80,7 @@ class Story:
     def start_numafit(self):
         if hasattr(self, "rig"):
             self.tally["faults"] += sum(self.rig.cache.faults.counts().values())
-        self.rig = rig = Rig(self.kubelet.node, self.nrt, *self.stored.values(), now=self.now)
-        self.requeuer = Requeuer(rig.cache, rig.service.waiting, rig.api, rig.service.metrics)
+        self.rig = Rig(self.kubelet.node, self.nrt, *self.stored.values(), now=self.now)
         self.watch_is_free_at = self.now
         for name in list(self.pending):
             self.after(0, self.schedule, self.stored[name])
@@ -157,7 +155,7 @@ class Story:
     def tick(self, creates_until):
         self.rig.cache.catch_up()
         for _ in range(5):
-            self.requeuer.step()
+            self.rig.step()
             while self.rig.api.writes:
                 if pod := self.stored.get(self.rig.api.writes.pop()[0].split("/")[-2]):
                     self.schedule(pod)

@@ -60,6 +60,7 @@ def test_a_nudge_that_fails_is_sent_again(rig):
     assert rig.nudges() == []
 
     rig.api.error = None
+    rig.wait(2)
     assert rig.nudges() == ["a"]
 
 

@@ -1,4 +1,6 @@
 {{- $scheduler := .Values.scheduler -}}
+{{- /* The scheduler and numafit go by one timeout. */ -}}
+{{- $config := merge (deepCopy (.Values.config | default dict)) (dict "httpTimeout" "30s") -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -24,7 +26,7 @@ data:
         weight: {{ $scheduler.weight }}
         nodeCacheCapable: true
         ignorable: false
-        httpTimeout: 5s
+        httpTimeout: {{ $config.httpTimeout }}
   numafit.yaml: |
-    {{- toYaml .Values.config | nindent 4 }}
+    {{- toYaml $config | nindent 4 }}
     {{- end }}

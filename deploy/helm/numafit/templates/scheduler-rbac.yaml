@@ -50,10 +50,27 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/binding, events]
     verbs: [create]
-  # For the retry annotation. This subresource cannot change a pod's spec.
+  {{- $evicts := false }}
+  {{- with .Values.config }}
+  {{- range append (.nodePools | default list) . }}
+  {{- $evicts = or $evicts .zonePreemption }}
+  {{- end }}
+  {{- end }}
+  {{- if $evicts }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
+  # For the retry annotation, and a preemptor's condition. This subresource cannot change a pod's spec.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

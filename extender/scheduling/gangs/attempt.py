@@ -1,0 +1,164 @@
+"""One try at binding a gang.
+
+Room is held for every member. The scheduler chooses each one's node, by its own rules and scores,
+and its bind call is kept waiting. The scheduler counts such a pod as placed, and goes on to the
+next. When the last has come, all are let go.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from extender.cache.cache import Cache
+from extender.cache.holds import Hold, Kind, Rank
+from extender.cache.node_info import NodeInfo
+from extender.objects.pods import Pod
+from extender.scheduling.calls import Call
+from extender.scheduling.gangs.offers import Offers
+from extender.scheduling.gangs.plan import plan
+from extender.scheduling.gangs.roll import BINDING
+from extender.scheduling.holding import code_on, holds_before, in_admission_order, judges, room_on
+from policies.reasons import BRIEF_DOUBTS
+from policies.refusal import Code
+
+# In seconds. Sending the Bindings takes at most so long, for one and for all.
+_FOR_ONE, _FOR_ALL = 0.005, 2.0
+_LEAST_TIME = 0.5
+_FOR_RETRIES = 60.0  # for which a member whose Binding has failed keeps its room
+
+
+@dataclass(eq=False)
+class Arrival:
+    """A member's bind call."""
+
+    node: str
+    call: Call
+    decided: threading.Event = field(default_factory=threading.Event)
+    error: str = ""
+    after: "Arrival | None" = None  # the member before it on the node
+    assumed: threading.Event = field(default_factory=threading.Event)
+
+
+class Attempt:
+    """Use it under the lock of the gangs."""
+
+    def __init__(
+        self, cache: Cache, pods: Sequence[Pod], offers: Offers, place: Rank, until: float
+    ) -> None:
+        self._cache, self._offers, self._rank, self.until = cache, offers, place, until
+        self.members = {pod.uid: pod for pod in pods}
+        self.arrivals: dict[str, Arrival] = {}  # by UID
+        self.heard_at = cache.now()  # when the last of those came
+        self._nodes: dict[str, str] = {}  # by UID
+
+    @property
+    def missing(self) -> list[Pod]:
+        return [pod for uid, pod in self.members.items() if uid not in self.arrivals]
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.arrivals) == len(self.members)
+
+    @property
+    def time_to_bind(self) -> float:
+        return min(_LEAST_TIME + _FOR_ONE * len(self.members), _FOR_ALL)
+
+    def hold(self, nodes: Mapping[str, str]) -> None:
+        """Moves these members' holds."""
+        moved = {uid: node for uid, node in nodes.items() if self._nodes.get(uid) != node}
+        self._nodes |= moved
+        self._cache.set_holds(
+            {
+                uid: Hold(self.members[uid], node, Kind.GANG, self._rank, self.until)
+                for uid, node in moved.items()
+            }
+        )
+
+    def code_on(self, pod: Pod, info: NodeInfo) -> Code | None:
+        """Whether a member can go to this node, and leave room for the others."""
+        if info.view is None or pod.uid in info.holds or self._twin(pod, info):
+            return None
+        return self._refusal(info, [pod])
+
+    def arrive(self, pod: Pod, node: str, call: Call) -> Arrival | Code:
+        info, moves = self._cache.current(node), {pod.uid: node}
+        if earlier := self.arrivals.pop(pod.uid, None):
+            _decide(earlier, "numafit: the scheduler has called again")
+        code = self._refusal(info, [pod])
+        if code and pod.uid not in info.holds and (twin := self._twin(pod, info)):
+            moves[twin] = self._nodes[pod.uid]
+            code = self._refusal(info, [pod], twin)
+        if code:
+            return code
+        self.hold(moves)
+        self.heard_at = self._cache.now()
+        arrival = self.arrivals[pod.uid] = Arrival(node, call)
+        return arrival
+
+    def plan_again(self) -> bool:
+        """For the members that have yet to come. False if they no longer fit."""
+        pods, fixed = list(self.members.values()), {u: e.node for u, e in self.arrivals.items()}
+        nodes = plan(self._cache, pods, self._offers, self._rank, self.members, fixed)
+        if len(nodes) == len(pods):
+            self.hold(nodes)
+        return len(nodes) == len(pods)
+
+    def still_fits(self) -> bool:
+        infos = map(self._cache.current, set(self._nodes.values()))
+        return not any(self._refusal(info, []) for info in infos)
+
+    def is_ready(self) -> bool:
+        """Whether there is time for the Bindings, and no doubt is worth a wait."""
+        cache, needed = self._cache, self.time_to_bind
+        left = min(each.call.left() for each in self.arrivals.values())
+        waited = cache.now() - self.heard_at
+        codes = (
+            code_on(cache, judges(cache, [pod])[0], cache.current(self._nodes[uid]), waited=waited)
+            for uid, pod in self.members.items()
+        )
+        return left > needed and (left < needed + 1 or BRIEF_DOUBTS.isdisjoint(codes))
+
+    def commit(self) -> None:
+        """Lets the calls go, each node's in the order in which the members were fitted."""
+        now, holds = self._cache.now(), {}
+        last: dict[str, Arrival | None] = defaultdict(lambda: None)
+        for index, pod in enumerate(sorted(self.members.values(), key=in_admission_order)):
+            arrival = self.arrivals[pod.uid]
+            arrival.after, last[arrival.node] = last[arrival.node], arrival
+            place = self._rank._replace(minus_priority=BINDING, created=now, since=index)
+            holds[pod.uid] = Hold(pod, arrival.node, Kind.GANG, place, now + _FOR_RETRIES)
+        self._cache.set_holds(holds)
+        for arrival in self.arrivals.values():
+            _decide(arrival, "")
+
+    def abort(self, message: str) -> None:
+        self._cache.set_holds(dict.fromkeys(self.members))
+        for arrival in self.arrivals.values():
+            _decide(arrival, message)
+
+    def _twin(self, pod: Pod, info: NodeInfo) -> str:
+        """A like member that has yet to come, and could change places with this one."""
+        for uid, hold in info.holds.items():
+            is_free = uid in self.members and uid not in self.arrivals
+            if (
+                is_free
+                and hold.pod.demand == pod.demand
+                and self._offers.allows(hold.pod, self._nodes[pod.uid])
+            ):
+                return uid
+        return ""
+
+    def _refusal(self, info: NodeInfo, more: Sequence[Pod], without: str = "") -> Code | None:
+        cache, members = self._cache, self.members
+        pods = {uid: members[uid] for uid in info.holds if uid in members and uid != without}
+        pods |= {pod.uid: pod for pod in more}
+        room = room_on(cache, info, holds_before(info, self._rank, members), in_either_order=True)
+        ordered = sorted(pods.values(), key=in_admission_order)
+        after = room and room.with_pods(judges(cache, ordered))
+        return after if isinstance(after, Code) else None
+
+
+def _decide(arrival: Arrival, error: str) -> None:
+    arrival.error = error
+    arrival.decided.set()

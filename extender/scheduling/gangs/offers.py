@@ -1,0 +1,58 @@
+"""The nodes that the scheduler last offered to each member of a gang."""
+
+from collections.abc import Iterable, Sequence
+
+from extender.cache.cache import Cache
+from extender.objects.pods import Pod, Traits
+from extender.scheduling.holding import matches_selector
+from extender.scheduling.node_sets import NodeSets
+
+
+class Offers:
+    """A member that has not been tried is taken to be like the last of its kind that has."""
+
+    def __init__(self, cache: Cache, sets: NodeSets) -> None:
+        self._cache, self._sets = cache, sets
+        self._own: dict[Traits, dict[str, int]] = {}  # by UID
+        self._latest: dict[Traits, int] = {}
+        self.ever = 0  # every node that has been offered
+        self.changes = 0
+
+    def note(self, pod: Pod, names: Iterable[str], *, is_all: bool = True) -> None:
+        alike = self._own.setdefault(pod.traits, {})
+        own, nodes = alike.get(pod.uid), self._sets.of(names)
+        before = self._latest.get(pod.traits) if own is None else own
+        nodes |= 0 if is_all else before or 0
+        if own is not None and nodes & ~own:
+            # Members that were offered the same will be offered the new nodes too.
+            alike |= {uid: each | nodes for uid, each in alike.items() if each == own}
+        self.changes += nodes != before
+        alike[pod.uid] = self._latest[pod.traits] = nodes
+        self.ever |= nodes
+
+    def lacks_some(self, pods: Iterable[Pod]) -> bool:
+        """Whether the scheduler has tried some kinds of member, and has yet to try others."""
+        kinds = {pod.traits for pod in pods if not pod.pending.is_declined}
+        return bool(self._latest) and not kinds <= self._latest.keys()
+
+    def allows(self, pod: Pod, name: str) -> bool:
+        if (nodes := self._of(pod)) is not None:
+            return self._sets.holds(nodes, name)
+        info = self._cache.node(name)
+        return info is not None and matches_selector(pod, info)
+
+    def nodes(self, pods: Sequence[Pod]) -> list[Sequence[str]]:
+        """For each pod. Equal lists are one object."""
+        lists: dict[object, list[str]] = {}
+
+        def of(pod: Pod) -> list[str]:
+            nodes = self._of(pod)
+            if (key := pod.traits.node_selector if nodes is None else nodes) not in lists:
+                names = self._cache.nodes() if nodes is None else self._sets.names()
+                lists[key] = sorted(name for name in names if self.allows(pod, name))
+            return lists[key]
+
+        return list(map(of, pods))
+
+    def _of(self, pod: Pod) -> int | None:
+        return self._own.get(pod.traits, {}).get(pod.uid, self._latest.get(pod.traits))

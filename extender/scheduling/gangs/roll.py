@@ -1,0 +1,110 @@
+"""Counts a gang's members."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from extender.cache.cache import Cache
+from extender.cache.holds import Kind, Rank, Tier
+from extender.objects.gangs import MAX_GANG, GangName, Source
+from extender.objects.pods import Pod
+from policies.reasons import MEANING, PREFIX
+from policies.refusal import Code
+
+# The minus priority of members whose Bindings are being sent. Nothing may come between them.
+BINDING = float("-inf")
+
+
+class Wait(NamedTuple):
+    """What a gang waits for."""
+
+    code: Code
+    detail: str
+    size: int = 0
+    exist: int = 0
+    fit: int = 0
+
+    @property
+    def text(self) -> str:
+        return f"{MEANING[self.code]}: {self.detail}"
+
+    @property
+    def sentence(self) -> str:
+        return f"{PREFIX}{self.text} ({self.code})"
+
+
+class Roll(NamedTuple):
+    size: int
+    waiting: Sequence[Pod]  # the oldest first
+    running: int  # members that numafit has let go to a node
+    observed: int = 0  # members on nodes in observe mode, which went there alone
+    finished_owners: frozenset[str] = frozenset()
+    wait: Wait | None = None  # whatever the room
+
+    @property
+    def first(self) -> Sequence[Pod]:
+        """The members that are bound together. Any others follow alone."""
+        return self.waiting[: self.size - self.observed]
+
+    def goes_alone(self, pod: Pod) -> bool:
+        """Once the gang has started. A Job's later pods may find all earlier ones finished."""
+        owner = pod.traits.membership.owner if pod.traits.membership else ""
+        is_one = not self.wait and self.size <= self.observed + 1
+        return is_one or bool(self.running) or owner in self.finished_owners
+
+    def rank(self, tier: Tier, since: float) -> Rank:
+        first = self.first or self.waiting
+        priority = min((pod.traits.priority for pod in first), default=0)
+        created, uid = (first[0].created, first[0].uid) if first else (0, "")
+        return Rank(-priority, tier, created, since, uid)
+
+
+def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
+    """`also` are members that the watch may not have brought yet."""
+    members = {pod.uid: pod for pod in also} | cache.members(gang)
+    waiting, live, observed, owners = [], [], 0, set()
+    for pod in members.values():
+        if pod.progress.finished and not pod.progress.failed and pod.traits.membership:
+            owners.add(pod.traits.membership.owner)
+        if pod.progress.finished or pod.progress.terminating or pod.pending.is_gated:
+            continue
+        live.append(pod)
+        if pod.node:
+            view = cache.view(pod.node)
+            observed += view is not None and not view.enforced
+        elif not _is_on_its_way(cache, pod):
+            waiting.append(pod)
+    waiting.sort(key=lambda pod: (pod.created, len(pod.name), pod.name))
+    size, wait = _size(cache, gang, waiting or live)
+    if not wait and (exist := len(waiting) + observed) < size:
+        wait = Wait(Code.GANG_INCOMPLETE, f"{exist} of {size} exist", size, exist)
+    running = len(live) - len(waiting) - observed
+    return Roll(size, waiting, running, observed, frozenset(owners - {""}), wait)
+
+
+def is_needed(cache: Cache, pod: Pod) -> bool:
+    """Whether the pod's gang runs, and lacks members."""
+    roll = roll_of(cache, pod.gang, [pod]) if pod.gang else None
+    return roll is not None and 0 < roll.running < roll.size - roll.observed
+
+
+def _is_on_its_way(cache: Cache, pod: Pod) -> bool:
+    hold = cache.hold_of(pod.uid)
+    return hold is not None and hold.kind is Kind.GANG and hold.rank.minus_priority == BINDING
+
+
+def _size(cache: Cache, gang: GangName, pods: Sequence[Pod]) -> tuple[int, Wait | None]:
+    if gang.source is Source.POD_GROUP:
+        size = cache.min_member(gang)
+        if size is None and cache.sees_pod_groups():
+            return 0, Wait(Code.GANG_INCOMPLETE, f"its PodGroup {gang.name} does not exist")
+        if size and size > MAX_GANG:
+            return 0, Wait(Code.GANG_INVALID, f"minMember is {size}, and the limit is {MAX_GANG}")
+        return size or 1, None
+    memberships = {pod.traits.membership for pod in pods}
+    if problems := [each.problem for each in memberships if each and each.problem]:
+        return 0, Wait(Code.GANG_INVALID, min(problems))
+    sizes = sorted({each.size for each in memberships if each})
+    if len(sizes) > 1:
+        disagreement = f"its members disagree on its size: {sizes[0]} or {sizes[-1]}"
+        return 0, Wait(Code.GANG_INVALID, disagreement)
+    return sizes[0] if sizes else 0, None

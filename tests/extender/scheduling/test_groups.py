@@ -1,0 +1,51 @@
+"""The Kubernetes gang API: every member is filtered before any is bound."""
+
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import pytest
+
+from tests.extender.scheduling.cluster import Cluster, sized
+
+GROUPS = {
+    "1.36": {"schedulingGroup": {"podGroupName": "g"}},
+    "1.35": {"workloadRef": {"name": "w", "podGroup": "g"}},
+}
+
+
+def filter_all(cluster, pods):
+    cluster.create(*pods)
+    replies = (cluster.rig.filter(pod, list(cluster.kubelets)) for pod in pods)
+    return [reply["NodeNames"] for reply in replies]
+
+
+@pytest.mark.parametrize("version", GROUPS)
+@pytest.mark.parametrize("seed", range(6))
+def test_no_member_that_has_passed_is_vetoed(version, seed):
+    rng, cluster = Random(seed), Cluster(3)
+    pods = [sized(f"m{n}", rng.choice([2, 3, 5, 6]), **GROUPS[version]) for n in range(14)]
+    passed = [each for each in zip(pods, filter_all(cluster, pods), strict=True) if each[1]]
+    assert 6 <= len(passed) < len(pods)
+    rng.shuffle(passed)
+
+    def bind(pod, nodes):
+        name = pod["metadata"]["name"]
+        call = {"PodName": name, "PodNamespace": "default", "PodUID": name, "Node": nodes[-1]}
+        return cluster.rig.http.application.test_client().post("/bind", json=call).json["Error"]
+
+    with ThreadPoolExecutor(len(passed)) as pool:
+        assert set(pool.map(bind, *zip(*passed, strict=True))) == {""}
+    assert cluster.refused == []
+
+
+def test_a_group_that_does_not_fit_soon_holds_nothing():
+    cluster = Cluster(1)
+    assert filter_all(cluster, [sized(n, 5, **GROUPS["1.36"]) for n in "abc"]) == [
+        ["n0"],
+        ["n0"],
+        [],
+    ]
+
+    cluster.rig.wait(3)
+    assert cluster.rig.refusal(sized("other", 5, priority=1), "n0") is None
+    assert cluster.rig.metric("numafit_holds", kind="gang") == 0
