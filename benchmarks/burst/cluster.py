@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -18,8 +18,8 @@ from benchmarks.burst.journal import Journal, Life
 from extender.kube import resources
 from extender.kube.client import connect
 from extender.kube.watch import Watcher
-from tests.lab import ControlPlane, Json, Numafit
-from tests.lab.kubelet import GI, DevicePool, KubeletConfig, Machine, Node
+from tests.lab import ControlPlane, Json, Numafit, free_port
+from tests.lab.kubelet import GI, DevicePool, KubeletConfig, Machine, Node, agent_on
 
 GPU = "example.com/gpu"
 TWO_BY_16 = Machine(zones=2, cores_per_zone=16, memory_per_zone=32 * GI)
@@ -28,7 +28,7 @@ EVERY_POLICY = tuple(
     for policy in ("single-numa-node", "restricted")
     for scope in ("container", "pod")
 )
-_CONTROLLERS = "deployment,replicaset,statefulset"
+_CONTROLLERS = "deployment,replicaset,statefulset,job"
 _QUIET = 3.0  # seconds; longer than the scheduler's first backoff and the kubelet's relist
 
 
@@ -40,6 +40,9 @@ class Setup:
     machine: Machine = TWO_BY_16
     seed: int = 1
     trace: Path | None = None  # a file for every event, as JSON lines
+    with_agent: bool = False
+    config: Json = field(default_factory=dict)  # numafit's, beside `exporterPeriod`
+    run_time: float | None = None  # seconds after which containers exit
 
     @property
     def label(self) -> str:
@@ -119,10 +122,16 @@ class Cluster:
         gpus = [DevicePool(GPU, [2] * machine.zones)]
 
         def start(index: int, config: KubeletConfig) -> Node:
-            node = stack.enter_context(Node(self.control, f"worker-{index}", machine, config, gpus))
+            setup, name = self.setup, f"worker-{index}"
+            config = replace(config, port=free_port()) if setup.with_agent else config
+            node = Node(self.control, name, machine, config, gpus, lambda _: setup.run_time)
+            stack.enter_context(node)
             self._trace("put", node.manifest())
             self._prepare(node)
-            self.write_nrt(node.nrt())
+            if setup.with_agent:
+                stack.enter_context(agent_on(self.control, node))
+            else:
+                self.write_nrt(node.nrt())
             return node
 
         kubelets = self.setup.kubelets
@@ -131,7 +140,7 @@ class Cluster:
 
     def _start_numafit(self, stack: ExitStack) -> Numafit:
         config = Path(stack.enter_context(tempfile.TemporaryDirectory()), "numafit.json")
-        config.write_text(json.dumps({"exporterPeriod": f"{exporter.PERIOD}s"}))
+        config.write_text(json.dumps({"exporterPeriod": f"{exporter.PERIOD}s"} | self.setup.config))
         arguments = "--kubeconfig", self.control.kubeconfig, "--config", config
         numafit = stack.enter_context(Numafit("serve", *arguments))
         stack.callback(lambda: self._trace("log", {"text": numafit.log_text()}))

@@ -34,10 +34,16 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/binding, events]
     verbs: [create]
-  # For the retry annotation. This subresource cannot change a pod's spec.
+  # For the retry annotation, and a preemptor's condition. This subresource cannot change a pod's spec.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -156,8 +162,9 @@ data:
         weight: 5
         nodeCacheCapable: true
         ignorable: false
-        httpTimeout: 5s
+        httpTimeout: 30s
   numafit.yaml: |
+    httpTimeout: 30s
     mode: enforce
 ---
 apiVersion: networking.k8s.io/v1
@@ -227,7 +234,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # Both programs read their configuration once, so a change must replace the pods.
-        checksum/config: "c792187d4e2c18001521ca281224d9f6dcdc0b953ba92d06f5edb4cfba2e76c0"
+        checksum/config: "727980c4160fdeca4ad372defc7a17a0cf90c9e03e3ddcd3f5d74de67ff7181c"
     spec:
       serviceAccountName: numafit-scheduler
       enableServiceLinks: false

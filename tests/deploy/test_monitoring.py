@@ -39,6 +39,28 @@ CASES = {
         {'numafit_watch_missing{resource="noderesourcetopologies"}': ("0x30", "1x30")},
     ),
     "NumafitPodsRefusedForLong": ({}, {"numafit_longest_wait_seconds": ("0x8 0+60x20", "0+60x30")}),
+    "NumafitGangWaitsForLong": (
+        {},
+        {"numafit_longest_gang_wait_seconds": ("0+60x30", "3000+60x30")},
+    ),
+    "NumafitGangInvalid": (
+        {},
+        {
+            'numafit_waiting_gangs{code="GangInvalid"}': ("0x30", "1x30"),
+            'numafit_waiting_gangs{code="GangDoesNotFit"}': ("1x30", "1x30"),
+        },
+    ),
+    "NumafitGangTimedOut": (
+        {},
+        {'numafit_gang_attempts_total{result="timed_out"}': ("0x15 1x15", "0+1x30")},
+    ),
+    "NumafitEvictionsFailing": (
+        {},
+        {
+            'numafit_evictions_total{result="refused"}': ("0x15 2x15", "0+2x30"),
+            'numafit_evictions_total{result="evicted"}': ("0+9x30", "0x30"),
+        },
+    ),
     "NumafitKubeletRefusedPod": (
         {"reason": "SMT"},
         {

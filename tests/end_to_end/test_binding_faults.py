@@ -165,3 +165,24 @@ def test_an_api_server_restart_in_a_burst_overbooks_nothing(stage):
     assert_filled_exactly(stage)
     stage.settle()
     assert stage.numafit.get("/readyz").status == 200
+
+
+@pytest.mark.parametrize("timeout", ["2s", "5s"], ids=["shorter than numafit's", "as released"])
+def test_a_binding_that_comes_after_the_scheduler_has_given_up_fails(stage, timeout):
+    stage.schedule(httpTimeout=timeout)
+    held = stage.proxy.inject(slow_request(), BINDING)
+    pod = one_slot(stage, f"late-{timeout}")
+    assert stage.control.wait_unscheduled(pod)["reason"] == "SchedulerError"
+    stage.stop_scheduler()
+    conflicts = stage.control.api.get("/metrics")["text"]
+
+    held.lift()
+
+    wait_for(lambda: refused_bindings(stage) > refused_bindings(stage, conflicts), "the Binding")
+    assert "nodeName" not in stage.control.get(pod)["spec"]
+
+
+def refused_bindings(stage, metrics=None):
+    lines = (metrics or stage.control.api.get("/metrics")["text"]).splitlines()
+    wanted = 'apiserver_request_total{code="409"', 'subresource="binding"'
+    return sum(float(each.split()[-1]) for each in lines if all(part in each for part in wanted))

@@ -9,8 +9,6 @@ imagePullSecrets: []
 # numafit's own configuration; see docs/configuration.md.
 config:
   mode: enforce
-  # With true, numafit evicts pods of lower priority where only the NUMA zones keep a pod out.
-  zonePreemption: false
   # It is also given to the scheduler. A gang must be placed within this time.
   httpTimeout: 30s
 

@@ -105,7 +105,7 @@ class Story(Cluster):
         self.refused_on.pop(name, None)
         offered = [node for node in self.kubelets if self.has_totals(self.pods[name], node)]
         self.rig.service.waiting.settle()
-        # A pod's own hold is older than the other's claim, or is for its victims' room.
+        # On each node, the pod that goes first: by its hold, or for want of any.
         ahead = {
             (other, node)
             for other in self.alone()
@@ -115,7 +115,8 @@ class Story(Cluster):
             and not cache.hold_of(other)
             and not any(each.node == node and each.pod.uid != name for each in cache.holds())
         }
-        held = {e.pod.uid: e.node for e in cache.holds() if e.pod.traits.priority > priority}
+        first = {e.node: e for e in sorted(cache.holds(), key=lambda e: e.rank, reverse=True)}
+        held = {e.pod.uid: e.node for e in first.values() if e.pod.traits.priority > priority}
         ahead |= {e for e in held.items() if e[0] in self.alone() and self.fits(e[0], e[1:])}
         super().try_pod(name)
         if name in self.pending():

@@ -1,6 +1,4 @@
 {{- $scheduler := .Values.scheduler -}}
-{{- /* The scheduler and numafit go by one timeout. */ -}}
-{{- $config := merge (deepCopy (.Values.config | default dict)) (dict "httpTimeout" "30s") -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -26,7 +24,7 @@ data:
         weight: {{ $scheduler.weight }}
         nodeCacheCapable: true
         ignorable: false
-        httpTimeout: {{ $config.httpTimeout }}
+        httpTimeout: {{ (.Values.config).httpTimeout | default "30s" }}
   numafit.yaml: |
-    {{- toYaml $config | nindent 4 }}
+    {{- toYaml .Values.config | nindent 4 }}
     {{- end }}

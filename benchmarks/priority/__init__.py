@@ -1,0 +1,1 @@
+"""Zone preemption and gangs, through a real scheduler."""

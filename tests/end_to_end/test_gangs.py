@@ -1,0 +1,106 @@
+"""Gangs under the real scheduler's own rules, on fake nodes."""
+
+from collections import Counter
+
+import pytest
+
+from policies.refusal import Code
+from tests.lab import wait_for
+from tests.lab.crd import CRD_PATH, make_crd
+
+from .stage import cpus, manifest
+
+pytestmark = pytest.mark.usefixtures("scheduler")
+HOST = "kubernetes.io/hostname"
+
+
+def gang(name, size, amount=5, **spec):
+    marks = {"numafit.dev/gang": name, "numafit.dev/gang-size": str(size)}
+    labels = {"gang": name}
+    return [
+        cpus(f"{name}-{n}", amount, annotations=marks, labels=labels, **spec) for n in range(size)
+    ]
+
+
+def nodes_of(stage, pods):
+    return Counter(stage.control.wait_bound(pod, timeout=40) for pod in pods)
+
+
+def told(stage, pods, text):
+    def has_it(pod):
+        return text in stage.control.wait_unscheduled(pod).get("message", "")
+
+    wait_for(lambda: all(map(has_it, pods)), f"the message {text!r}", 20, 0.1)
+
+
+def apart(name):
+    term = {"labelSelector": {"matchLabels": {"gang": name}}, "topologyKey": HOST}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def test_the_message_says_what_it_waits_for_and_it_is_retried(stage):
+    stage.add("first", 8, 8)
+    stage.add("second", 8, 0)
+    pods = gang("told", 4)
+    stage.submit(*pods[:3])
+    told(stage, pods[:3], f"3 of 4 exist ({Code.GANG_INCOMPLETE})")
+    stage.submit(pods[3])
+    told(stage, pods, f"3 of 4 fit ({Code.GANG_DOES_NOT_FIT})")
+    assert stage.control.wait_bound(stage.submit(cpus("small", 1)))
+
+    stage.report("second", 8, 8)
+    assert nodes_of(stage, pods) == {"first": 2, "second": 2}
+
+
+def test_anti_affinity_holds_and_a_new_node_is_taken_up(stage):
+    for name in ("apart-1", "apart-2"):
+        stage.add(name, 8, 8)
+    pods = gang("apart", 3, 1, affinity=apart("apart"))
+    stage.submit(*pods)
+    wait_for(lambda: stage.metric("gang_attempts_total", result="declined"), "a failed try", 30)
+    assert not any("nodeName" in pod["spec"] for pod in stage.pods().values())
+    assert stage.metric("holds") == 0
+
+    stage.add("apart-3", 8, 8)
+    assert set(nodes_of(stage, pods).values()) == {1}
+
+
+def test_unlike_members_keep_to_their_nodes_and_preferences(stage):
+    for name in ("cpu", "gpu-1", "gpu-2"):
+        stage.add(name, 8, 8, labels={"kind": name[:3]})
+    wish = {"matchExpressions": [{"key": HOST, "operator": "In", "values": ["gpu-2"]}]}
+    wishes = {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": wish}]
+    }
+    pods = gang("unlike", 3, nodeSelector={"kind": "gpu"}, affinity={"nodeAffinity": wishes})
+    pods[0] = gang("unlike", 3, 2, nodeSelector={"kind": "cpu"})[0]
+    stage.submit(*pods)
+
+    assert nodes_of(stage, pods) == {"cpu": 1, "gpu-2": 2}
+
+
+def test_a_pod_groups_size_is_read_once_its_crd_is_there(stage):
+    stage.add("grouped", 8, 8)
+    pods = [
+        cpus(f"grouped-{n}", 1, labels={"scheduling.x-k8s.io/pod-group": "g"}) for n in range(3)
+    ]
+    assert stage.control.wait_bound(stage.submit(pods[0]))
+    stage.control.delete(pods[0])
+
+    group, path = (
+        "scheduling.x-k8s.io",
+        f"{CRD_PATH.rpartition('/')[0]}/podgroups.scheduling.x-k8s.io",
+    )
+    crd = make_crd(["v1alpha1"])
+    crd["metadata"]["name"] = f"podgroups.{group}"
+    names = {"plural": "podgroups", "kind": "PodGroup"}
+    crd["spec"] |= {"group": group, "scope": "Namespaced", "names": names}
+    stage.control.api.apply(path, crd)
+    try:
+        wait_for(lambda: "podgroups can now be listed" in stage.numafit.log_text(), "the CRD")
+        stage.submit(*pods[1:])
+        told(stage, pods[1:], "its PodGroup g does not exist")
+        stage.control.create(manifest(f"{group}/v1alpha1", "PodGroup", "g", spec={"minMember": 2}))
+        assert nodes_of(stage, pods[1:]) == {"grouped": 2}
+    finally:
+        stage.control.api.delete(path)
