@@ -53,7 +53,7 @@ def _job(name: str) -> Json:
 
 
 def two_jobs(control: ControlPlane, seed: int, *, with_agent: bool) -> Outcome:
-    """On room for 12. numafit is killed as they are placed, and then a running member is deleted."""
+    """On room for 12. numafit is killed as they are placed, and then a member is deleted."""
     setup = Setup(
         refreshed=not with_agent,
         kubelets=[KubeletConfig()] * 3,

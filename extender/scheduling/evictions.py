@@ -16,7 +16,7 @@ from extender.objects.pods import Pod
 from extender.objects.preemption_condition import Preemption, format_preemption
 from extender.output import some
 from extender.scheduling.events import Events
-from extender.scheduling.holding import leaving
+from extender.scheduling.holding import leaving, may_count_departed
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.victims import Plan
 
@@ -50,9 +50,9 @@ class Evictions:
         info = self._cache.node(record.node) if record else None
         if not (record and info and info.view):
             return False
-        priority = pod.traits.priority
-        newer = (e for e in info.pods.values() if (e.scheduled or record.at) >= record.at)
-        if any(each.traits.priority > priority and each.demand.pins_anything for each in newer):
+        higher = (e for e in info.pods.values() if e.traits.priority > pod.traits.priority)
+        is_overtaken = any(not e.node or (e.scheduled or e.created) >= record.at for e in higher)
+        if is_overtaken and not may_count_departed(info):
             return False
         is_recent = now < record.at + DOUBT_PERIODS * self._cache.config.exporter_period
         return is_recent or not leaving(info, now).isdisjoint(record.victims)

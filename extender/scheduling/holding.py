@@ -129,10 +129,14 @@ def end_if_declined(cache: Cache, pod: Pod, offered: Sequence[str], passed: Sequ
         cache.set_holds({pod.uid: None})
 
 
+def may_count_departed(info: NodeInfo) -> bool:
+    """After a restart, a plain NRT may count pods that have gone, in zones that nobody knows."""
+    return bool(info.topology and info.topology.listed and not info.exact)
+
+
 def _hides_victims(cache: Cache, info: NodeInfo, holds: Sequence[Hold]) -> bool:
-    """After a restart, a plain NRT may count victims that have gone, in zones that nobody knows."""
     preemptors = [each.pod for each in holds if each.victims]
-    if not (preemptors and info.topology and info.topology.listed) or info.exact:
+    if not (preemptors and may_count_departed(info)):
         return False
     room = room_without(cache, info, (), ())
     return room is not None and isinstance(room.with_pods(judges(cache, preemptors)), Code)

@@ -167,6 +167,10 @@ class ZonePreemption:
             else self.search(wanted, self.is_on_for, pause)
         )
         if plan is None:
+            holds = [] if is_under_way else [self._cache.hold_of(pod.uid) for pod in pods]
+            self._cache.set_holds(
+                {e.pod.uid: None for e in holds if e and e.kind is Kind.PREEMPTOR}
+            )
             return False
         if not plan.victims:
             if any(map(self._has_leavers, plan.nodes.values())):

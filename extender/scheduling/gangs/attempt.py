@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from extender.cache.cache import Cache
 from extender.cache.holds import Hold, Kind, Rank
 from extender.cache.node_info import NodeInfo
+from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.calls import Call
 from extender.scheduling.gangs.offers import Offers
@@ -41,7 +42,7 @@ class Arrival:
 
 
 class Attempt:
-    """Use it under the lock of the gangs."""
+    """Use it under the lock of the gangs. Only `code_on`, which `arrive` repeats, needs none."""
 
     def __init__(
         self, cache: Cache, pods: Sequence[Pod], offers: Offers, place: Rank, until: float
@@ -153,9 +154,14 @@ class Attempt:
         cache, members = self._cache, self.members
         pods = {uid: members[uid] for uid in info.holds if uid in members and uid != without}
         pods |= {pod.uid: pod for pod in more}
-        room = room_on(cache, info, holds_before(info, self._rank, members), in_either_order=True)
+        holds = holds_before(info, self._rank, members)
         ordered = sorted(pods.values(), key=in_admission_order)
-        after = room and room.with_pods(judges(cache, ordered))
+        try:
+            room = room_on(cache, info, holds, in_either_order=True)
+            after = room and room.with_pods(judges(cache, ordered))
+        except Exception:
+            cache.faults.add(Part.VERDICT, f"node {info.view and info.view.name}")
+            return Code.UNREADABLE_TOPOLOGY
         return after if isinstance(after, Code) else None
 
 

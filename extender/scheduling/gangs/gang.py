@@ -89,15 +89,18 @@ class Gang:
         if self.attempt or self.has_started:
             return
         if roll.wait:
+            if self._complete_since < NEVER:  # room may have been made for it
+                cache.set_holds(dict.fromkeys(pod.uid for pod in roll.waiting))
             self.wait, self._complete_since = roll.wait, NEVER
-        elif cause := self._why_not_yet(most):
-            self.wait = Wait(Code.GANG_BACKOFF, cause, roll.size, len(roll.waiting))
-            self._planned_for = None
+        elif cause := self._why_not_yet():
+            self._put_off(cause)
         elif (inputs := (cache.position(), self.offers.changes, roll)) != self._planned_for:
             own = {pod.uid for pod in roll.waiting}
             nodes = plan(cache, roll.first, self.offers, self.rank, own)
             self.wait, self._planned_for = wait_for_room(roll, len(nodes)), inputs
-            if not self.wait:
+            if not self.wait and len(nodes) > most():
+                self._put_off("other gangs are being bound")
+            elif not self.wait:
                 place = roll.rank(Tier.COMMITTED, cache.now())
                 self.attempt = Attempt(cache, roll.first, self.offers, place, cache.now() + longest)
                 self.attempt.hold(nodes)
@@ -143,23 +146,24 @@ class Gang:
         long_ago = self._cache.now() - _UNSEEN_LIMIT
         for uid in [uid for uid, (_, at) in self._unseen.items() if at < long_ago]:
             self.has_changed = bool(self._unseen.pop(uid))
-        if self._told and not self.attempt:
-            shown = self._current_message()
-            behind = {uid for uid, told in self._told.items() if told != shown}
-            self._told = {uid: shown for uid in self._told if uid not in behind}
-            for pod in (each for each in self.roll.waiting if behind and each.uid in behind):
+        shown = self._current_message() if self._told and not self.attempt else None
+        if shown and (behind := {uid for uid, told in self._told.items() if told is not shown}):
+            self._told = {uid: shown for uid in self._told.keys() - behind}
+            for pod in (each for each in self.roll.waiting if each.uid in behind):
                 self._requeuer.add(pod, self.rank)
 
-    def _why_not_yet(self, most: Callable[[], int]) -> str:
+    def _put_off(self, cause: str) -> None:
+        self.wait = Wait(Code.GANG_BACKOFF, cause, self.roll.size, len(self.roll.waiting))
+        self._planned_for = None
+
+    def _why_not_yet(self) -> str:
         now, first = self._cache.now(), self.roll.first
         self._complete_since = min(self._complete_since, now)
         has_new_nodes = self.offers.ever != self._offered_before_pause
         if now < self._paused_until and not (self._paused_for == DECLINED and has_new_nodes):
             return self._paused_for
         is_early = now < self._complete_since + _FOR_ALL_KINDS and self.offers.lacks_some(first)
-        if is_early or not self.is_called:
-            return "the scheduler has yet to try its members"
-        return "other gangs are being bound" if len(first) > most() else ""
+        return "the scheduler has yet to try its members" if is_early or not self.is_called else ""
 
     def _current_message(self) -> Wait:
         size, now = self.roll.size, self._cache.now()
