@@ -18,11 +18,11 @@ from extender.kube.client import connect
 from extender.kube.resources import PODS
 from extender.kube.watch import Watcher
 from extender.objects.gangs import GANG, GANG_SIZE
-from tests.lab import ControlPlane, Json, make_node, make_nrt, make_pod, wait_for
+from tests.lab import ControlPlane, Json, make_node, make_nrt, make_pod, object_path, wait_for
 from tests.lab.kubelet import KubeletConfig
 
 WORKERS = 8
-_RUN_TIME = 25.0  # seconds: longer than a Job's backoff before it replaces a pod
+_RUN_TIME = 10.0  # seconds
 _WITHIN = 15.0
 
 
@@ -77,7 +77,11 @@ def two_jobs(control: ControlPlane, seed: int, *, with_agent: bool) -> Outcome:
         first = wait_for(lambda: next((e for e in "ab" if len(bound(e)) >= WORKERS), None), "a Job")
         second = "ab".replace(first, "")
         wait_for(lambda: all(each.is_running for each in lives(first)), "the first Job to run")
-        control.delete(lives(first)[0].pod)
+        # Otherwise the Job would see the stub container exit with 0, and count the pod as done.
+        control.api.patch(
+            object_path(lost := lives(first)[0].pod), {"metadata": {"finalizers": []}}
+        )
+        control.delete(lost)
         wait_for(lambda: len(bound(first)) > WORKERS, "the replacement")
         overlap = len(bound(second))
         wait_for(lambda: on_nodes(first) <= 12 - WORKERS, "room for the second", interval=0.02)

@@ -67,6 +67,7 @@ class Publisher:
             return self._leave_note()
         is_new = not (_is_agents(self._stored) and self._will_do(state))
         if is_new:
+            self._last = "", 0.0  # a write may land though its reply is lost
             self._stored = self._write(nrt)
             self._last = state, self._clock()
         self.has_published, self.rival = True, ""

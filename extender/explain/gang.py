@@ -5,7 +5,7 @@ from extender.cache.holds import Tier
 from extender.objects.gangs import MAX_GANG
 from extender.objects.pods import Pod
 from extender.scheduling.gangs.offers import Offers
-from extender.scheduling.gangs.plan import plan, wait_for_room
+from extender.scheduling.gangs.plan import plan_gang, wait_for_room
 from extender.scheduling.gangs.roll import Wait, roll_of
 from extender.scheduling.node_sets import NodeSets
 from policies.zones.lifecycle import NEVER
@@ -24,6 +24,5 @@ def gang_wait(cache: Cache, pod: Pod, replicas: int) -> Wait | None:
         return None
     if roll.wait:
         return roll.wait
-    place, own = roll.rank(Tier.WAITING, NEVER), {each.uid for each in roll.waiting}
-    nodes = plan(cache, roll.first, Offers(cache, NodeSets()), place, own)
-    return wait_for_room(roll, len(nodes))
+    offers, place = Offers(cache, NodeSets()), roll.rank(Tier.WAITING, NEVER)
+    return wait_for_room(roll, len(plan_gang(cache, roll, offers, place)))

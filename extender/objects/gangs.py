@@ -33,9 +33,10 @@ class Membership(NamedTuple):
     size: int = 0  # 0 where a PodGroup has it, or there is a problem
     problem: str = ""
     owner: str = ""  # the UID of the pod's controller
+    scheduler: str = ""
 
 
-def parse_membership(metadata: Fields, namespace: str) -> Membership | None:
+def parse_membership(metadata: Fields, spec: Fields, namespace: str) -> Membership | None:
     annotations, labels = metadata.child("annotations"), metadata.child("labels")
     if _KEYS.isdisjoint(annotations.raw) and _KEYS.isdisjoint(labels.raw):
         return None
@@ -43,7 +44,8 @@ def parse_membership(metadata: Fields, namespace: str) -> Membership | None:
     owner = next((each.text("uid") for each in owners), "")
 
     def member(name: str, source: Source, size: int = 0, problem: str = "") -> Membership:
-        return Membership(GangName(namespace, name[:_LONGEST_NAME], source), size, problem, owner)
+        gang = GangName(namespace, name[:_LONGEST_NAME], source)
+        return Membership(gang, size, problem, owner, spec.scalar("schedulerName"))
 
     if name := annotations.scalar(GANG).strip():
         return member(name, Source.NUMAFIT, *_size(annotations, GANG_SIZE))

@@ -66,7 +66,7 @@ class Evictions:
         uids = {uid: record.node for record in records.values() for uid in record.victims}
         victims: dict[str, list[Pod]] = {}
         for victim in filter(None, map(self._cache.pod, uids)):
-            if not (victim.progress.terminating or victim.progress.finished):
+            if not victim.is_leaving:
                 victims.setdefault(victim.node, []).append(victim)
         return Plan({pod: e.node for pod, e in records.items()}, victims) if victims else None
 

@@ -48,6 +48,7 @@ class Filtering:
         barrier: BindBarrier,
         waiting: UnschedulablePods,
         gangs: Gangs,
+        groups: Groups,
         volumes: Volumes,
         zone_preemption: ZonePreemption,
         history: History,
@@ -61,7 +62,7 @@ class Filtering:
         self._cache = cache
         self._barrier = barrier
         self._waiting = waiting
-        self._gangs, self._groups, self._volumes = gangs, Groups(cache), volumes
+        self._gangs, self._groups, self._volumes = gangs, groups, volumes
         self._zone_preemption = zone_preemption
         self._reports_victims = zone_preemption.is_on and cache.config.observes_anywhere
         # By node, shape and the number of holds that count, for as long as the node is the same.
@@ -86,13 +87,14 @@ class Filtering:
             return Filtered(names, {})
         self._barrier.wait_for_previous(pod.uid)
         cache.catch_up()
+        self._zone_preemption.called_at = cache.now()
         self._waiting.settle()
         if pod.gang and (filtered := self._filter_member(pod, names)):
             return filtered
         self._gangs.settle()
+        if pod.traits.group:
+            self._groups.is_tried(pod, names)
         with self.tables.lock:
-            if pod.traits.group:
-                self._groups.is_tried(pod)
             table, position = self.tables.current(cache.shape_of(pod)), self.tables.slots.position
             filtered = self._answer(table, pod, names)
             is_placed = bool(pod.traits.group) and self._keep_to_one(pod, filtered)
@@ -130,14 +132,14 @@ class Filtering:
         """None for a member that is placed alone."""
         filtered = None
         for is_first_try in (True, False):
-            verdicts = self._gangs.filter(pod, names)
-            if verdicts is None:
+            turn = self._gangs.filter(pod, names)
+            if turn is None:
                 return None
-            if isinstance(verdicts, Wait):
-                return self._keep_waiting(pod, names, verdicts)
+            if isinstance(turn, Wait):
+                return self._keep_waiting(pod, names, turn)
             with self.tables.lock:
                 table = self.tables.current(self._cache.shape_of(pod))
-                filtered = self._answer(table, pod, names, verdicts)
+                filtered = self._answer(table, pod, turn.names, turn.verdicts)
             if filtered.passed:
                 self._barrier.passed(pod.uid)
                 break

@@ -4,7 +4,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from functools import lru_cache
 
 from extender.cache.cache import Cache
-from extender.cache.holds import Hold, Kind, Rank, Tier, rank
+from extender.cache.holds import SHORT_HOLD, Hold, Kind, Rank, Tier, rank
 from extender.cache.node_info import NodeInfo
 from extender.faults import Part
 from extender.objects.pods import Pod
@@ -127,6 +127,17 @@ def end_if_declined(cache: Cache, pod: Pod, offered: Sequence[str], passed: Sequ
         has_ended = is_quiet and not code_on(cache, judges(cache, [pod])[0], info)
     if has_ended:
         cache.set_holds({pod.uid: None})
+
+
+def shorten_declined(cache: Cache) -> None:
+    """A scheduler that has no node at all for a pod does not call. It has had time to try again."""
+    end = cache.now() + SHORT_HOLD
+    for hold in cache.holds():
+        pod, info = cache.pod(hold.pod.uid), cache.node(hold.node)
+        is_long = hold.kind in (Kind.PREEMPTOR, Kind.VOLUME) and hold.until > end
+        is_declined = is_long and pod is not None and pod.pending.is_declined
+        if is_declined and info and not code_on(cache, judges(cache, [hold.pod])[0], info):
+            cache.set_holds({hold.pod.uid: hold._replace(until=end)})
 
 
 def may_count_departed(info: NodeInfo) -> bool:

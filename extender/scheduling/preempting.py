@@ -2,19 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from cachetools import LRUCache
 
 from extender.cache.cache import Cache, PodChange
-from extender.cache.holds import Kind, Tier
+from extender.cache.holds import SHORT_HOLD, Hold, Kind, Tier
 from extender.cache.node_info import NodeInfo
 from extender.cache.trust import DOUBT_PERIODS
 from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.evictions import Evictions
 from extender.scheduling.gangs.queue import Gangs
-from extender.scheduling.holding import code_on, judges, rank_of
+from extender.scheduling.holding import code_on, held_against, judges, rank_of
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.victims import Site
 from extender.scheduling.zone_preemption import ZonePreemption
@@ -57,7 +57,7 @@ class Preemptor:
         rest = {name: each for name, each in offered.items() if name not in kept}
         if pod.gang and rest and self._gangs.is_waiting(pod, list(rest)):
             kept = {**kept, **self._for_member(pod, rest)}
-        elif not (self._awaits_its_victims(pod) or self._zone_preemption.is_making_room(pod)):
+        elif not self._needs_no_victims(pod, rest):
             kept = {**kept, **self._for_pod(pod, rest)}
             if any(kept.values()) and not self._zone_preemption.leave_to_scheduler(pod):
                 kept = {}
@@ -70,6 +70,28 @@ class Preemptor:
             result = "kept" if is_same else "extended" if name in kept else "dropped"
             self._metrics.preemptions.labels(result).inc()
         return kept
+
+    def _needs_no_victims(self, pod: Pod, offered: Victims) -> bool:
+        return (
+            self._awaits_its_victims(pod)
+            or self._zone_preemption.is_making_room(pod)
+            or self._overtakes_gang(pod, offered)
+        )
+
+    def _overtakes_gang(self, pod: Pod, offered: Victims) -> bool:
+        """The scheduler counts members that wait in their bind calls. They give way first."""
+        cache, place = self._cache, rank_of(self._cache, pod)
+        for name in offered.keys() & cache.nodes_with_claims(pod.uid):
+            info = cache.current(name)
+            later = [e.pod for e in info.holds.values() if e.kind is Kind.GANG and e.rank > place]
+            if not later or code_on(cache, judges(cache, [pod])[0], info):
+                continue
+            if not held_against(cache, pod, place, info) and self._gangs.give_way(later):
+                cache.set_holds(
+                    {pod.uid: Hold(pod, name, Kind.WAITING, place, cache.now() + SHORT_HOLD)}
+                )
+                return True
+        return False
 
     def _for_pod(self, pod: Pod, offered: Victims) -> Victims:
         # Unless the disruption budgets are known, any further victim might break one.
@@ -98,23 +120,19 @@ class Preemptor:
         if any(zones.is_on_for(info) for info in map(self._enforced, offered) if info):
             zones.refused(pod, pod.gang)
             return {}
-        hold = cache.hold_of(pod.uid)
-        if not (hold and hold.kind is Kind.PREEMPTOR):
-            wanted = self._gangs.lacking_room(pod.gang)
-            plan = wanted and zones.search(
-                wanted, lambda e: bool(e.view and offered.get(e.view.name))
-            )
+        wanted = self._gangs.lacking_room(pod.gang)
+        if wanted is None:
+            return {}
+        if not any(e and e.kind is Kind.PREEMPTOR for e in map(cache.hold_of, _uids(wanted[1]))):
+            plan = zones.search(wanted, lambda e: bool(e.view and offered.get(e.view.name)))
             if plan and plan.victims:
                 self._evictions.hold(plan, _FOR_THE_SCHEDULER)
-                hold = cache.hold_of(pod.uid)
-        if not (hold and hold.node in offered):
-            return {}
-        victims = filter(None, map(cache.pod, hold.victims))
-        return {
-            hold.node: [
-                e.uid for e in victims if not (e.progress.terminating or e.progress.finished)
-            ]
-        }
+        # The scheduler evicts on one node for each member: on its own, if that is still to do.
+        for hold in filter(None, map(cache.hold_of, _uids([pod, *wanted[1]]))):
+            victims = [e for e in map(cache.pod, hold.victims) if e and not e.is_leaving]
+            if victims and hold.node in offered:
+                return {hold.node: _uids(victims)}
+        return {}
 
     def _enforced(self, name: str) -> NodeInfo | None:
         info = self._cache.node(name)
@@ -137,6 +155,10 @@ class Preemptor:
                 self._nominations[pod.uid] = pod.progress.nominated_node
 
 
+def _uids(pods: Iterable[Pod]) -> list[str]:
+    return [pod.uid for pod in pods]
+
+
 def _enough(site: Site, pod: Pod, victims: Sequence[str], may_search: bool) -> list[str]:
     """The scheduler's victims, and any further ones that it takes. None if no number would do."""
     site.victims = list(victims)
@@ -147,7 +169,7 @@ def _enough(site: Site, pod: Pod, victims: Sequence[str], may_search: bool) -> l
         return []
     chosen = site.as_victims([site.info.pods[uid] for uid in victims if uid in site.info.pods])
     among = [
-        e for e in site.candidates(pod.traits.priority, code) if not (e.gang or e.traits.group)
+        e for e in site.candidates(pod, pod.traits.priority, code) if not (e.gang or e.traits.group)
     ]
     more = site.fewest(pod, among, chosen)
     return [*victims, *(each.uid for each in more)] if more else []

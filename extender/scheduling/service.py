@@ -21,9 +21,11 @@ from extender.scheduling.events import Events
 from extender.scheduling.evictions import Evictions
 from extender.scheduling.feedback import Feedback
 from extender.scheduling.filtering import Filtering
+from extender.scheduling.gangs.groups import Groups
 from extender.scheduling.gangs.queue import Gangs
 from extender.scheduling.gangs.replacements import Replacements
 from extender.scheduling.history import History
+from extender.scheduling.holding import shorten_declined
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.predictions import Predictions
 from extender.scheduling.preempting import Preemptor
@@ -56,7 +58,8 @@ class Service:
         self.metrics = metrics = Metrics()
         self.history = History(cache)
         self.requeuer = requeuer = Requeuer(cache, metrics)
-        self.waiting = waiting = UnschedulablePods(cache, requeuer)
+        groups = Groups(cache)
+        self.waiting = waiting = UnschedulablePods(cache, requeuer, groups.is_worth_a_try)
         self.gangs = gangs = Gangs(cache, requeuer, metrics)
         self._replacements = Replacements(cache, waiting)
         self.volumes = Volumes(cache)
@@ -69,7 +72,7 @@ class Service:
         self._barrier = barrier = BindBarrier(self.right_of_way)
         feedback = Feedback(cache, self.history, self.events, metrics)
         self.filtering = Filtering(
-            cache, barrier, waiting, gangs, self.volumes, zones, self.history, metrics
+            cache, barrier, waiting, gangs, groups, self.volumes, zones, self.history, metrics
         )
         self.binder = Binder(
             cache, client, self.filtering, barrier, waiting, gangs, feedback, metrics
@@ -214,6 +217,7 @@ class Service:
         if pods.listed and not (pods.error or self.is_stale(pods)):
             self.binder.forget_lost_bindings()
             self.waiting.forget_unseen()
+            shorten_declined(self.cache)
 
     def _pod_changed(self, change: PodChange) -> None:
         if change.new and change.new.node:

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -61,8 +61,11 @@ class _Group:
 class UnschedulablePods:
     """Safe to use from any thread. No verdict is worked out under its lock."""
 
-    def __init__(self, cache: Cache, requeuer: Requeuer) -> None:
-        self._cache, self._requeuer = cache, requeuer
+    def __init__(
+        self, cache: Cache, requeuer: Requeuer, is_worth_a_try: Callable[[Pod], bool]
+    ) -> None:
+        """`is_worth_a_try` is asked about members of the scheduler's own gangs."""
+        self._cache, self._requeuer, self._is_worth_a_try = cache, requeuer, is_worth_a_try
         self._lock = threading.Lock()
         self._turn = threading.Lock()  # one thread at a time hands out room
         self._first: list[_Group] | None = None  # the best of the groups, until that changes
@@ -226,6 +229,8 @@ class UnschedulablePods:
     def _give_room(self, waiter: _Waiter, group: _Group, names: set[str]) -> None:
         """Takes out of `names` those that are of no use to later pods of this shape."""
         cache, now, pod = self._cache, self._cache.now(), waiter.pod
+        if pod.traits.group and not self._is_worth_a_try(pod):
+            return
         own, doubted = cache.hold_of(pod.uid), None
         first = [own.node] if own and own.node in names else []
         for name in (
@@ -242,7 +247,7 @@ class UnschedulablePods:
             else:
                 self._fits(waiter, name, own)
                 return
-        if doubted and not own:
+        if doubted and not (own or pod.traits.group):
             # It is not known to fit, so only pods of a lower priority wait with it.
             place, until = waiter.rank._replace(created=NEVER), now + LONGEST_HOLD
             cache.set_holds({pod.uid: Hold(pod, doubted, Kind.WAITING, place, until)})
@@ -252,7 +257,7 @@ class UnschedulablePods:
         with self._lock:
             if pod.uid not in self._members or not self._stop_waiting(pod.uid):
                 return
-        if not own or own.kind is Kind.WAITING:
+        if not pod.traits.group and (not own or own.kind is Kind.WAITING):
             until = cache.now() + SHORT_HOLD + _FOR_A_NUDGE * self._requeuer.backlog()
             cache.set_holds({pod.uid: Hold(pod, name, Kind.WAITING, waiter.rank, until)})
         self._requeuer.add(pod, waiter.rank)

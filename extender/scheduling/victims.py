@@ -9,6 +9,7 @@ from extender.cache.holds import Rank
 from extender.cache.node_info import NodeInfo
 from extender.faults import Part
 from extender.objects.pods import Pod
+from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.holding import (
     holds_before,
     in_admission_order,
@@ -16,6 +17,7 @@ from extender.scheduling.holding import (
     leaving,
     room_without,
 )
+from policies.planning.apart import Mark, collide, marks
 from policies.planning.packing import largest_first
 from policies.planning.room import Room
 from policies.planning.victims import Victim, cost, fewest_victims
@@ -48,9 +50,10 @@ class Site:
         after = room and room.with_pods(judges(self._cache, self.pods))
         return isinstance(after, Room) and after.may_fit(judges(self._cache, [pod])[0])
 
-    def candidates(self, priority: int, code: Code | None) -> list[Pod]:
+    def candidates(self, preemptor: Pod, priority: int, code: Code | None) -> list[Pod]:
         """The pods that may be evicted, and whose eviction bears on this refusal."""
         gone = {*self.victims, *leaving(self.info, self._cache.now())}
+        needed = preemptor.pending.rules.affinity  # without such a pod it could not go there
         frees_totals = code in (*_WHOLE_NODE, Code.HELD)
         return [
             pod
@@ -59,6 +62,7 @@ class Site:
             and pod.node  # one that is only assumed may never get there
             and (frees_totals or pod.demand.pins_anything)
             and not (uid in gone or pod.traits.exempt or pod.progress.terminating)
+            and not any(term.matches(pod.traits.namespace, pod.labels) for term in needed)
         ]
 
     def as_victims(self, pods: Sequence[Pod]) -> list[Victim]:
@@ -104,6 +108,7 @@ class VictimSearch:
     ) -> None:
         self._cache, self._wanted, self._rank = cache, wanted, place
         self._info_of, self._may_evict, self._pause = info_of, may_evict, pause
+        self._rules = Rules(cache, wanted)
         self._own = {pod.uid for pod in wanted}
         self._priority = min(pod.traits.priority for pod in wanted)
         self._sites: dict[str, Site | None] = {}
@@ -113,11 +118,17 @@ class VictimSearch:
         self._found: dict[tuple[str, bool], list[Victim] | None] = {}
 
     def plan(self) -> Plan | None:
-        nodes, last = {}, None
+        nodes, last, taken = {}, None, set[Mark]()
         for pod in sorted(self._wanted, key=in_admission_order):
-            if last is None or last.traits != pod.traits:
+            if last is None or (last.traits, last.pending.rules) != (pod.traits, pod.pending.rules):
                 self._codes, self._found = {}, {}
-            names, last = [e for e in self._wanted[pod] if self._site(e)], pod
+            names, last, apart = (
+                [e for e in self._wanted[pod] if self._site(e)],
+                pod,
+                self._rules.apart(pod),
+            )
+            left = {e: marks(apart, e, self._rules.labels(e)) for e in names} if apart else {}
+            names = [name for name in names if not (apart and collide(left[name], taken))]
             free = next((name for name in names if not self._code(pod, name)), None)
             # Part of a gang is taken only where nothing else would do.
             best = (
@@ -128,6 +139,7 @@ class VictimSearch:
             if best is None:
                 return None
             nodes[pod] = self._place(pod, *best)
+            taken.update(left.get(nodes[pod], ()))
         sites = {name: site for name, site in self._sites.items() if site and site.victims}
         return Plan(nodes, {k: [e.info.pods[uid] for uid in e.victims] for k, e in sites.items()})
 
@@ -185,7 +197,9 @@ class VictimSearch:
         is_ours = code is Code.NODE_TOTAL and site and (site.holds or len(self._wanted) > 1)
         if site is None or not (code in (*ZONE_SHORTAGES, Code.HELD) or is_ours):
             return []
-        pods = [e for e in site.candidates(self._priority, code) if self._may_evict(site.info, e)]
+        pods = [
+            e for e in site.candidates(pod, self._priority, code) if self._may_evict(site.info, e)
+        ]
         alone = [each for each in pods if not (each.gang or each.traits.group)]
         return (pods if len(alone) < len(pods) else []) if takes_members else alone
 

@@ -16,6 +16,7 @@ from extender.objects.gangs import GangName
 from extender.objects.pods import Pod
 from extender.scheduling.evictions import Evictions
 from extender.scheduling.gangs.queue import Gangs
+from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.holding import leaving, rank_of
 from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.unschedulable import UnschedulablePods
@@ -26,9 +27,10 @@ _HEAD_START = 0.1
 # and takes so long to show.
 _UNTIL_NOMINATED = 5.0
 _FRESH = 2.0  # an older filter call does not prove that the scheduler still calls this replica
+_LEASE = 15.0  # for a gang, any call will do that is no older than the scheduler's lease
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0  # between searches for one pod
 _FOR_LEAVERS = 60.0  # the hold of a pod that needs no victims, since others are leaving
-_STEP_TIME = 0.05  # of CPU
+_STEP_TIME, _FOR_ALL_RACKS = 0.05, 0.5  # of CPU
 _REMEMBERED = 4096
 _OBSERVED = 16
 
@@ -59,6 +61,7 @@ class ZonePreemption:
     ) -> None:
         self._cache, self._waiting, self._gangs = cache, waiting, gangs
         self._evictions, self._requeuer, self._sees_budgets = evictions, requeuer, sees_budgets
+        self.called_at = 0.0  # when the scheduler last asked about any pod
         self.is_on = cache.config.preempts_anywhere
         self._lock = threading.Lock()
         self._preemptors: dict[str | GangName, _Preemptor] = {}
@@ -74,6 +77,7 @@ class ZonePreemption:
             new = _Preemptor(pod, place, now, now + _HEAD_START)
             each = self._preemptors.setdefault(gang or pod.uid, new)
             each.pod, each.called_at, each.searched_at = pod, now, None
+            self.called_at = now
 
     def observed(self, pod: Pod, names: Sequence[str]) -> None:
         """Only observe mode has let these nodes pass. The pod will soon be on one of them."""
@@ -115,7 +119,13 @@ class ZonePreemption:
         def may_evict(info: NodeInfo, victim: Pod) -> bool:
             return allows(info) and not self._evictions.is_spared(victim)
 
-        return VictimSearch(self._cache, pods, place, enforced, may_evict, pause).plan()
+        plans, give_up = [], time.thread_time() + _FOR_ALL_RACKS
+        for choices in Rules(self._cache, pods).by_domain(pods) if len(pods) > 1 else [pods]:
+            if plan := VictimSearch(self._cache, choices, place, enforced, may_evict, pause).plan():
+                plans.append(plan)
+            if plans and time.thread_time() > give_up:
+                break
+        return min(plans, key=lambda each: sum(map(len, each.victims.values())), default=None)
 
     def step(self, client: KubeClient, pause: Callable[[], None] = lambda: None) -> None:
         """Sees to the pods and gangs that are due, in order, for a short while."""
@@ -157,7 +167,9 @@ class ZonePreemption:
     ) -> bool:
         """True if nothing more is to be done until the scheduler calls again."""
         evictions, pods = self._evictions, list(wanted[1])
-        is_called = self._cache.now() < preemptor.called_at + _FRESH
+        # The scheduler ignores a nudge for members that its own checks have refused.
+        until = self.called_at + _LEASE if isinstance(key, GangName) else 0
+        is_called = self._cache.now() < max(preemptor.called_at + _FRESH, until)
         is_under_way = any(map(evictions.is_under_way, pods))
         if not is_under_way and any(map(self._awaits_scheduler, pods)):
             return False

@@ -112,11 +112,16 @@ class NrtSample(NamedTuple):
 
         use, counted = shown_use(self.machine, self.zones), pods.keys() - arrivals.keys()
         counting = Counting(pods, counted, events, use, self.machine, fingerprint and matches)
-        # A pod that was bound after the write can be in it only if it changed nothing.
+        # A pod that was bound after the write can be in it only if it changed nothing, not even
+        # the fingerprint.
         written = NEVER if self.written is None else self.written + _ROUNDING
         newer = {uid for uid in arrivals if (pods[uid].scheduled or 0) > written}
         return counting.candidates(
-            lambda e: newer.isdisjoint(e.present) or self._adds_up(e.gap), thorough=thorough
+            lambda e: (
+                newer.isdisjoint(e.present)
+                or (self._adds_up(e.gap) and (e.identified or not fingerprint))
+            ),
+            thorough=thorough,
         )
 
     def _is_listed(self, pod: PodLifecycle) -> bool:

@@ -156,3 +156,20 @@ def test_another_releases_names_do_not_collide(helm):
     )
     assert len(first) == len(second)
     assert not first & second
+
+
+@pytest.mark.parametrize(
+    ("values", "may_evict", "timeout"),
+    [
+        ("config.mode=enforce", False, "30s"),
+        ("config.httpTimeout=null", False, "30s"),
+        ("config.zonePreemption=true,config.httpTimeout=2m", True, "2m"),
+        ("config.nodePools[0].zonePreemption=true", True, "30s"),
+    ],
+)
+def test_the_right_to_evict_and_the_timeout_follow_the_config(helm, values, may_evict, timeout):
+    objects = helm.render(f"--set={values}")
+    scheduler = pick(objects, "ConfigMap", "numafit-scheduler")["data"]["scheduler.yaml"]
+
+    assert ("pods/eviction" in str(objects)) == may_evict
+    assert yaml.safe_load(scheduler)["extenders"][0]["httpTimeout"] == timeout

@@ -217,7 +217,9 @@ def test_every_query_finds_its_metrics(control, start_numafit, program, tmp_path
         assert not ask(RULES["NumafitDown"]["expr"])
 
     exposition = numafit.get("/metrics").text
-    assert not re.search(r'"(default/)?(strict|canary|waiting|observed)"', exposition)
+    assert not re.search(
+        r'(?<!kind=)(?<!result=)"(default/)?(strict|canary|waiting|observed)"', exposition
+    )
     assert undocumented(exposition) == []
 
 

@@ -33,9 +33,9 @@ def told(stage, pods, text):
     wait_for(lambda: all(map(has_it, pods)), f"the message {text!r}", 20, 0.1)
 
 
-def apart(name):
-    term = {"labelSelector": {"matchLabels": {"gang": name}}, "topologyKey": HOST}
-    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+def rule(kind, key, **labels):
+    term = {"labelSelector": {"matchLabels": labels}, "topologyKey": key}
+    return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
 
 
 def test_the_message_says_what_it_waits_for_and_it_is_retried(stage):
@@ -55,14 +55,49 @@ def test_the_message_says_what_it_waits_for_and_it_is_retried(stage):
 def test_anti_affinity_holds_and_a_new_node_is_taken_up(stage):
     for name in ("apart-1", "apart-2"):
         stage.add(name, 8, 8)
-    pods = gang("apart", 3, 1, affinity=apart("apart"))
+    pods = gang("apart", 3, 1, affinity=rule("podAntiAffinity", HOST, gang="apart"))
     stage.submit(*pods)
+    told(stage, pods, "2 of 3 fit")
+
+    stage.add("apart-3", 8, 8)
+    assert set(nodes_of(stage, pods).values()) == {1}
+
+
+def test_spread_that_cannot_be_met_binds_none_and_holds_nothing(stage):
+    stage.add("spread-1", 8, 8, labels={"rack": "1"})
+    stage.add("spread-2", 1, 0, labels={"rack": "2"})
+    spread = {"maxSkew": 1, "topologyKey": "rack", "whenUnsatisfiable": "DoNotSchedule"}
+    spread["labelSelector"] = {"matchLabels": {"gang": "spread"}}
+    stage.submit(*(pods := gang("spread", 3, 2, topologySpreadConstraints=[spread])))
     wait_for(lambda: stage.metric("gang_attempts_total", result="declined"), "a failed try", 30)
     assert not any("nodeName" in pod["spec"] for pod in stage.pods().values())
     assert stage.metric("holds") == 0
 
-    stage.add("apart-3", 8, 8)
-    assert set(nodes_of(stage, pods).values()) == {1}
+    stage.add("spread-3", 8, 8, labels={"rack": "2"})
+    assert sorted(nodes_of(stage, pods).values()) == [1, 2]
+
+
+@pytest.mark.parametrize("near", ["gang", "launcher"])
+def test_members_with_affinity_go_to_a_rack_that_takes_them_all(stage, near):
+    stage.add(f"{near}-roomy", 16, 0, size=16, labels={"rack": "small"})
+    for name in (f"{near}-a", f"{near}-b"):
+        stage.add(name, 8, 8, labels={"rack": "large"})
+    pods = gang(near, 4, affinity=rule("podAffinity", "rack", **{near: near}))
+    if near == "launcher":
+        pods[-1] = gang(near, 4)[-1]
+        pods[-1]["metadata"]["labels"] = {near: near}
+    stage.submit(*pods)
+
+    assert nodes_of(stage, pods) == {f"{near}-a": 2, f"{near}-b": 2}
+
+
+def test_a_member_that_the_scheduler_has_no_node_for_does_not_fit(stage):
+    stage.add("unclaimed", 8, 8)
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "none"}}]
+    stage.control.wait_unscheduled(stage.submit(gang("lame", 2, volumes=volumes)[0]))
+
+    told(stage, [stage.submit(gang("lame", 2)[1])], "1 of 2 fit")
+    assert stage.metric("holds") == 0
 
 
 def test_unlike_members_keep_to_their_nodes_and_preferences(stage):

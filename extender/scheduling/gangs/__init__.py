@@ -2,6 +2,7 @@
 
 `roll`          who the members are, and whether enough of them exist
 `offers`        the nodes that the scheduler's own checks leave to each
+`rules`         the scheduler's rules among them
 `plan`          nodes for all of them at once
 `attempt`       holds that room, and each member's bind call, until the last has come
 `gang`          one gang: what it waits for, and when it is tried

@@ -19,6 +19,7 @@ from extender.scheduling.calls import Call
 from extender.scheduling.gangs.offers import Offers
 from extender.scheduling.gangs.plan import plan
 from extender.scheduling.gangs.roll import BINDING
+from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.holding import code_on, holds_before, in_admission_order, judges, room_on
 from policies.reasons import BRIEF_DOUBTS
 from policies.refusal import Code
@@ -52,14 +53,18 @@ class Attempt:
         self.arrivals: dict[str, Arrival] = {}  # by UID
         self.heard_at = cache.now()  # when the last of those came
         self._nodes: dict[str, str] = {}  # by UID
+        self._rules = Rules(cache, pods)
 
     @property
     def missing(self) -> list[Pod]:
-        return [pod for uid, pod in self.members.items() if uid not in self.arrivals]
+        """The members that are waited for."""
+        absent = (pod for uid, pod in self.members.items() if uid not in self.arrivals)
+        return [pod for pod in absent if not self.follows(pod.uid)]
 
     @property
     def is_complete(self) -> bool:
-        return len(self.arrivals) == len(self.members)
+        absent = (uid for uid in reversed(self.members) if uid not in self.arrivals)
+        return bool(self.arrivals) and all(map(self.follows, absent))
 
     @property
     def time_to_bind(self) -> float:
@@ -76,6 +81,17 @@ class Attempt:
             }
         )
 
+    def follows(self, uid: str) -> bool:
+        """Such a member cannot come before another is bound. It is bound just after, by itself."""
+        return self._rules.follows(self._cache.pod(uid) or self.members[uid])
+
+    def narrowed(self, pod: Pod, names: list[str]) -> list[str]:
+        """The scheduler would put the first member in any rack, be it too small for the rest."""
+        if not self._rules.stays_together(pod):
+            return names
+        domain = self._rules.domain(self._nodes[pod.uid])
+        return [name for name in names if self._rules.domain(name) == domain]
+
     def code_on(self, pod: Pod, info: NodeInfo) -> Code | None:
         """Whether a member can go to this node, and leave room for the others."""
         if info.view is None or pod.uid in info.holds or self._twin(pod, info):
@@ -86,11 +102,9 @@ class Attempt:
         info, moves = self._cache.current(node), {pod.uid: node}
         if earlier := self.arrivals.pop(pod.uid, None):
             _decide(earlier, "numafit: the scheduler has called again")
-        code = self._refusal(info, [pod])
-        if code and pod.uid not in info.holds and (twin := self._twin(pod, info)):
-            moves[twin] = self._nodes[pod.uid]
-            code = self._refusal(info, [pod], twin)
-        if code:
+        twin = "" if pod.uid in info.holds else self._twin(pod, info)
+        moves |= {twin: self._nodes[pod.uid]} if twin else {}
+        if code := self._refusal(info, [pod], twin):
             return code
         self.hold(moves)
         self.heard_at = self._cache.now()
@@ -125,10 +139,11 @@ class Attempt:
         now, holds = self._cache.now(), {}
         last: dict[str, Arrival | None] = defaultdict(lambda: None)
         for index, pod in enumerate(sorted(self.members.values(), key=in_admission_order)):
-            arrival = self.arrivals[pod.uid]
-            arrival.after, last[arrival.node] = last[arrival.node], arrival
+            node = self._nodes[pod.uid]
+            if arrival := self.arrivals.get(pod.uid):
+                arrival.after, last[node] = last[node], arrival
             place = self._rank._replace(minus_priority=BINDING, created=now, since=index)
-            holds[pod.uid] = Hold(pod, arrival.node, Kind.GANG, place, now + _FOR_RETRIES)
+            holds[pod.uid] = Hold(pod, node, Kind.GANG, place, now + _FOR_RETRIES)
         self._cache.set_holds(holds)
         for arrival in self.arrivals.values():
             _decide(arrival, "")
@@ -144,7 +159,7 @@ class Attempt:
             is_free = uid in self.members and uid not in self.arrivals
             if (
                 is_free
-                and hold.pod.demand == pod.demand
+                and (hold.pod.demand, hold.pod.pending.rules) == (pod.demand, pod.pending.rules)
                 and self._offers.allows(hold.pod, self._nodes[pod.uid])
             ):
                 return uid

@@ -9,7 +9,7 @@ from extender.objects.gangs import GangName
 from extender.objects.pods import Pod
 from extender.scheduling.gangs.attempt import Attempt
 from extender.scheduling.gangs.offers import Offers
-from extender.scheduling.gangs.plan import plan, wait_for_room
+from extender.scheduling.gangs.plan import plan_gang, wait_for_room
 from extender.scheduling.gangs.roll import Roll, Wait, roll_of
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.node_sets import NodeSets
@@ -68,6 +68,17 @@ class Gang:
     def has_started(self) -> bool:
         return self.attempt is None and all(map(self.roll.goes_alone, self.roll.waiting))
 
+    @property
+    def was_declined(self) -> bool:
+        return self._paused_for == DECLINED
+
+    def declined(self, pod: Pod) -> None:
+        """The scheduler's own checks have left a member no node."""
+        self.offers.note_declined(pod)
+        attempt = self.attempt
+        if attempt and pod.uid in attempt.members and not attempt.follows(pod.uid):
+            self.abort(DECLINED)
+
     def meet(self, pod: Pod) -> None:
         """The scheduler is calling about this member."""
         self.is_called = True
@@ -95,17 +106,18 @@ class Gang:
         elif cause := self._why_not_yet():
             self._put_off(cause)
         elif (inputs := (cache.position(), self.offers.changes, roll)) != self._planned_for:
-            own = {pod.uid for pod in roll.waiting}
-            nodes = plan(cache, roll.first, self.offers, self.rank, own)
+            nodes = plan_gang(cache, roll, self.offers, self.rank)
             self.wait, self._planned_for = wait_for_room(roll, len(nodes)), inputs
             if not self.wait and len(nodes) > most():
                 self._put_off("other gangs are being bound")
             elif not self.wait:
                 place = roll.rank(Tier.COMMITTED, cache.now())
-                self.attempt = Attempt(cache, roll.first, self.offers, place, cache.now() + longest)
-                self.attempt.hold(nodes)
+                self.attempt = Attempt(
+                    cache, list(nodes), self.offers, place, cache.now() + longest
+                )
+                self.attempt.hold({pod.uid: node for pod, node in nodes.items()})
                 self.is_called = False
-                self._nudge(roll.first)
+                self._nudge(list(nodes))
 
     def advance(self) -> None:
         """Ends the attempt, if it can be ended."""
@@ -148,7 +160,7 @@ class Gang:
             self.has_changed = bool(self._unseen.pop(uid))
         shown = self._current_message() if self._told and not self.attempt else None
         if shown and (behind := {uid for uid, told in self._told.items() if told is not shown}):
-            self._told = {uid: shown for uid in self._told.keys() - behind}
+            self._told = dict.fromkeys(self._told.keys() - behind, shown)
             for pod in (each for each in self.roll.waiting if each.uid in behind):
                 self._requeuer.add(pod, self.rank)
 
@@ -160,7 +172,7 @@ class Gang:
         now, first = self._cache.now(), self.roll.first
         self._complete_since = min(self._complete_since, now)
         has_new_nodes = self.offers.ever != self._offered_before_pause
-        if now < self._paused_until and not (self._paused_for == DECLINED and has_new_nodes):
+        if now < self._paused_until and not (self.was_declined and has_new_nodes):
             return self._paused_for
         is_early = now < self._complete_since + _FOR_ALL_KINDS and self.offers.lacks_some(first)
         return "the scheduler has yet to try its members" if is_early or not self.is_called else ""

@@ -4,27 +4,50 @@ The scheduler filters them all before it binds any, and does not tell which node
 each member is left one node, and its room there is held for it.
 """
 
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
 from extender.cache.cache import Cache
-from extender.cache.holds import Hold, Kind, Rank, Tier
+from extender.cache.holds import Hold, Kind, Rank, Tier, rank
 from extender.cache.node_info import NodeInfo
 from extender.objects.pods import Pod
+from extender.scheduling.gangs.offers import Offers
+from extender.scheduling.gangs.plan import plan
+from extender.scheduling.node_sets import NodeSets
 
 # In seconds: for the scheduler to get through the group,
 _UNTIL_BOUND = 60.0
 # and to bind those that have passed, if the group can do without one that has not.
 _AFTER_A_REFUSAL = 2.0
+_REMEMBERED = 1024
+
+
+class _Try(NamedTuple):
+    members: dict[str, Pod]  # by UID
+    offers: Offers
 
 
 class Groups:
-    """Use it under the lock of the tables."""
+    """Safe to use from any thread."""
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
+        self._lock = threading.Lock()
+        self._tried: LRUCache[tuple[str, str], _Try] = LRUCache(_REMEMBERED)
+        self._sets = NodeSets()
 
-    def is_tried(self, pod: Pod) -> None:
+    def is_tried(self, pod: Pod, names: Sequence[str]) -> None:
         """A member that comes again shows that the last try of its group has failed."""
-        if (hold := self._cache.hold_of(pod.uid)) and hold.kind is Kind.GANG:
-            self._cache.set_holds({each.pod.uid: None for each in self._holds(pod)})
+        with self._lock:
+            last = self._tried.get(_group(pod))
+            if last is None or pod.uid in last.members:
+                self._cache.set_holds({each.pod.uid: None for each in self._holds(last)})
+                last = self._tried[_group(pod)] = _Try({}, Offers(self._cache, self._sets))
+            last.members[pod.uid] = pod
+            last.offers.note(pod, names)
 
     def passed(self, pod: Pod, node: str) -> None:
         now = self._cache.now()
@@ -33,13 +56,28 @@ class Groups:
 
     def refused(self, pod: Pod) -> None:
         end = self._cache.now() + _AFTER_A_REFUSAL
-        holds = (each for each in self._holds(pod) if each.until > end)
+        with self._lock:
+            holds = [e for e in self._holds(self._tried.get(_group(pod))) if e.until > end]
         self._cache.set_holds({each.pod.uid: each._replace(until=end) for each in holds})
 
-    def _holds(self, pod: Pod) -> list[Hold]:
-        group = pod.traits.namespace, pod.traits.group
-        holds = (each for each in self._cache.holds() if each.kind is Kind.GANG)
-        return [e for e in holds if (e.pod.traits.namespace, e.pod.traits.group) == group]
+    def is_worth_a_try(self, pod: Pod) -> bool:
+        """A refused member always fits once the others have let go of their room."""
+        with self._lock:
+            last = self._tried.get(_group(pod))
+            if last is None:
+                return True
+            known = (self._cache.pod(uid) for uid in last.members)
+            pods = [each for each in known if each and each.is_pending]
+            nodes = plan(self._cache, pods, last.offers, rank(pod, Tier.WAITING), last.members)
+            return len(nodes) == len(pods)
+
+    def _holds(self, last: _Try | None) -> list[Hold]:
+        holds = map(self._cache.hold_of, last.members if last else ())
+        return [each for each in holds if each and each.kind is Kind.GANG]
+
+
+def _group(pod: Pod) -> tuple[str, str]:
+    return pod.traits.namespace, pod.traits.group
 
 
 def comes_later(pod: Pod, info: NodeInfo) -> bool:

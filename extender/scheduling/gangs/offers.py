@@ -1,6 +1,6 @@
 """The nodes that the scheduler last offered to each member of a gang."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from extender.cache.cache import Cache
 from extender.objects.pods import Pod, Traits
@@ -15,20 +15,29 @@ class Offers:
         self._cache, self._sets = cache, sets
         self._own: dict[Traits, dict[str, int]] = {}  # by UID
         self._latest: dict[Traits, int] = {}
+        self._with_victims: dict[str, int] = {}  # by UID: where it would fit after evictions
+        self.follows: Callable[[Pod], bool] = lambda _: False
         self.ever = 0  # every node that has been offered
         self.changes = 0
 
     def note(self, pod: Pod, names: Iterable[str], *, is_all: bool = True) -> None:
         alike = self._own.setdefault(pod.traits, {})
-        own, nodes = alike.get(pod.uid), self._sets.of(names)
-        before = self._latest.get(pod.traits) if own is None else own
+        own, before, nodes = alike.get(pod.uid), self._of(pod), self._sets.of(names)
         nodes |= 0 if is_all else before or 0
-        if own is not None and nodes & ~own:
+        if own and nodes & ~own:
             # Members that were offered the same will be offered the new nodes too.
             alike |= {uid: each | nodes for uid, each in alike.items() if each == own}
         self.changes += nodes != before
         alike[pod.uid] = self._latest[pod.traits] = nodes
         self.ever |= nodes
+
+    def note_candidates(self, pod: Pod, names: Iterable[str]) -> None:
+        self._with_victims[pod.uid] = self._sets.of(names)
+
+    def note_declined(self, pod: Pod) -> None:
+        """The scheduler has no node for it, and will call by itself once it has one."""
+        self._own.setdefault(pod.traits, {})[pod.uid] = 0
+        self.changes += 1
 
     def lacks_some(self, pods: Iterable[Pod]) -> bool:
         """Whether the scheduler has tried some kinds of member, and has yet to try others."""
@@ -36,23 +45,33 @@ class Offers:
         return bool(self._latest) and not kinds <= self._latest.keys()
 
     def allows(self, pod: Pod, name: str) -> bool:
-        if (nodes := self._of(pod)) is not None:
-            return self._sets.holds(nodes, name)
-        info = self._cache.node(name)
-        return info is not None and matches_selector(pod, info)
+        return self._holds(self._of(pod), pod, name)
 
-    def nodes(self, pods: Sequence[Pod]) -> list[Sequence[str]]:
-        """For each pod. Equal lists are one object."""
+    def nodes(self, pods: Sequence[Pod], *, to_evict: bool = False) -> list[Sequence[str]]:
+        """For each pod. Equal lists are one object. Nobody is evicted for an untried member."""
         lists: dict[object, list[str]] = {}
 
         def of(pod: Pod) -> list[str]:
             nodes = self._of(pod)
+            if to_evict and not self.follows(pod):
+                own = self._own.get(pod.traits, {}).get(pod.uid, 0)
+                nodes = own | self._with_victims.get(pod.uid, 0)
             if (key := pod.traits.node_selector if nodes is None else nodes) not in lists:
                 names = self._cache.nodes() if nodes is None else self._sets.names()
-                lists[key] = sorted(name for name in names if self.allows(pod, name))
+                lists[key] = sorted(name for name in names if self._holds(nodes, pod, name))
             return lists[key]
 
         return list(map(of, pods))
 
     def _of(self, pod: Pod) -> int | None:
-        return self._own.get(pod.traits, {}).get(pod.uid, self._latest.get(pod.traits))
+        """None where nothing is known."""
+        if self.follows(pod):
+            return None
+        guess = 0 if pod.pending.is_declined else self._latest.get(pod.traits)
+        return self._own.get(pod.traits, {}).get(pod.uid, guess)
+
+    def _holds(self, nodes: int | None, pod: Pod, name: str) -> bool:
+        if nodes is not None:
+            return self._sets.holds(nodes, name)
+        info = self._cache.node(name)
+        return info is not None and matches_selector(pod, info)

@@ -8,8 +8,9 @@ from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.gangs.offers import Offers
 from extender.scheduling.gangs.roll import Roll, Wait
+from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.holding import holds_before, in_admission_order, judges, room_on
-from policies.planning.packing import Wanted, pack
+from policies.planning.packing import Packer, Wanted
 from policies.planning.room import Room
 from policies.refusal import Code
 
@@ -33,6 +34,8 @@ def plan(
             return None
         return room_on(cache, info, holds_before(info, place, own), in_either_order=True)
 
+    rules = Rules(cache, pods)
+    offers.follows = rules.follows
     choices = (
         [fixed[pod.uid]] if pod.uid in fixed else nodes
         for pod, nodes in zip(pods, offers.nodes(pods), strict=True)
@@ -42,18 +45,32 @@ def plan(
         zip(pods, choices, strict=True),
         key=lambda each: (in_admission_order(each[0])[:2], len(each[1]), id(each[1])),
     )
-    wanted = [Wanted(judges(cache, [pod])[0], nodes) for pod, nodes in ranked]
+    packer, best = Packer(room, rules.labels), dict[str, str]()
+    kinds = {pod: (judges(cache, [pod])[0], rules.apart(pod)) for pod in pods}
     try:
-        nodes = pack(wanted, room)
+        for left in rules.by_domain(dict(ranked)):
+            wanted = [Wanted(kinds[pod][0], names, kinds[pod][1]) for pod, names in left.items()]
+            nodes = {pod.uid: e for pod, e in zip(left, packer.pack(wanted), strict=True) if e}
+            if len(best := max(best, nodes, key=len)) == len(pods):
+                break
     except Exception:
         cache.faults.add(Part.VERDICT, f"the gang of {pods[0].full_name}")
-        return {}
-    return {pod.uid: node for (pod, _), node in zip(ranked, nodes, strict=True) if node}
+    return best
+
+
+def plan_gang(cache: Cache, roll: Roll, offers: Offers, place: Rank) -> dict[Pod, str]:
+    """Nodes for as many members as are needed: the oldest, or else any that fit."""
+    own = {pod.uid for pod in roll.waiting}
+    nodes = plan(cache, roll.first, offers, place, own)
+    if len(nodes) < len(roll.first) < len(roll.waiting):
+        nodes = max(nodes, plan(cache, roll.waiting, offers, place, own), key=len)
+    fitting = [pod for pod in roll.waiting if pod.uid in nodes]
+    return {pod: nodes[pod.uid] for pod in fitting[: len(roll.first)]}
 
 
 def wait_for_room(roll: Roll, planned: int) -> Wait | None:
-    size, fit = roll.size, planned + roll.observed
-    exist = len(roll.waiting) + roll.observed
+    size, fit = roll.size, planned + roll.alone
+    exist = len(roll.waiting) + roll.alone
     return (
         Wait(Code.GANG_DOES_NOT_FIT, f"{fit} of {size} fit", size, exist, fit)
         if fit < size

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -32,6 +33,13 @@ _REMEMBERED = 4096
 Verdicts = Callable[[NodeInfo], Code | None]
 
 
+class Turn(NamedTuple):
+    """Of a member whose gang is being placed."""
+
+    names: list[str]
+    verdicts: Verdicts  # for the nodes where room is held
+
+
 class NotPermittedError(NumafitError):
     """The message becomes the pod's."""
 
@@ -50,8 +58,8 @@ class Gangs:
         self._rests_until = 0.0
         cache.observe(self._pod_changed)
 
-    def filter(self, pod: Pod, names: Sequence[str]) -> Wait | Verdicts | None:
-        """What a member waits for, or its verdicts; None for a pod that is placed alone."""
+    def filter(self, pod: Pod, names: list[str]) -> Wait | Turn | None:
+        """What a member waits for, or its turn; None for a pod that is placed alone."""
         with self._lock:
             gang = self._gang_of(pod)
             if gang is None:
@@ -64,7 +72,7 @@ class Gangs:
             if attempt is None or pod.uid not in attempt.members:
                 return gang.tell(pod)
             self._requeuer.discard(pod.uid)
-            return lambda info: attempt.code_on(pod, info)
+            return Turn(attempt.narrowed(pod, names), lambda info: attempt.code_on(pod, info))
 
     def refused(self, pod: Pod, names: Sequence[str]) -> None:
         """No node has passed for a member of an attempt. That is planned again, or given up."""
@@ -100,12 +108,21 @@ class Gangs:
             arrival.assumed.set()
 
     def is_waiting(self, pod: Pod, also_on: Sequence[str] = ()) -> bool:
-        """Whether the pod is placed with its gang. `also_on` are further nodes that it may use."""
+        """Whether the pod is placed with its gang. `also_on` would do after evictions."""
         with self._lock:
             gang = self._gang_of(pod)
             if gang and also_on and not gang.attempt:
-                gang.offers.note(pod, also_on, is_all=False)
+                gang.offers.note_candidates(pod, also_on)
             return gang is not None
+
+    def give_way(self, members: Sequence[Pod]) -> bool:
+        """Ends the attempts in which one of these waits in its bind call. False if none does."""
+        with self._lock:
+            gangs = {pod.uid: self._gangs.get(pod.gang) for pod in members if pod.gang}
+            ended = {e for uid, e in gangs.items() if e and e.attempt and uid in e.attempt.arrivals}
+            for gang in ended:
+                gang.abort()
+            return bool(ended)
 
     def lacking_room(self, name: GangName) -> tuple[Rank, dict[Pod, Sequence[str]]] | None:
         """The gang's rank and its members' nodes, if room is all that it waits for."""
@@ -115,8 +132,10 @@ class Gangs:
                 self._consider(gang)
             if not (gang and gang.wait and gang.wait.code is Code.GANG_DOES_NOT_FIT):
                 return None
+            if gang.was_declined:  # by rules that no plan knows, so victims might die for nothing
+                return None
             pods = gang.roll.first
-            return gang.rank, dict(zip(pods, gang.offers.nodes(pods), strict=True))
+            return gang.rank, dict(zip(pods, gang.offers.nodes(pods, to_evict=True), strict=True))
 
     def waits(self) -> list[tuple[GangName, float, Wait]]:
         """Each gang that waits, since when, and for what."""
@@ -208,8 +227,8 @@ class Gangs:
                 if gang := self._gangs.get(name):
                     gang.forget(uid)
                     gang.has_changed |= _standing(old) != _standing(pod)
-                    if _is_declined(change) and gang.attempt and uid in gang.attempt.members:
-                        gang.abort(DECLINED)
+                    if pod and _is_declined(change):
+                        gang.declined(pod)
 
 
 def _is_first_look(pod: Pod, names: Sequence[str]) -> bool:
@@ -218,13 +237,13 @@ def _is_first_look(pod: Pod, names: Sequence[str]) -> bool:
 
 
 def _standing(pod: Pod | None) -> object:
+    """All that a count of the members, or a plan, depends on."""
     return pod and (
         pod.node,
         pod.traits,
-        pod.is_pending,
         pod.progress.finished,
-        pod.progress.terminating,
-        pod.pending.is_gated,
+        pod.is_leaving,
+        pod.pending._replace(version=""),
     )
 
 

@@ -36,19 +36,19 @@ class Roll(NamedTuple):
     size: int
     waiting: Sequence[Pod]  # the oldest first
     running: int  # members that numafit has let go to a node
-    observed: int = 0  # members on nodes in observe mode, which went there alone
+    alone: int = 0  # members that went alone: by another scheduler, or to a node in observe mode
     finished_owners: frozenset[str] = frozenset()
     wait: Wait | None = None  # whatever the room
 
     @property
     def first(self) -> Sequence[Pod]:
         """The members that are bound together. Any others follow alone."""
-        return self.waiting[: self.size - self.observed]
+        return self.waiting[: self.size - self.alone]
 
     def goes_alone(self, pod: Pod) -> bool:
         """Once the gang has started. A Job's later pods may find all earlier ones finished."""
         owner = pod.traits.membership.owner if pod.traits.membership else ""
-        is_one = not self.wait and self.size <= self.observed + 1
+        is_one = not self.wait and self.size <= self.alone + 1
         return is_one or bool(self.running) or owner in self.finished_owners
 
     def rank(self, tier: Tier, since: float) -> Rank:
@@ -61,30 +61,38 @@ class Roll(NamedTuple):
 def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
     """`also` are members that the watch may not have brought yet."""
     members = {pod.uid: pod for pod in also} | cache.members(gang)
-    waiting, live, observed, owners = [], [], 0, set()
+    waiting, live, owners = [], [], set()
     for pod in members.values():
         if pod.progress.finished and not pod.progress.failed and pod.traits.membership:
             owners.add(pod.traits.membership.owner)
-        if pod.progress.finished or pod.progress.terminating or pod.pending.is_gated:
+        if pod.is_leaving or pod.pending.is_gated:
             continue
         live.append(pod)
-        if pod.node:
-            view = cache.view(pod.node)
-            observed += view is not None and not view.enforced
-        elif not _is_on_its_way(cache, pod):
+        if not (pod.node or _is_on_its_way(cache, pod)):
             waiting.append(pod)
     waiting.sort(key=lambda pod: (pod.created, len(pod.name), pod.name))
+    scheduler = next(map(_scheduler_of, waiting), "")
+    alone = sum(_went_alone(cache, pod, scheduler) for pod in live if pod.node)
     size, wait = _size(cache, gang, waiting or live)
-    if not wait and (exist := len(waiting) + observed) < size:
+    if not wait and (exist := len(waiting) + alone) < size:
         wait = Wait(Code.GANG_INCOMPLETE, f"{exist} of {size} exist", size, exist)
-    running = len(live) - len(waiting) - observed
-    return Roll(size, waiting, running, observed, frozenset(owners - {""}), wait)
+    running = len(live) - len(waiting) - alone
+    return Roll(size, waiting, running, alone, frozenset(owners - {""}), wait)
+
+
+def _scheduler_of(pod: Pod) -> str:
+    return pod.traits.membership.scheduler if pod.traits.membership else ""
+
+
+def _went_alone(cache: Cache, pod: Pod, scheduler: str) -> bool:
+    view = cache.view(pod.node)
+    return scheduler not in ("", _scheduler_of(pod)) or (view is not None and not view.enforced)
 
 
 def is_needed(cache: Cache, pod: Pod) -> bool:
     """Whether the pod's gang runs, and lacks members."""
     roll = roll_of(cache, pod.gang, [pod]) if pod.gang else None
-    return roll is not None and 0 < roll.running < roll.size - roll.observed
+    return roll is not None and 0 < roll.running < roll.size - roll.alone
 
 
 def _is_on_its_way(cache: Cache, pod: Pod) -> bool:

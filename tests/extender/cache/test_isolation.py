@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from policies.fit import Judge
 from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
@@ -66,8 +67,12 @@ class TestFaults:
     def test_in_one_candidate_for_preemption(self, rig, monkeypatch):
         for node in ("n", "other"):
             rig.bound(cpus(f"victim-{node}", 1), node)
-        rig.bound(cpus("a", 1), phase="Pending")
-        monkeypatch.setattr("policies.fit.weigh", fail)
+        refuses = Judge.refuses
+        monkeypatch.setattr(
+            Judge,
+            "refuses",
+            lambda judge, view: fail() if view.name == "n" else refuses(judge, view),
+        )
         offered = {node: {"Pods": [{"UID": f"victim-{node}"}]} for node in ("n", "other")}
 
         reply = rig.http.post("/preempt", json={"Pod": POD, "NodeNameToMetaVictims": offered}).json

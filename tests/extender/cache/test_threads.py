@@ -114,7 +114,8 @@ def test_no_change_is_lost_and_no_answer_is_stale(service):
         }
         assert cache.node(name).pods.keys() == there
         assert cache.view(name).requested["pods"] == len(there)
-    for pod in asked:
+    # Of a higher priority, since those that were refused may hold room by now.
+    for pod in (each._replace(traits=each.traits._replace(priority=1)) for each in asked):
         fitting = [n for n in NAMES if not Judge(cache.shape_of(pod)).refuses(cache.view(n))]
         assert list(service.filtering.filter(pod, NAMES).passed) == fitting
 

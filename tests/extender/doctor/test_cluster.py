@@ -143,7 +143,7 @@ def test_rights_and_the_crd_on_a_real_api_server(control):
     assert problems(doctor()) == []
     as_account = ("--service-account", "default/s")
     missing = [each for each in doctor(*as_account).json if each["check"] == "rbac"]
-    assert len(missing) == 8
+    assert [each["level"] for each in missing] == ["problem"] * 8 + ["note"] * 2
     own = problems(doctor(kubeconfig=control.kubeconfig_for_service_account("s")))
     assert len(own) == 9
     assert "were skipped" in own[-1]

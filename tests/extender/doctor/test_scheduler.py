@@ -44,6 +44,10 @@ def test_the_shipped_configurations_are_clean(path):
         (edited({"weight": 0}), "problem", "set weight"),
         (edited({"urlPrefix": "127.0.0.1:8888"}), "problem", "urlPrefix: http://"),
         (edited({"httpTimout": "5s"}), "problem", "httpTimeout"),
+        (edited({"httpTimeout": "3s"}), "problem", "set httpTimeout: 30s"),
+        (edited({"httpTimeout": "30"}), "problem", "set httpTimeout: 30s"),
+        (edited({"httpTimeout": "5s"}), "note", "set httpTimeout: 30s"),
+        (edited({"httpTimeout": None}), "note", "set httpTimeout: 30s"),
         (edited({"enableHTTPS": True}), "problem", "tlsConfig.caFile"),
         (edited({"preemptVerb": None}), "note", "set preemptVerb: preempt"),
         (edited({"managedResources": [{"name": "a.io/b"}]}), "note", "remove managedResources"),
@@ -54,6 +58,13 @@ def test_each_mistake_has_its_fix(tmp_path, config, level, fix):
     (finding,) = result.json
     assert (result.status, finding["level"]) == (level == "problem", level)
     assert fix in finding["fix"]
+
+
+def test_a_timeout_below_numafits_own_is_a_problem(tmp_path):
+    config = saved(tmp_path / "numafit.json", {"httpTimeout": "1m"})
+    result = numafit("doctor", "--scheduler-config", SCHEDULER_CONFIG, "--config", config)
+
+    assert (result.status, "counts on 60 s" in " ".join(result.out.split())) == (1, True)
 
 
 def test_other_extenders_and_an_overridden_percentage_are_left_alone(tmp_path):

@@ -54,7 +54,7 @@ class Cluster:
         self.refuses = lambda _path, _body: None  # the API server's status, if it says no
         self.choose = min
         self._lock = threading.RLock()
-        self._nrts = {name: self._nrt(name) for name in self.kubelets}
+        self._nrts = {name: self._nrt(name, START) for name in self.kubelets}
         self.restart(START)
 
     def restart(self, now=None):
@@ -154,9 +154,11 @@ class Cluster:
             self._nrts[node] = self._nrt(node)
             self.rig.put(self._nrts[node])
 
-    def _nrt(self, node):
+    def _nrt(self, node, now=None):
         kubelet = self.kubelets[node]
-        return _named(kubelet.agents_nrt() if self.with_agent else kubelet.nrt("all"), node)
+        nrt = _named(kubelet.agents_nrt() if self.with_agent else kubelet.nrt("all"), node)
+        nrt["metadata"]["managedFields"] = [{"time": stamp(now or self.rig.now)}]
+        return nrt
 
     def _set_condition(self, name, condition):
         status = self.pods[name]["status"]

@@ -5,7 +5,7 @@ import pytest
 from tests.commands import numafit, saved
 from tests.extender.scheduling.cluster import Cluster, gang, sized
 from tests.extender.scheduling.test_preempting import preempt
-from tests.rig import Rig, cpus, machine
+from tests.rig import Rig, cpus, machine, on
 
 
 def play(cluster, *pods, seconds=1):
@@ -118,6 +118,30 @@ def test_a_member_beyond_the_size_is_placed_alone():
     assert play(cluster, *gang("g", 2, 5, count=5), seconds=2) == ["g0", "g1", "g2", "g3"]
 
 
+def test_a_member_that_another_scheduler_has_placed_does_not_start_the_gang():
+    cluster = Cluster(1)
+    master, *workers = gang("g", 4, 5)
+    master["spec"] |= {"schedulerName": "default-scheduler", "nodeName": "elsewhere"}
+
+    assert play(cluster, master, *workers, seconds=2) == ["g0"]
+    assert "3 of 4 fit" in said(cluster)
+
+
+def test_of_more_members_than_the_size_any_will_do():
+    pods = *gang("g", 2, 9, count=1), *gang("g", 2, 5, first=1)
+
+    assert play(Cluster(1), *pods, seconds=3) == ["g1", "g2"]
+
+
+def test_another_schedulers_gang_is_left_alone():
+    running = [on("n", pod) for pod in gang("g", 2, 5)]
+    rig = Rig(*machine("n", 3, 3, pods=["g0", "g1"]), *running)
+    rig.remove(running[0])
+    rig.put(*gang("g", 2, 5, 1, first=2))
+
+    assert (rig.nudges(), rig.cache.holds()) == ([], [])
+
+
 def test_a_deleted_members_room_is_kept_for_its_replacement():
     cluster = Cluster(2)
     play(cluster, *gang("g", 4, 5))
@@ -185,6 +209,18 @@ def test_an_urgent_pod_that_takes_the_room_first_lets_none_through():
     assert play(cluster, seconds=2) == ["urgent"]
 
 
+def test_members_that_wait_in_their_bind_calls_give_way_before_a_running_pod_does():
+    cluster, urgent = Cluster(2), sized("urgent", 8, priority=9)
+    cluster.run(sized("low", 8))
+    cluster.create(*gang("g", 2, 4), urgent)
+    cluster.try_pod("g0")
+    assert (cluster.node_of("g0"), cluster.has_totals(urgent, "n0")) == ("n0", False)
+
+    assert preempt(cluster.rig, urgent, n0=["low"]) == {}
+    cluster.step(0.1)
+    assert cluster.has_totals(urgent, "n0")
+
+
 def pod_group(size):
     metadata = {"name": "g", "namespace": "default"}
     return {"kind": "PodGroup", "metadata": metadata, "spec": {"minMember": size}}
@@ -250,7 +286,9 @@ def test_the_scheduler_evicts_for_a_member_only_if_the_whole_gang_then_fits(size
     pods = gang("g", size, 5, priority=9)
     cluster.create(*pods)
 
-    assert list(map(sorted, preempt(cluster.rig, pods[0], n0="a").values())) == [["a", "b"]] * kept
+    replies = [preempt(cluster.rig, pod, n0="a") for pod in pods]
+
+    assert [sorted(victims) for each in replies for victims in each.values()] == [["a", "b"]] * kept
 
 
 @pytest.mark.parametrize(("count", "reason"), [(2, "2 of 3 exist"), (3, "2 of 3 fit")])

@@ -38,14 +38,17 @@ def test_no_member_that_has_passed_is_vetoed(version, seed):
     assert cluster.refused == []
 
 
-def test_a_group_that_does_not_fit_soon_holds_nothing():
-    cluster = Cluster(1)
-    assert filter_all(cluster, [sized(n, 5, **GROUPS["1.36"]) for n in "abc"]) == [
-        ["n0"],
-        ["n0"],
-        [],
-    ]
+def test_a_group_that_does_not_fit_soon_holds_nothing_and_is_tried_again_once_it_does():
+    cluster = Cluster(2)
+    cluster.run(sized("x", 4), sized("y", 8))
+    passed = filter_all(cluster, [sized(name, 5, **GROUPS["1.36"]) for name in "abc"])
+    assert passed == [["n1"], ["n1"], []]
+    cluster.to_try.clear()
 
-    cluster.rig.wait(3)
-    assert cluster.rig.refusal(sized("other", 5, priority=1), "n0") is None
-    assert cluster.rig.metric("numafit_holds", kind="gang") == 0
+    for _ in range(30):
+        cluster.step(0.1)
+    assert (cluster.rig.cache.holds(), cluster.to_try) == ([], {})
+
+    cluster.delete("y")
+    cluster.step(0.1)
+    assert list(cluster.to_try) == ["c"]

@@ -6,7 +6,7 @@ from tests.extender.scheduling.story import Story
 
 
 def test_holds_gangs_and_evictions():
-    stories = {seed: Story(seed).play() for seed in (*range(12), 19, 24)}
+    stories = {seed: Story(seed).play() for seed in (*range(12), 19, 24, 155)}
 
     assert {seed: each.faults for seed, each in stories.items() if each.faults} == {}
     tally = sum((each.tally for each in stories.values()), Counter())

@@ -6,8 +6,11 @@ from random import Random
 
 import pytest
 
+from extender.cache.holds import SHORT_HOLD
+from extender.scheduling.holding import shorten_declined
 from policies.admission import admit, release
 from policies.placement import Placement
+from tests.end_to_end.test_gangs import HOST, rule
 from tests.extender.scheduling.cluster import Cluster, gang, sized
 from tests.extender.scheduling.test_preempting import budget, preempt
 from tests.rig import Rig, cpus, machine, on
@@ -199,6 +202,19 @@ def test_a_replica_that_the_scheduler_does_not_call_evicts_nobody():
     assert (cluster.evicted, list(cluster.to_try)) == ([], ["urgent"])
 
 
+def test_the_hold_ends_if_the_scheduler_then_has_no_node_for_the_pod():
+    cluster = fragmented()
+    ask(cluster)
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "urgent"
+    cluster.finish_terminating()
+    ask(cluster, low("other", 6, 2))
+    shorten_declined(cluster.rig.cache)
+    assert "other" in cluster.pending()
+
+    cluster.settle(SHORT_HOLD + 1)
+    assert "other" in cluster.placed()
+
+
 def test_two_urgent_pods_do_not_count_on_one_victim():
     cluster = fragmented()
 
@@ -241,6 +257,29 @@ def test_a_gang_evicts_only_if_all_of_it_then_fits():
         cluster.delete(name)
         cluster.settle()
     assert cluster.placed() == {"d", "g0", "g1", "g2"}
+
+
+@pytest.mark.parametrize("kind", ["anti-affinity", "host port"])
+def test_a_gang_does_not_evict_for_members_that_cannot_share_the_node(kind):
+    affinity = rule("podAntiAffinity", HOST, app="g") if kind == "anti-affinity" else {}
+    pods = gang("g", 2, 6, priority=100, labels={"app": "g"}, affinity=affinity)
+    for pod in () if affinity else pods:
+        pod["spec"]["containers"][0]["ports"] = [{"hostPort": 29500}]
+
+    assert ask(fragmented(), *pods) == []
+
+
+def test_a_gang_does_not_evict_while_the_scheduler_has_no_node_for_a_member():
+    cluster = fragmented()
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g1"
+
+    assert ask(cluster, *gang("g", 2, 6, priority=100)) == []
+
+
+def test_a_pod_that_the_preemptor_must_be_near_is_spared():
+    urgent = sized("urgent", 6, priority=100, affinity=rule("podAffinity", HOST, app="b"))
+
+    assert ask(fragmented(), urgent) == ["a"]
 
 
 def test_the_scheduler_and_numafit_do_not_both_evict_for_one_pod():
