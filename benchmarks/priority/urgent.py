@@ -20,7 +20,7 @@ _WITHIN = 2.0  # seconds
 class Trial(NamedTuple):
     victims: int
     until_evicted: float  # seconds from the pod's creation
-    until_running: float  # from its last victim's going
+    until_running: float  # from its last victim's end, which comes before the deletion
 
 
 def trials(control: ControlPlane, count: int, *, with_agent: bool) -> tuple[list[Trial], int]:
@@ -55,10 +55,11 @@ def _trial(cluster: Cluster, name: str) -> Trial:
 
     wait_for(victims, "an eviction", interval=0.01)
     evicted = time.time()
+    wait_for(lambda: not any(e.is_on_node for e in victims()), "the victims to end", interval=0.01)
+    ended = time.time()
     wait_for(lambda: any(each.is_running for each in lives(name)), f"{name} to run", interval=0.01)
-    running = time.time()
-    wait_for(lambda: all(each.gone for each in victims()), "the victims to go")
-    trial = Trial(len(victims()), evicted - start, running - max(e.gone for e in victims()))
+    trial = Trial(len(victims()), evicted - start, time.time() - ended)
+    wait_for(lambda: all(each.gone for each in victims()), "the victims to be deleted")
     cluster.control.delete(pod)
     return trial
 
@@ -73,6 +74,6 @@ def urgent(control: ControlPlane, _: argparse.Namespace) -> bool:
         figures = (f"{median(each):.2f} / {max(each):.2f} s" for each in times)
         rows.append((source, f"{good} of {_TRIALS}", *figures, refused))
         met &= good == _TRIALS and not refused
-    header = "with", "one victim, and in time", "created to eviction", "victim gone to running"
+    header = "with", "one victim, and in time", "created to eviction", "victim ended to running"
     print_table("An urgent pod, median / worst", (*header, "refused by a kubelet"), rows)
     return check_targets({f"it runs within {_WITHIN:g} s of its one victim's going": met})
