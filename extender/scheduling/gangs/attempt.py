@@ -24,9 +24,8 @@ from extender.scheduling.holding import code_on, holds_before, in_admission_orde
 from policies.reasons import BRIEF_DOUBTS
 from policies.refusal import Code
 
-# In seconds. Sending the Bindings takes at most so long, for one and for all.
-_FOR_ONE, _FOR_ALL = 0.005, 2.0
-_LEAST_TIME = 0.5
+# In seconds. So much is kept for sending the Bindings, but no more than a share of the timeout.
+_LEAST_TIME, _FOR_ONE, _SHARE = 0.5, 0.01, 0.4
 _FOR_RETRIES = 60.0  # for which a member whose Binding has failed keeps its room
 
 
@@ -53,6 +52,7 @@ class Attempt:
         self.arrivals: dict[str, Arrival] = {}  # by UID
         self.heard_at = cache.now()  # when the last of those came
         self._nodes: dict[str, str] = {}  # by UID
+        self._judged: dict[object, tuple[NodeInfo, Code | None]] = {}  # by node and demand
         self._rules = Rules(cache, pods)
 
     @property
@@ -68,7 +68,8 @@ class Attempt:
 
     @property
     def time_to_bind(self) -> float:
-        return min(_LEAST_TIME + _FOR_ONE * len(self.members), _FOR_ALL)
+        needed = _LEAST_TIME + _FOR_ONE * len(self.members)
+        return min(needed, _SHARE * self._cache.config.http_timeout)
 
     def hold(self, nodes: Mapping[str, str]) -> None:
         """Moves these members' holds."""
@@ -96,7 +97,10 @@ class Attempt:
         """Whether a member can go to this node, and leave room for the others."""
         if info.view is None or pod.uid in info.holds or self._twin(pod, info):
             return None
-        return self._refusal(info, [pod])
+        key = info.view.name, pod.demand
+        if key not in self._judged or self._judged[key][0] is not info:
+            self._judged[key] = info, self._refusal(info, [pod])
+        return self._judged[key][1]
 
     def arrive(self, pod: Pod, node: str, call: Call) -> Arrival | Code:
         info, moves = self._cache.current(node), {pod.uid: node}
@@ -155,13 +159,11 @@ class Attempt:
 
     def _twin(self, pod: Pod, info: NodeInfo) -> str:
         """A like member that has yet to come, and could change places with this one."""
-        for uid, hold in info.holds.items():
-            is_free = uid in self.members and uid not in self.arrivals
-            if (
-                is_free
-                and (hold.pod.demand, hold.pod.pending.rules) == (pod.demand, pod.pending.rules)
-                and self._offers.allows(hold.pod, self._nodes[pod.uid])
-            ):
+        for uid in info.holds:
+            if uid in self.arrivals or not (other := self.members.get(uid)):
+                continue
+            is_alike = other.demand == pod.demand and other.pending.rules == pod.pending.rules
+            if is_alike and self._offers.allows(other, self._nodes[pod.uid]):
                 return uid
         return ""
 
