@@ -9,8 +9,8 @@ from tests.extender.cache.story import Story
 # Each of these once showed a fault.
 FAILED_ONCE = (5, 7, 25, 29, 48, 63, 65, 77, 95, 101, 105, 115, 131, 10671, 10994)
 FAILED_ONCE += (30445, 30470, 30489, 30725, 30864, 30893)
-# In these the true state is among those kept, and a pod goes by the odds and loses.
-UNLUCKY = (30673, 30830)
+# In these a plain NRT leaves more than one state possible, and the likeliest is the wrong one.
+UNLUCKY = (30673, 30830, 40325, 40358, 40465, 40538, 40721, 40745, 40958)
 
 
 def played(seed, *, races):
@@ -28,8 +28,10 @@ def test_with_no_races_no_pod_is_refused_and_none_is_kept_out_beyond_a_hold(seed
 
 
 @pytest.mark.parametrize("seed", UNLUCKY)
-def test_a_pod_that_loses_by_the_odds_is_the_only_one(seed):
-    assert played(seed, races=False)["refused"] <= 1
+def test_a_wrong_guess_costs_two_pods_at_most(seed):
+    tally = played(seed, races=False)
+
+    assert tally["refused"] + tally["kept out for long"] <= 2
 
 
 def test_with_races_few_are():
