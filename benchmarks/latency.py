@@ -8,7 +8,8 @@ from itertools import count, cycle, islice, takewhile
 from statistics import fmean, median, quantiles
 from typing import NamedTuple
 
-from benchmarks.report import against, draw_bars, milliseconds, plot, print_table, ratio
+from benchmarks.plots import draw_bars, plot
+from benchmarks.report import against, milliseconds, print_table, ratio
 from benchmarks.rig import Options, Rig, synthetic_rig, verb_body
 from benchmarks.synthetic.shapes import NEEDS_NOTHING, SHAPES, Shape, now, pending_pod, running_pod
 from extender.cli.options import notice

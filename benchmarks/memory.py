@@ -1,7 +1,8 @@
 """Memory with 150,000 pods, and over 100,000 different pod shapes."""
 
 from benchmarks.latency import PODS_PER_NODE, unseen_shapes, warm_cycles
-from benchmarks.report import against, plot, print_table
+from benchmarks.plots import plot
+from benchmarks.report import against, print_table
 from benchmarks.rig import Options, Rig, synthetic_rig, verb_body
 from benchmarks.synthetic.shapes import pending_pod
 from extender.cli.options import notice

@@ -3,7 +3,8 @@
 from itertools import pairwise
 
 from benchmarks.latency import time_cycles, unseen_shapes, warm_cycles
-from benchmarks.report import plot, print_table, ratio
+from benchmarks.plots import plot
+from benchmarks.report import print_table, ratio
 from benchmarks.rig import Options, synthetic_rig
 from extender.cli.options import notice
 

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from benchmarks.report import against, draw_bars, plot, print_table, ratio
+from benchmarks.plots import draw_bars, plot
+from benchmarks.report import against, print_table, ratio
 from benchmarks.rig import Options, do_nothing, numafit_serving
 from benchmarks.synthetic.machines import Machine, make_machines
 from benchmarks.synthetic.shapes import SHAPES, pending_pod, running_pod
