@@ -14,6 +14,12 @@ class Requirement(NamedTuple):
     def holds(self, labels: Mapping[str, str]) -> bool:
         if self.operator in ("Exists", "DoesNotExist"):
             return (self.key in labels) == (self.operator == "Exists")
+        if self.operator in ("Gt", "Lt"):  # in node affinity only
+            try:
+                value, (bound,) = int(labels.get(self.key, "")), map(int, self.values)
+            except ValueError:
+                return False
+            return value > bound if self.operator == "Gt" else value < bound
         return (labels.get(self.key) in self.values) == (self.operator == "In")
 
 

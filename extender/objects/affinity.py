@@ -1,12 +1,11 @@
-"""Reads a pod's required rules about other pods. The scheduler enforces them."""
+"""Reads a pod's required rules about other pods and nodes. The scheduler enforces them."""
 
 from typing import NamedTuple
 
 from extender.fields import Fields
 from extender.objects.budgets import parse_selector
+from extender.objects.node_rules import REQUIRED, NodeRules, parse_node_rules
 from policies.budgets import Labels, Requirement
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class Term(NamedTuple):
@@ -24,19 +23,28 @@ class PodRules(NamedTuple):
     affinity: tuple[Term, ...] = ()
     anti_affinity: tuple[Term, ...] = ()
     host_ports: tuple[tuple[str, int], ...] = ()  # with their protocols
+    nodes: NodeRules = NodeRules()
 
 
-def parse_rules(spec: Fields, namespace: str, *, with_ports: bool) -> PodRules:
+def parse_rules(spec: Fields, namespace: str, *, is_member: bool) -> PodRules:
+    """Ports and nodes are read only for a member of a gang."""
+
     def terms(kind: str) -> tuple[Term, ...]:
-        found = spec.child("affinity").child(kind).children(_REQUIRED)
+        found = spec.child("affinity").child(kind).children(REQUIRED)
         return tuple(_term(each, namespace) for each in found if "labelSelector" in each)
 
-    containers = spec.children("containers") if with_ports else ()
-    ports = (port for each in containers for port in each.children("ports") if "hostPort" in port)
-    return PodRules(
-        terms("podAffinity"),
-        terms("podAntiAffinity"),
-        tuple((each.text("protocol", "TCP"), each.integer("hostPort")) for each in ports),
+    more = (_host_ports(spec), parse_node_rules(spec)) if is_member else ((), NodeRules())
+    return PodRules(terms("podAffinity"), terms("podAntiAffinity"), *more)
+
+
+def _host_ports(spec: Fields) -> tuple[tuple[str, int], ...]:
+    """Those that are taken on every address of the node."""
+    sidecars = (e for e in spec.children("initContainers") if e.text("restartPolicy") == "Always")
+    return tuple(
+        (port.text("protocol", "TCP"), port.integer("hostPort"))
+        for container in (*spec.children("containers"), *sidecars)
+        for port in container.children("ports")
+        if port.integer("hostPort") and port.text("hostIP") in ("", "0.0.0.0")
     )
 
 

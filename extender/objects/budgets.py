@@ -15,11 +15,15 @@ def parse_budget(budget: Fields) -> DisruptionBudget:
 
 
 def parse_selector(selector: Fields) -> tuple[Requirement, ...]:
-    labels, expressions = selector.scalars("matchLabels"), selector.children("matchExpressions")
+    labels = selector.scalars("matchLabels")
     return (
         *(Requirement(key, "In", frozenset([value])) for key, value in labels.items()),
-        *(
-            Requirement(e.text("key"), e.text("operator"), frozenset(map(str, e.items("values"))))
-            for e in expressions
-        ),
+        *parse_requirements(selector, "matchExpressions"),
+    )
+
+
+def parse_requirements(selector: Fields, key: str) -> tuple[Requirement, ...]:
+    return tuple(
+        Requirement(e.text("key"), e.text("operator"), frozenset(map(str, e.items("values"))))
+        for e in selector.children(key)
     )

@@ -2,13 +2,15 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from extender.config.model import Config, NodePool
-from extender.errors import InputError
+from extender.errors import FieldError, InputError
 from extender.fields import Fields
 from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION, Cap, parse_cap
+from extender.objects.node_rules import Taint, parse_taints
 from policies.budgets import Labels
 from policies.resources import is_device
 
@@ -26,6 +28,7 @@ class Node(NamedTuple):
     handlers: frozenset[str] | None = None  # None when the runtime does not report them
     images: Mapping[str, int] = {}  # sizes by name; read only when they count for the score
     labels: Labels = ()
+    taints: tuple[Taint, ...] = ()
 
 
 def parse_node(node: Fields, config: Config) -> Node:
@@ -40,6 +43,9 @@ def parse_node(node: Fields, config: Config) -> Node:
             )
         except InputError as error:
             cap_error = str(error)
+    taints: tuple[Taint, ...] = ()
+    with suppress(FieldError):  # no verdict depends on these
+        taints = parse_taints(node.child("spec"))
     handlers = frozenset(each.text("name") for each in status.children("runtimeHandlers"))
     images = status.children("images") if config.image_locality.weight else ()
     # The API server fills allocatable in from capacity, so a file written by hand may lack it.
@@ -61,6 +67,7 @@ def parse_node(node: Fields, config: Config) -> Node:
             for name in image.items("names")
         },
         tuple(map(_shared_label, labels.items())),
+        taints,
     )
 
 

@@ -132,12 +132,20 @@ def end_if_declined(cache: Cache, pod: Pod, offered: Sequence[str], passed: Sequ
 def shorten_declined(cache: Cache) -> None:
     """A scheduler that has no node at all for a pod does not call. It has had time to try again."""
     end = cache.now() + SHORT_HOLD
-    for hold in cache.holds():
-        pod, info = cache.pod(hold.pod.uid), cache.node(hold.node)
-        is_long = hold.kind in (Kind.PREEMPTOR, Kind.VOLUME) and hold.until > end
-        is_declined = is_long and pod is not None and pod.pending.is_declined
-        if is_declined and info and not code_on(cache, judges(cache, [hold.pod])[0], info):
-            cache.set_holds({hold.pod.uid: hold._replace(until=end)})
+    holds = [e for e in cache.holds() if e.kind in (Kind.PREEMPTOR, Kind.VOLUME) and e.until > end]
+    # A member is not tried in earnest until there is room for its whole gang.
+    early = {each.pod.gang for each in holds if each.pod.gang and not _is_free(cache, each)}
+    for hold in holds:
+        pod = cache.pod(hold.pod.uid)
+        if pod and pod.pending.is_declined and pod.gang not in early and _is_free(cache, hold):
+            cache.set_holds({pod.uid: hold._replace(until=end)})
+
+
+def _is_free(cache: Cache, hold: Hold) -> bool:
+    info = cache.node(hold.node)
+    if info is None or not leaving(info, cache.now()).isdisjoint(hold.victims):
+        return False
+    return not code_on(cache, judges(cache, [hold.pod])[0], info)
 
 
 def may_count_departed(info: NodeInfo) -> bool:

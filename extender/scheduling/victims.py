@@ -17,7 +17,7 @@ from extender.scheduling.holding import (
     leaving,
     room_without,
 )
-from policies.planning.apart import Mark, collide, marks
+from policies.planning.apart import Mark, collide
 from policies.planning.packing import largest_first
 from policies.planning.room import Room
 from policies.planning.victims import Victim, cost, fewest_victims
@@ -127,7 +127,7 @@ class VictimSearch:
                 pod,
                 self._rules.apart(pod),
             )
-            left = {e: marks(apart, e, self._rules.labels(e)) for e in names} if apart else {}
+            left = {e: self._rules.marks(apart, e) for e in names} if apart else {}
             names = [name for name in names if not (apart and collide(left[name], taken))]
             free = next((name for name in names if not self._code(pod, name)), None)
             # Part of a gang is taken only where nothing else would do.

@@ -16,7 +16,7 @@ from extender.objects.gangs import GangName
 from extender.objects.pods import Pod
 from extender.scheduling.evictions import Evictions
 from extender.scheduling.gangs.queue import Gangs
-from extender.scheduling.gangs.rules import Rules
+from extender.scheduling.gangs.rules import Choices, Rules
 from extender.scheduling.holding import leaving, rank_of
 from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.unschedulable import UnschedulablePods
@@ -27,7 +27,7 @@ _HEAD_START = 0.1
 # and takes so long to show.
 _UNTIL_NOMINATED = 5.0
 _FRESH = 2.0  # an older filter call does not prove that the scheduler still calls this replica
-_LEASE = 15.0  # for a gang, any call will do that is no older than the scheduler's lease
+_LEASE = 15.0  # the scheduler's. For a gang that no nudge can reach, any call this recent will do
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0  # between searches for one pod
 _FOR_LEAVERS = 60.0  # the hold of a pod that needs no victims, since others are leaving
 _STEP_TIME, _FOR_ALL_RACKS = 0.05, 0.5  # of CPU
@@ -119,9 +119,13 @@ class ZonePreemption:
         def may_evict(info: NodeInfo, victim: Pod) -> bool:
             return allows(info) and not self._evictions.is_spared(victim)
 
+        def plan_for(choices: Choices) -> Plan | None:
+            return VictimSearch(self._cache, choices, place, enforced, may_evict, pause).plan()
+
         plans, give_up = [], time.thread_time() + _FOR_ALL_RACKS
-        for choices in Rules(self._cache, pods).by_domain(pods) if len(pods) > 1 else [pods]:
-            if plan := VictimSearch(self._cache, choices, place, enforced, may_evict, pause).plan():
+        domains = Rules(self._cache, pods).by_domain(pods, lambda some: bool(plan_for(some)))
+        for choices in domains if len(pods) > 1 else [pods]:
+            if plan := plan_for(choices):
                 plans.append(plan)
             if plans and time.thread_time() > give_up:
                 break
@@ -168,7 +172,8 @@ class ZonePreemption:
         """True if nothing more is to be done until the scheduler calls again."""
         evictions, pods = self._evictions, list(wanted[1])
         # The scheduler ignores a nudge for members that its own checks have refused.
-        until = self.called_at + _LEASE if isinstance(key, GangName) else 0
+        can_be_tried = [pod for pod in pods if not pod.pending.is_declined]
+        until = self.called_at + _LEASE if isinstance(key, GangName) and not can_be_tried else 0
         is_called = self._cache.now() < max(preemptor.called_at + _FRESH, until)
         is_under_way = any(map(evictions.is_under_way, pods))
         if not is_under_way and any(map(self._awaits_scheduler, pods)):
@@ -188,6 +193,8 @@ class ZonePreemption:
             if any(map(self._has_leavers, plan.nodes.values())):
                 evictions.hold(plan, _FOR_LEAVERS)
         elif not is_called:
+            if isinstance(key, GangName):
+                self._requeuer.add_members(can_be_tried)
             self._requeuer.add(preemptor.pod, preemptor.rank)
             return True
         elif is_under_way:

@@ -71,7 +71,7 @@ def test_spread_that_cannot_be_met_binds_none_and_holds_nothing(stage):
     stage.submit(*(pods := gang("spread", 3, 2, topologySpreadConstraints=[spread])))
     wait_for(lambda: stage.metric("gang_attempts_total", result="declined"), "a failed try", 30)
     assert not any("nodeName" in pod["spec"] for pod in stage.pods().values())
-    assert stage.metric("holds") == 0
+    assert stage.metric("holds", kind="gang") == 0
 
     stage.add("spread-3", 8, 8, labels={"rack": "2"})
     assert sorted(nodes_of(stage, pods).values()) == [1, 2]
@@ -91,13 +91,65 @@ def test_members_with_affinity_go_to_a_rack_that_takes_them_all(stage, near):
     assert nodes_of(stage, pods) == {f"{near}-a": 2, f"{near}-b": 2}
 
 
+@pytest.mark.parametrize(
+    "spec",
+    [{"unschedulable": True}, {"taints": [{"key": "other", "effect": "NoSchedule"}]}],
+    ids=["cordon", "taint"],
+)
+def test_workers_that_need_their_launcher_are_not_planned_on_a_closed_node(stage, spec):
+    name = next(iter(spec))
+    for each in ("open", "closed"):
+        stage.add(f"{name}-{each}", 8, 8, labels={"rack": "one"})
+    node = f"/api/v1/nodes/{name}-closed"
+    stage.control.api.patch(node, {"spec": spec})
+    pods = gang(name, 4, affinity=rule("podAffinity", "rack", role="launcher"))
+    pods[-1] = gang(name, 4)[-1]
+    pods[-1]["metadata"]["labels"] = {"role": "launcher"}
+    for pod in pods[:-1]:
+        stage.control.wait_unscheduled(stage.submit(pod))
+    told(stage, [stage.submit(pods[-1])], "2 of 4 fit")
+
+    stage.control.api.patch(node, {"spec": dict.fromkeys(spec)})
+    assert sorted(nodes_of(stage, pods).values()) == [2, 2]
+
+
+def test_pairs_that_each_share_a_node_need_not_all_share_one(stage):
+    for name in ("pairs-1", "pairs-2"):
+        stage.add(name, 8, 8)
+    pods = []
+    for n in range(4):
+        pods.append(gang("pairs", 4, affinity=rule("podAffinity", HOST, pair=str(n % 2)))[n])
+        pods[n]["metadata"]["labels"] = {"pair": str(n % 2)}
+    stage.submit(*pods)
+
+    assert [list(nodes_of(stage, pods[n::2]).values()) for n in (0, 1)] == [[2], [2]]
+
+
+def test_a_member_does_not_take_the_only_node_of_one_that_it_must_be_apart_from(stage):
+    for name in ("wished", "spare"):
+        stage.add(name, 8, 8)
+    wish = {"matchExpressions": [{"key": HOST, "operator": "In", "values": ["wished"]}]}
+    wishes = {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": wish}]
+    }
+    apart = rule("podAntiAffinity", HOST, gang="picky")
+    free = gang("picky", 2, 2, affinity=apart | {"nodeAffinity": wishes})[0]
+    tied = gang("picky", 2, 1, affinity=apart, nodeSelector={HOST: "wished"})[1]
+    declined = stage.metric("gang_attempts_total", result="declined")
+    stage.control.wait_unscheduled(stage.submit(tied))
+    stage.submit(free)
+
+    assert nodes_of(stage, [free, tied]) == {"wished": 1, "spare": 1}
+    assert stage.metric("gang_attempts_total", result="declined") == declined
+
+
 def test_a_member_that_the_scheduler_has_no_node_for_does_not_fit(stage):
     stage.add("unclaimed", 8, 8)
     volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "none"}}]
     stage.control.wait_unscheduled(stage.submit(gang("lame", 2, volumes=volumes)[0]))
 
     told(stage, [stage.submit(gang("lame", 2)[1])], "1 of 2 fit")
-    assert stage.metric("holds") == 0
+    assert stage.metric("holds", kind="gang") == 0
 
 
 def test_unlike_members_keep_to_their_nodes_and_preferences(stage):

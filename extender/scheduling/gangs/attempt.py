@@ -21,6 +21,7 @@ from extender.scheduling.gangs.plan import plan
 from extender.scheduling.gangs.roll import BINDING
 from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.holding import code_on, holds_before, in_admission_order, judges, room_on
+from policies.planning.apart import Mark, collide
 from policies.reasons import BRIEF_DOUBTS
 from policies.refusal import Code
 
@@ -52,6 +53,7 @@ class Attempt:
         self.arrivals: dict[str, Arrival] = {}  # by UID
         self.heard_at = cache.now()  # when the last of those came
         self._nodes: dict[str, str] = {}  # by UID
+        self._marks: dict[str, list[Mark]] = {}  # by UID: on those nodes
         self._judged: dict[object, tuple[NodeInfo, Code | None]] = {}  # by node and demand
         self._rules = Rules(cache, pods)
 
@@ -75,6 +77,8 @@ class Attempt:
         """Moves these members' holds."""
         moved = {uid: node for uid, node in nodes.items() if self._nodes.get(uid) != node}
         self._nodes |= moved
+        for uid, node in moved.items():
+            self._marks[uid] = self._rules.marks(self._rules.apart(self.members[uid]), node)
         self._cache.set_holds(
             {
                 uid: Hold(self.members[uid], node, Kind.GANG, self._rank, self.until)
@@ -87,11 +91,24 @@ class Attempt:
         return self._rules.follows(self._cache.pod(uid) or self.members[uid])
 
     def narrowed(self, pod: Pod, names: list[str]) -> list[str]:
-        """The scheduler would put the first member in any rack, be it too small for the rest."""
-        if not self._rules.stays_together(pod):
+        """The nodes on which this member leaves the others' places open to them.
+
+        The scheduler would put the first member in any rack, be it too small for the rest, or on
+        the only node of a member that it must be apart from.
+        """
+        rules = self._rules
+        for key, _ in rules.together(pod):
+            domain = rules.labels(self._nodes[pod.uid]).get(key)
+            names = [name for name in names if rules.labels(name).get(key) == domain]
+        if not (apart := rules.apart(pod)):
             return names
-        domain = self._rules.domain(self._nodes[pod.uid])
-        return [name for name in names if self._rules.domain(name) == domain]
+        taken = {mark for uid, each in self._marks.items() if uid != pod.uid for mark in each}
+        return [
+            name
+            for name in names
+            if not collide(rules.marks(apart, name), taken)
+            or self._twin(pod, self._cache.current(name))
+        ]
 
     def code_on(self, pod: Pod, info: NodeInfo) -> Code | None:
         """Whether a member can go to this node, and leave room for the others."""
@@ -162,7 +179,7 @@ class Attempt:
         for uid in info.holds:
             if uid in self.arrivals or not (other := self.members.get(uid)):
                 continue
-            is_alike = other.demand == pod.demand and other.pending.rules == pod.pending.rules
+            is_alike = other.demand == pod.demand and self._rules.are_alike(pod, other)
             if is_alike and self._offers.allows(other, self._nodes[pod.uid]):
                 return uid
         return ""

@@ -77,7 +77,7 @@ class Gang:
         self.offers.note_declined(pod)
         attempt = self.attempt
         if attempt and pod.uid in attempt.members and not attempt.follows(pod.uid):
-            self.abort(DECLINED)
+            self._give_up(attempt)
 
     def meet(self, pod: Pod) -> None:
         """The scheduler is calling about this member."""
@@ -100,7 +100,8 @@ class Gang:
         if self.attempt or self.has_started:
             return
         if roll.wait:
-            if self._complete_since < NEVER:  # room may have been made for it
+            # Room may have been made for it, by this process or the last.
+            if self._complete_since < NEVER or self.wait is None:
                 cache.set_holds(dict.fromkeys(pod.uid for pod in roll.waiting))
             self.wait, self._complete_since = roll.wait, NEVER
         elif cause := self._why_not_yet():
@@ -136,7 +137,7 @@ class Gang:
                 attempt.commit()
                 self._ended("bound")
         elif now > attempt.heard_at + SHORT_HOLD:
-            self.abort(DECLINED)
+            self._give_up(attempt)
         elif now > max(attempt.heard_at, self._nudged_at) + _NUDGE_AGAIN:
             self._nudge(attempt.missing)
 
@@ -163,6 +164,10 @@ class Gang:
             self._told = dict.fromkeys(self._told.keys() - behind, shown)
             for pod in (each for each in self.roll.waiting if each.uid in behind):
                 self._requeuer.add(pod, self.rank)
+
+    def _give_up(self, attempt: Attempt) -> None:
+        """A member has no node. If its room has been taken, no rule of the scheduler's is why."""
+        self.abort(DECLINED if attempt.still_fits() else "")
 
     def _put_off(self, cause: str) -> None:
         self.wait = Wait(Code.GANG_BACKOFF, cause, self.roll.size, len(self.roll.waiting))

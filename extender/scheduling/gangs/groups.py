@@ -28,6 +28,7 @@ _REMEMBERED = 1024
 class _Try(NamedTuple):
     members: dict[str, Pod]  # by UID
     offers: Offers
+    passed: set[str]  # UIDs
 
 
 class Groups:
@@ -45,11 +46,14 @@ class Groups:
             last = self._tried.get(_group(pod))
             if last is None or pod.uid in last.members:
                 self._cache.set_holds({each.pod.uid: None for each in self._holds(last)})
-                last = self._tried[_group(pod)] = _Try({}, Offers(self._cache, self._sets))
+                last = self._tried[_group(pod)] = _Try({}, Offers(self._cache, self._sets), set())
             last.members[pod.uid] = pod
             last.offers.note(pod, names)
 
     def passed(self, pod: Pod, node: str) -> None:
+        with self._lock:
+            if last := self._tried.get(_group(pod)):
+                last.passed.add(pod.uid)
         now = self._cache.now()
         place = Rank(-pod.traits.priority, Tier.COMMITTED, now, now)
         self._cache.set_holds({pod.uid: Hold(pod, node, Kind.GANG, place, now + _UNTIL_BOUND)})
@@ -61,7 +65,10 @@ class Groups:
         self._cache.set_holds({each.pod.uid: each._replace(until=end) for each in holds})
 
     def is_worth_a_try(self, pod: Pod) -> bool:
-        """A refused member always fits once the others have let go of their room."""
+        """Whether more members fit than passed last time. The group may not need them all.
+
+        A refused member by itself always fits once the others have let go of their room.
+        """
         with self._lock:
             last = self._tried.get(_group(pod))
             if last is None:
@@ -69,7 +76,8 @@ class Groups:
             known = (self._cache.pod(uid) for uid in last.members)
             pods = [each for each in known if each and each.is_pending]
             nodes = plan(self._cache, pods, last.offers, rank(pod, Tier.WAITING), last.members)
-            return len(nodes) == len(pods)
+            passed = sum(each.uid in last.passed for each in pods)
+            return len(nodes) > passed or len(nodes) == len(pods)
 
     def _holds(self, last: _Try | None) -> list[Hold]:
         holds = map(self._cache.hold_of, last.members if last else ())

@@ -45,6 +45,8 @@ class Offers:
         return bool(self._latest) and not kinds <= self._latest.keys()
 
     def allows(self, pod: Pod, name: str) -> bool:
+        if self.follows(pod):
+            return self._may_run(pod, name)
         return self._holds(self._of(pod), pod, name)
 
     def nodes(self, pods: Sequence[Pod], *, to_evict: bool = False) -> list[Sequence[str]]:
@@ -52,16 +54,25 @@ class Offers:
         lists: dict[object, list[str]] = {}
 
         def of(pod: Pod) -> list[str]:
-            nodes = self._of(pod)
-            if to_evict and not self.follows(pod):
+            nodes, follows = self._of(pod), self.follows(pod)
+            if to_evict and not follows:
                 own = self._own.get(pod.traits, {}).get(pod.uid, 0)
                 nodes = own | self._with_victims.get(pod.uid, 0)
-            if (key := pod.traits.node_selector if nodes is None else nodes) not in lists:
+            # No try will prove these nodes before it is too late.
+            rules = pod.pending.rules.nodes if to_evict or follows else None
+            if (key := (nodes, pod.traits.node_selector, rules)) not in lists:
                 names = self._cache.nodes() if nodes is None else self._sets.names()
-                lists[key] = sorted(name for name in names if self._holds(nodes, pod, name))
+                offered = (name for name in names if self._holds(nodes, pod, name))
+                lists[key] = sorted(e for e in offered if rules is None or self._may_run(pod, e))
             return lists[key]
 
         return list(map(of, pods))
+
+    def _may_run(self, pod: Pod, name: str) -> bool:
+        info = self._cache.node(name)
+        if not (info and info.node and matches_selector(pod, info)):
+            return False
+        return pod.pending.rules.nodes.allow(name, dict(info.node.labels), info.node.taints)
 
     def _of(self, pod: Pod) -> int | None:
         """None where nothing is known."""

@@ -8,7 +8,7 @@ from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.gangs.offers import Offers
 from extender.scheduling.gangs.roll import Roll, Wait
-from extender.scheduling.gangs.rules import Rules
+from extender.scheduling.gangs.rules import Choices, Rules
 from extender.scheduling.holding import holds_before, in_admission_order, judges, room_on
 from policies.planning.packing import Packer, Wanted
 from policies.planning.room import Room
@@ -45,13 +45,18 @@ def plan(
         zip(pods, choices, strict=True),
         key=lambda each: (in_admission_order(each[0])[:2], len(each[1]), id(each[1])),
     )
+    turn = {pod: index for index, (pod, _) in enumerate(ranked)}
     packer, best = Packer(room, rules.labels), dict[str, str]()
     kinds = {pod: (judges(cache, [pod])[0], rules.apart(pod)) for pod in pods}
+
+    def pack(left: Choices) -> dict[str, str]:
+        order = sorted(left, key=turn.__getitem__)
+        wanted = [Wanted(kinds[pod][0], left[pod], kinds[pod][1]) for pod in order]
+        return {pod.uid: e for pod, e in zip(order, packer.pack(wanted), strict=True) if e}
+
     try:
-        for left in rules.by_domain(dict(ranked)):
-            wanted = [Wanted(kinds[pod][0], names, kinds[pod][1]) for pod, names in left.items()]
-            nodes = {pod.uid: e for pod, e in zip(left, packer.pack(wanted), strict=True) if e}
-            if len(best := max(best, nodes, key=len)) == len(pods):
+        for left in rules.by_domain(dict(ranked), lambda some: len(pack(some)) == len(some)):
+            if len(best := max(best, pack(left), key=len)) == len(pods):
                 break
     except Exception:
         cache.faults.add(Part.VERDICT, f"the gang of {pods[0].full_name}")

@@ -128,9 +128,10 @@ class Gangs:
         """The gang's rank and its members' nodes, if room is all that it waits for."""
         with self._lock:
             gang = self._gangs.get(name)
-            if gang:
-                self._consider(gang)
-            if not (gang and gang.wait and gang.wait.code is Code.GANG_DOES_NOT_FIT):
+            if gang is None or gang.has_started:  # or none of its members is left
+                return None
+            self._consider(gang)
+            if not (gang.wait and gang.wait.code is Code.GANG_DOES_NOT_FIT):
                 return None
             if gang.was_declined:  # by rules that no plan knows, so victims might die for nothing
                 return None

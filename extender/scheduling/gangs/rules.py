@@ -1,14 +1,22 @@
 """The scheduler's rules among the members of a gang, as far as a plan has to know them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from extender.cache.cache import Cache
 from extender.objects.affinity import Term
 from extender.objects.pods import Pod
-from policies.planning.apart import NODE, Apart
+from policies.planning.apart import NODE, Apart, Mark, marks
 
 Choices = Mapping[Pod, Sequence[str]]  # each pod's nodes
+
+
+class Together(NamedTuple):
+    """Members that affinity links. Their nodes share a domain: one value of this label."""
+
+    key: str
+    uids: frozenset[str]
 
 
 class Rules:
@@ -21,7 +29,8 @@ class Rules:
         self._among = {
             term for each in rules for term in each.affinity if any(_is(term, e) for e in pods)
         }
-        self._keys = sorted({term.key for term in self._among})
+        self._together = _linked(self._among, pods)
+        self._labels: dict[str, Mapping[str, str]] = {}
 
     def apart(self, pod: Pod) -> tuple[Apart, ...]:
         own = pod.pending.rules
@@ -31,8 +40,11 @@ class Rules:
             *(Apart(term, term.key, False) for term in self._against if _is(term, pod)),
         )
 
-    def stays_together(self, pod: Pod) -> bool:
-        return any(term in pod.pending.rules.affinity or _is(term, pod) for term in self._among)
+    def together(self, pod: Pod) -> list[Together]:
+        return [each for each in self._together if pod.uid in each.uids]
+
+    def are_alike(self, pod: Pod, other: Pod) -> bool:
+        return self.apart(pod) == self.apart(other) and self.together(pod) == self.together(other)
 
     def follows(self, pod: Pod) -> bool:
         """Whether the scheduler will not try the pod again until another member is bound."""
@@ -40,28 +52,58 @@ class Rules:
         needs_others = not all(_is(term, pod) for term in terms)
         return pod.pending.lacks_affinity and needs_others and self._among.issuperset(terms)
 
-    def domain(self, name: str) -> tuple[str | None, ...]:
-        """What the nodes of members that stay together have in common, such as their rack."""
-        labels = self.labels(name)
-        return tuple(labels.get(key) for key in self._keys)
+    def marks(self, apart: Sequence[Apart], name: str) -> list[Mark]:
+        return marks(apart, name, self.labels(name)) if apart else []
 
     def labels(self, name: str) -> Mapping[str, str]:
-        info = self._cache.node(name)
-        return dict(info.node.labels) if info and info.node else {}
+        if name not in self._labels:
+            info = self._cache.node(name)
+            self._labels[name] = dict(info.node.labels) if info and info.node else {}
+        return self._labels[name]
 
-    def by_domain(self, choices: Choices) -> Iterator[Choices]:
-        """The choices that are left, for each place that those members could share."""
-        if not self._keys:
+    def by_domain(self, choices: Choices, fit: Callable[[Choices], bool]) -> Iterator[Choices]:
+        """The choices that are left, for each domain that the most linked members could share.
+
+        Any other linked members get the first domain in which they `fit`.
+        """
+        if not self._together:
             yield choices
             return
-        together = {pod: id(names) for pod, names in choices.items() if self.stays_together(pod)}
-        parts: dict[object, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for key, names in {key: choices[pod] for pod, key in together.items()}.items():
+        for outer in self._in_each_domain(self._together[0], choices):
+            left, settled = {**choices, **outer}, list[Pod]()
+            for together in self._together[1:]:
+                for part in self._in_each_domain(together, left):
+                    names = {name for each in part.values() for name in each}
+                    beside = {pod: left[pod] for pod in settled if not names.isdisjoint(left[pod])}
+                    if fit({**beside, **part}):
+                        left |= part
+                        settled += part
+                        break
+                else:
+                    left |= {pod: () for pod in left if pod.uid in together.uids}
+            yield left
+
+    def _in_each_domain(self, together: Together, choices: Choices) -> Iterator[Choices]:
+        """For those members alone. Lists that were one object still are."""
+        lists = {pod: id(names) for pod, names in choices.items() if pod.uid in together.uids}
+        parts: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for key, names in {key: choices[pod] for pod, key in lists.items()}.items():
             for name in names:
-                if None not in (domain := self.domain(name)):
+                if (domain := self.labels(name).get(together.key)) is not None:
                     parts[domain][key].append(name)
         for part in parts.values():
-            yield {pod: part[together[pod]] if pod in together else e for pod, e in choices.items()}
+            yield {pod: part[key] for pod, key in lists.items()}
+
+
+def _linked(terms: Collection[Term], pods: Collection[Pod]) -> list[Together]:
+    """The largest first."""
+    found: list[Together] = []
+    for term in terms:
+        uids = frozenset(e.uid for e in pods if term in e.pending.rules.affinity or _is(term, e))
+        joined = [each for each in found if each.key == term.key and each.uids & uids]
+        found = [each for each in found if each not in joined]
+        found.append(Together(term.key, uids.union(*(each.uids for each in joined))))
+    return sorted(found, key=lambda each: (-len(each.uids), each.key, min(each.uids)))
 
 
 def _is(term: Term, pod: Pod) -> bool:

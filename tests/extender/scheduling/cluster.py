@@ -195,7 +195,11 @@ class Cluster:
         if reply["NodeNames"]:
             self._bind(name, self.choose(reply["NodeNames"]))
             return
-        message = self.messages[name] = ", ".join(sorted({*reply.get("FailedNodes", {}).values()}))
+        self.decline(name, ", ".join(sorted({*reply.get("FailedNodes", {}).values()})))
+
+    def decline(self, name, message=""):
+        """With no message of numafit's, the scheduler's own checks have left the pod no node."""
+        self.messages[name] = message
         condition = {"type": "PodScheduled", "reason": "Unschedulable", "message": message}
         self._set_condition(name, condition)
 

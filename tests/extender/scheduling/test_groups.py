@@ -52,3 +52,14 @@ def test_a_group_that_does_not_fit_soon_holds_nothing_and_is_tried_again_once_it
     cluster.delete("y")
     cluster.step(0.1)
     assert list(cluster.to_try) == ["c"]
+
+
+def test_a_group_is_tried_again_once_more_members_fit_though_not_all():
+    cluster = Cluster(1)
+    cluster.run(sized("x", 4), sized("y", 8))
+    assert filter_all(cluster, [sized(name, 5, **GROUPS["1.36"]) for name in "abc"]) == [[]] * 3
+    cluster.to_try.clear()
+
+    cluster.delete("y")
+    cluster.step(0.1)
+    assert list(cluster.to_try) == ["a"]

@@ -276,6 +276,67 @@ def test_a_gang_does_not_evict_while_the_scheduler_has_no_node_for_a_member():
     assert ask(cluster, *gang("g", 2, 6, priority=100)) == []
 
 
+def test_a_gang_that_is_deleted_while_it_waits_evicts_nobody():
+    cluster = fragmented()
+    cluster.create(*gang("g", 2, 6, priority=100))
+    for name in ("g0", "g1"):
+        cluster.try_pod(name)
+    cluster.delete("g0", "g1")
+    cluster.rig.wait(1)
+    cluster.rig.service.zone_preemption.step(cluster)
+
+    assert ask(cluster) == ["b"]
+
+
+def test_a_gangs_room_is_held_until_its_last_victim_has_gone():
+    cluster = fragmented(low("a", 5), low("b", 5), low("c", 5), low("d", 5), nodes=2)
+    assert len(ask(cluster, *gang("g", 4, 6, priority=100))) == 4
+    for name in cluster.pending():
+        cluster.decline(name)
+    cluster.delete("a", "b")
+    shorten_declined(cluster.rig.cache)
+
+    assert min(each.until for each in cluster.rig.cache.holds()) > cluster.rig.now + SHORT_HOLD
+
+
+def test_a_gang_does_not_evict_on_an_old_offer():
+    cluster = fragmented(others=[budget("a", 0), budget("b", 0)])
+    ask(cluster, *gang("g", 2, 6, priority=100))
+    cluster.settle(5)
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] == "other"
+    cluster.run(low("other", 1, 200))
+    cluster.rig.put(budget("a", 1), budget("b", 1))
+    cluster.settle(10)
+
+    assert cluster.evicted == []
+
+
+def test_a_gang_that_has_lost_its_room_to_another_pod_still_evicts():
+    cluster = fragmented(low("a", 5), nodes=2)
+    cluster.create(*gang("g", 3, 6, priority=100))
+    cluster.try_pod("g0")
+    taken = cluster.rig.cache.hold_of("g2").node
+    cluster.create(sized("first", 8, priority=200))
+    cluster.allows = lambda pod, node: pod["metadata"]["name"] != "first" or node == taken
+    cluster.try_pod("first")
+    cluster.decline("g2")
+    for _ in range(3):
+        cluster.retry_vetoed()
+        cluster.settle()
+
+    assert cluster.evicted == ["a"]
+
+
+def test_after_a_restart_a_gang_that_has_lost_a_member_holds_nothing():
+    cluster = fragmented()
+    ask(cluster, *gang("g", 2, 6, priority=100))
+    del cluster.pods["g1"]
+    cluster.restart()
+    cluster.settle()
+
+    assert cluster.rig.cache.holds() == []
+
+
 def test_a_pod_that_the_preemptor_must_be_near_is_spared():
     urgent = sized("urgent", 6, priority=100, affinity=rule("podAffinity", HOST, app="b"))
 
