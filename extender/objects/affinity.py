@@ -19,10 +19,16 @@ class Term(NamedTuple):
         return is_in_scope and all(each.holds(by_key) for each in self.selector)
 
 
+class HostPort(NamedTuple):
+    protocol: str
+    number: int
+    address: str  # empty for every address of the node
+
+
 class PodRules(NamedTuple):
     affinity: tuple[Term, ...] = ()
     anti_affinity: tuple[Term, ...] = ()
-    host_ports: tuple[tuple[str, int], ...] = ()  # with their protocols
+    host_ports: tuple[HostPort, ...] = ()
     nodes: NodeRules = NodeRules()
 
 
@@ -37,15 +43,18 @@ def parse_rules(spec: Fields, namespace: str, *, is_member: bool) -> PodRules:
     return PodRules(terms("podAffinity"), terms("podAntiAffinity"), *more)
 
 
-def _host_ports(spec: Fields) -> tuple[tuple[str, int], ...]:
-    """Those that are taken on every address of the node."""
+def _host_ports(spec: Fields) -> tuple[HostPort, ...]:
     sidecars = (e for e in spec.children("initContainers") if e.text("restartPolicy") == "Always")
     return tuple(
-        (port.text("protocol", "TCP"), port.integer("hostPort"))
+        HostPort(port.text("protocol", "TCP"), port.integer("hostPort"), _address(port))
         for container in (*spec.children("containers"), *sidecars)
         for port in container.children("ports")
-        if port.integer("hostPort") and port.text("hostIP") in ("", "0.0.0.0")
+        if port.integer("hostPort")
     )
+
+
+def _address(port: Fields) -> str:
+    return "" if (address := port.text("hostIP")) == "0.0.0.0" else address
 
 
 def _term(term: Fields, namespace: str) -> Term:

@@ -122,8 +122,14 @@ class ZonePreemption:
         def plan_for(choices: Choices) -> Plan | None:
             return VictimSearch(self._cache, choices, place, enforced, may_evict, pause).plan()
 
+        def fit_as_it_is(choices: Choices) -> bool:
+            search = VictimSearch(self._cache, choices, place, enforced, lambda *_: False, pause)
+            return search.plan() is not None
+
         plans, give_up = [], time.thread_time() + _FOR_ALL_RACKS
-        domains = Rules(self._cache, pods).by_domain(pods, lambda some: bool(plan_for(some)))
+        domains = Rules(self._cache, pods).by_domain(
+            pods, fit_as_it_is, lambda e: bool(plan_for(e))
+        )
         for choices in domains if len(pods) > 1 else [pods]:
             if plan := plan_for(choices):
                 plans.append(plan)

@@ -53,6 +53,7 @@ class Attempt:
         self.arrivals: dict[str, Arrival] = {}  # by UID
         self.heard_at = cache.now()  # when the last of those came
         self._nodes: dict[str, str] = {}  # by UID
+        self._known: set[str] = set()  # those nodes that the cache had when they were chosen
         self._marks: dict[str, list[Mark]] = {}  # by UID: on those nodes
         self._judged: dict[object, tuple[NodeInfo, Code | None]] = {}  # by node and demand
         self._rules = Rules(cache, pods)
@@ -77,6 +78,7 @@ class Attempt:
         """Moves these members' holds."""
         moved = {uid: node for uid, node in nodes.items() if self._nodes.get(uid) != node}
         self._nodes |= moved
+        self._known.update(filter(self._cache.view, moved.values()))
         for uid, node in moved.items():
             self._marks[uid] = self._rules.marks(self._rules.apart(self.members[uid]), node)
         self._cache.set_holds(
@@ -141,8 +143,9 @@ class Attempt:
         return len(nodes) == len(pods)
 
     def still_fits(self) -> bool:
-        infos = map(self._cache.current, set(self._nodes.values()))
-        return not any(self._refusal(info, []) for info in infos)
+        infos = {name: self._cache.current(name) for name in set(self._nodes.values())}
+        is_one_gone = any(e.view is None and name in self._known for name, e in infos.items())
+        return not (is_one_gone or any(self._refusal(info, []) for info in infos.values()))
 
     def is_ready(self) -> bool:
         """Whether there is time for the Bindings, and no doubt is worth a wait."""

@@ -5,7 +5,7 @@ each member is left one node, and its room there is held for it.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -15,7 +15,7 @@ from extender.cache.holds import Hold, Kind, Rank, Tier, rank
 from extender.cache.node_info import NodeInfo
 from extender.objects.pods import Pod
 from extender.scheduling.gangs.offers import Offers
-from extender.scheduling.gangs.plan import plan
+from extender.scheduling.holding import code_on, held_against, judges
 from extender.scheduling.node_sets import NodeSets
 
 # In seconds: for the scheduler to get through the group,
@@ -28,7 +28,7 @@ _REMEMBERED = 1024
 class _Try(NamedTuple):
     members: dict[str, Pod]  # by UID
     offers: Offers
-    passed: set[str]  # UIDs
+    passed: dict[str, Hold]  # by UID
 
 
 class Groups:
@@ -46,17 +46,16 @@ class Groups:
             last = self._tried.get(_group(pod))
             if last is None or pod.uid in last.members:
                 self._cache.set_holds({each.pod.uid: None for each in self._holds(last)})
-                last = self._tried[_group(pod)] = _Try({}, Offers(self._cache, self._sets), set())
+                last = self._tried[_group(pod)] = _Try({}, Offers(self._cache, self._sets), {})
             last.members[pod.uid] = pod
             last.offers.note(pod, names)
 
     def passed(self, pod: Pod, node: str) -> None:
+        hold = self._hold(pod, node)
         with self._lock:
             if last := self._tried.get(_group(pod)):
-                last.passed.add(pod.uid)
-        now = self._cache.now()
-        place = Rank(-pod.traits.priority, Tier.COMMITTED, now, now)
-        self._cache.set_holds({pod.uid: Hold(pod, node, Kind.GANG, place, now + _UNTIL_BOUND)})
+                last.passed[pod.uid] = hold
+        self._cache.set_holds({pod.uid: hold})
 
     def refused(self, pod: Pod) -> None:
         end = self._cache.now() + _AFTER_A_REFUSAL
@@ -65,7 +64,7 @@ class Groups:
         self._cache.set_holds({each.pod.uid: each._replace(until=end) for each in holds})
 
     def is_worth_a_try(self, pod: Pod) -> bool:
-        """Whether more members fit than passed last time. The group may not need them all.
+        """Whether more members would pass than last time. The group may not need them all.
 
         A refused member by itself always fits once the others have let go of their room.
         """
@@ -75,9 +74,39 @@ class Groups:
                 return True
             known = (self._cache.pod(uid) for uid in last.members)
             pods = [each for each in known if each and each.is_pending]
-            nodes = plan(self._cache, pods, last.offers, rank(pod, Tier.WAITING), last.members)
-            passed = sum(each.uid in last.passed for each in pods)
-            return len(nodes) > passed or len(nodes) == len(pods)
+            to_beat = min(sum(each.uid in last.passed for each in pods), len(pods) - 1)
+            return any(count > to_beat for count, _ in enumerate(self._replay(last, pods), 1))
+
+    def _replay(self, last: _Try, pods: Sequence[Pod]) -> Iterator[Pod]:
+        """Those that the filter would pass, in the scheduler's order. Each tries its last node."""
+        cache = self._cache
+        holds: dict[str, dict[str, Hold]] = {}  # by node and UID
+
+        def passes(pod: Pod, name: str) -> bool:
+            info = cache.node(name)
+            if info is None or code_on(cache, judges(cache, [pod])[0], info):
+                return False
+            others = {uid: each for uid, each in info.holds.items() if uid not in last.members}
+            info = info._replace(holds=others | holds.get(name, {}))
+            return not held_against(cache, pod, rank(pod, Tier.WAITING), info)
+
+        no_room = set()
+        for pod, offered in zip(pods, last.offers.nodes(pods), strict=True):
+            if (kind := (pod.demand, id(offered))) in no_room:
+                continue
+            earlier = last.passed.get(pod.uid)
+            names = [earlier.node, *offered] if earlier else offered
+            if name := next((each for each in names if passes(pod, each)), None):
+                hold = earlier._replace(node=name) if earlier else self._hold(pod, name)
+                holds.setdefault(name, {})[pod.uid] = hold
+                yield pod
+            else:
+                no_room.add(kind)
+
+    def _hold(self, pod: Pod, node: str) -> Hold:
+        now = self._cache.now()
+        place = Rank(-pod.traits.priority, Tier.COMMITTED, now, now)
+        return Hold(pod, node, Kind.GANG, place, now + _UNTIL_BOUND)
 
     def _holds(self, last: _Try | None) -> list[Hold]:
         holds = map(self._cache.hold_of, last.members if last else ())

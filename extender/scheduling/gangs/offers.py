@@ -45,21 +45,20 @@ class Offers:
         return bool(self._latest) and not kinds <= self._latest.keys()
 
     def allows(self, pod: Pod, name: str) -> bool:
-        if self.follows(pod):
-            return self._may_run(pod, name)
-        return self._holds(self._of(pod), pod, name)
+        is_offered = self._holds(self._of(pod), pod, name)
+        return is_offered and (not pod.pending.rules.affinity or self._may_run(pod, name))
 
     def nodes(self, pods: Sequence[Pod], *, to_evict: bool = False) -> list[Sequence[str]]:
         """For each pod. Equal lists are one object. Nobody is evicted for an untried member."""
         lists: dict[object, list[str]] = {}
 
         def of(pod: Pod) -> list[str]:
-            nodes, follows = self._of(pod), self.follows(pod)
-            if to_evict and not follows:
+            nodes, own_rules = self._of(pod), pod.pending.rules
+            if to_evict and not self.follows(pod):
                 own = self._own.get(pod.traits, {}).get(pod.uid, 0)
                 nodes = own | self._with_victims.get(pod.uid, 0)
-            # No try will prove these nodes before it is too late.
-            rules = pod.pending.rules.nodes if to_evict or follows else None
+            # No try proves the nodes of a member that may follow another, nor those to evict on.
+            rules = own_rules.nodes if to_evict or own_rules.affinity else None
             if (key := (nodes, pod.traits.node_selector, rules)) not in lists:
                 names = self._cache.nodes() if nodes is None else self._sets.names()
                 offered = (name for name in names if self._holds(nodes, pod, name))

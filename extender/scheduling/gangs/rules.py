@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from extender.cache.cache import Cache
-from extender.objects.affinity import Term
+from extender.objects.affinity import HostPort, Term
 from extender.objects.pods import Pod
 from policies.planning.apart import NODE, Apart, Mark, marks
 
 Choices = Mapping[Pod, Sequence[str]]  # each pod's nodes
+Fit = Callable[[Choices], bool]
+
+_TRIED_DOMAINS = 4  # for the largest of several sets of linked members
 
 
 class Together(NamedTuple):
@@ -35,7 +39,7 @@ class Rules:
     def apart(self, pod: Pod) -> tuple[Apart, ...]:
         own = pod.pending.rules
         return (
-            *(Apart(port, NODE, side) for port in own.host_ports for side in (True, False)),
+            *(each for port in own.host_ports for each in _apart_by(port)),
             *(Apart(term, term.key, True) for term in own.anti_affinity),
             *(Apart(term, term.key, False) for term in self._against if _is(term, pod)),
         )
@@ -61,29 +65,54 @@ class Rules:
             self._labels[name] = dict(info.node.labels) if info and info.node else {}
         return self._labels[name]
 
-    def by_domain(self, choices: Choices, fit: Callable[[Choices], bool]) -> Iterator[Choices]:
+    def by_domain(self, choices: Choices, *fits: Fit) -> Iterator[Choices]:
         """The choices that are left, for each domain that the most linked members could share.
 
-        Any other linked members get the first domain in which they `fit`.
+        Any other linked members get one domain. One that an earlier of `fits` is true of is better.
         """
         if not self._together:
             yield choices
             return
-        for outer in self._in_each_domain(self._together[0], choices):
-            left, settled = {**choices, **outer}, list[Pod]()
-            for together in self._together[1:]:
-                for part in self._in_each_domain(together, left):
-                    names = {name for each in part.values() for name in each}
-                    beside = {pod: left[pod] for pod in settled if not names.isdisjoint(left[pod])}
-                    if fit({**beside, **part}):
-                        left |= part
-                        settled += part
-                        break
-                else:
-                    left |= {pod: () for pod in left if pod.uid in together.uids}
-            yield left
+        largest, *others = self._together
+        parts = self._in_each_domain(largest, choices)
+        if others:
+            parts = islice(self._fitting(largest, choices, [], fits), _TRIED_DOMAINS)
+        for domain, part in parts:
+            yield self._with_others({**choices, **part}, domain, fits)
 
-    def _in_each_domain(self, together: Together, choices: Choices) -> Iterator[Choices]:
+    def _with_others(
+        self, left: dict[Pod, Sequence[str]], domain: str, fits: Sequence[Fit]
+    ) -> Choices:
+        """Each set begins where the last has found room, so full domains are looked at once."""
+        last_set = {uid: index for index, each in enumerate(self._together) for uid in each.uids}
+        for index, together in enumerate(self._together[1:], 1):
+            settled = [pod for pod in left if last_set.get(pod.uid, index) < index]
+            found = next(self._fitting(together, left, settled, fits, domain), None)
+            if found is None:
+                return left | {pod: () for pod in left if last_set.get(pod.uid, 0) >= index}
+            domain, part = found
+            left |= part
+        return left
+
+    def _fitting(
+        self,
+        together: Together,
+        choices: Choices,
+        settled: Sequence[Pod],
+        fits: Sequence[Fit],
+        first: str = "",
+    ) -> Iterator[tuple[str, Choices]]:
+        """The domains in which those members fit beside the `settled` ones."""
+        for fit in fits:
+            for domain, part in self._in_each_domain(together, choices, first):
+                names = {name for each in part.values() for name in each}
+                beside = {e: choices[e] for e in settled if not names.isdisjoint(choices[e])}
+                if fit({**beside, **part}):
+                    yield domain, part
+
+    def _in_each_domain(
+        self, together: Together, choices: Choices, first: str = ""
+    ) -> Iterator[tuple[str, Choices]]:
         """For those members alone. Lists that were one object still are."""
         lists = {pod: id(names) for pod, names in choices.items() if pod.uid in together.uids}
         parts: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
@@ -91,8 +120,15 @@ class Rules:
             for name in names:
                 if (domain := self.labels(name).get(together.key)) is not None:
                     parts[domain][key].append(name)
-        for part in parts.values():
-            yield {pod: part[key] for pod, key in lists.items()}
+        for domain in sorted(parts, key=lambda each: (each < first, each)):
+            yield domain, {pod: parts[domain][key] for pod, key in lists.items()}
+
+
+def _apart_by(port: HostPort) -> Iterator[Apart]:
+    """A port on one address collides with itself, and with the same port on every address."""
+    yield from (Apart(port, NODE, side) for side in (True, False))
+    if port.address:
+        yield Apart(port._replace(address=""), NODE, True)
 
 
 def _linked(terms: Collection[Term], pods: Collection[Pod]) -> list[Together]:

@@ -112,6 +112,19 @@ class Cluster:
             self.settle(0.1)
         assert self.placed() >= {pod["metadata"]["name"] for pod in pods}
 
+    def run_on(self, node, *pods):
+        allows, self.allows = self.allows, lambda _, name: name == node
+        self.run(*pods)
+        self.allows = allows
+
+    def change_node(self, name, labels=(), **spec):
+        node = _named(self.kubelets[name].node, name) | {"spec": spec}
+        node["metadata"]["labels"].update(labels)
+        self.rig.put(node)
+
+    def delete_node(self, name):
+        self.rig.remove(_named(self.kubelets.pop(name).node, name), self._nrts.pop(name))
+
     def terminate(self, name):
         self.pods[name]["metadata"]["deletionTimestamp"] = stamp(self.rig.now + 30)
         self.rig.put(self.pods[name])

@@ -63,3 +63,16 @@ def test_a_group_is_tried_again_once_more_members_fit_though_not_all():
     cluster.delete("y")
     cluster.step(0.1)
     assert list(cluster.to_try) == ["a"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_group_is_not_tried_again_while_nothing_changes(seed):
+    rng = Random(seed)
+    cluster = Cluster(nodes := rng.choice([1, 2]))
+    sizes = [rng.choice([2, 3, 4, 5, 6, 8]) for _ in range(rng.randint(3, 4 * nodes + 1))]
+    filter_all(cluster, [sized(f"m{n}", e, **GROUPS["1.36"]) for n, e in enumerate(sizes)])
+    cluster.to_try.clear()
+    for _ in range(30):
+        cluster.step(0.1)
+
+    assert cluster.to_try == {}

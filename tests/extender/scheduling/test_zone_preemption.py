@@ -327,6 +327,20 @@ def test_a_gang_that_has_lost_its_room_to_another_pod_still_evicts():
     assert cluster.evicted == ["a"]
 
 
+def test_a_gang_that_has_lost_a_node_in_a_try_still_evicts():
+    cluster = Cluster(3, zonePreemption=True)
+    cluster.run_on("n2", low("a", 5), low("b", 5))
+    cluster.create(*gang("g", 4, 6, priority=100))
+    cluster.try_pod("g0")
+    cluster.try_pod("g1")
+    cluster.delete_node("n1")
+    for _ in range(3):
+        cluster.settle()
+        cluster.retry_vetoed()
+
+    assert sorted(cluster.evicted) == ["a", "b"]
+
+
 def test_after_a_restart_a_gang_that_has_lost_a_member_holds_nothing():
     cluster = fragmented()
     ask(cluster, *gang("g", 2, 6, priority=100))

@@ -1,0 +1,107 @@
+"""Affinity and host ports among the members of a gang. Nodes have two zones of 8 CPUs."""
+
+import pytest
+
+from extender.scheduling.gangs.rules import Rules
+from tests.end_to_end.test_gangs import HOST, rule
+from tests.extender.scheduling.cluster import Cluster, gang, sized
+from tests.extender.scheduling.test_zone_preemption import low
+
+
+def linked(sizes, cpus, **spec):
+    """One gang, in sets of these sizes that each share a node."""
+    sets = [str(index) for index, size in enumerate(sizes) for _ in range(size)]
+    rules = ({"labels": {"set": e}, "affinity": rule("podAffinity", HOST, set=e)} for e in sets)
+    return [gang("g", len(sets), cpus, 1, n, **each, **spec)[0] for n, each in enumerate(rules)]
+
+
+@pytest.mark.parametrize("busy", ["n0", "n1"])
+def test_a_set_is_not_planned_in_the_room_of_another(busy):
+    cluster = Cluster(2)
+    cluster.run_on(busy, sized("x", 8))
+    cluster.create(*linked([4, 2], 4))
+    cluster.settle()
+
+    assert cluster.pending() == []
+
+
+def test_pairs_share_nodes_in_the_rack_that_they_all_share():
+    cluster = Cluster(5)
+    for name, rack in zip(cluster.kubelets, "aabbb", strict=True):
+        cluster.change_node(name, {"rack": rack})
+    pods = linked([2, 2, 2], 6)
+    for pod in pods:
+        pod["metadata"]["labels"]["job"] = "g"
+        for when, terms in rule("podAffinity", "rack", job="g")["podAffinity"].items():
+            pod["spec"]["affinity"]["podAffinity"][when] += terms
+    cluster.create(*pods)
+    cluster.settle()
+
+    nodes = [{cluster.node_of(f"g{n}"), cluster.node_of(f"g{n + 1}")} for n in (0, 2, 4)]
+    assert sorted(map(sorted, nodes)) == [["n2"], ["n3"], ["n4"]]
+
+
+@pytest.mark.parametrize("free", [0, 15, 16])
+def test_the_search_for_sets_does_not_grow_with_sets_times_nodes(free):
+    cluster, looks = Cluster(40), []
+    cluster.create(*linked([2] * 16, 6))
+    names, pods = sorted(cluster.kubelets), [cluster.parsed(name) for name in cluster.pods]
+
+    def fit(choices):
+        looks.append(choices)
+        return len(choices) == 2 and {e[0] for e in choices.values()} <= {*names[40 - free :]}
+
+    plans = Rules(cluster.rig.cache, pods).by_domain(dict.fromkeys(pods, names), fit)
+    assert any(all(each.values()) for each in plans) == (free == 16)
+    assert len(looks) < 10 * len(names)
+
+
+def test_sets_take_free_nodes_before_they_evict():
+    cluster = Cluster(4, zonePreemption=True)
+    for node in ("n0", "n1"):
+        cluster.run_on(node, low(f"{node}a", 5), low(f"{node}b", 5))
+    cluster.create(*linked([2, 2, 2], 6, priority=100))
+    cluster.settle(5)
+
+    assert sorted(cluster.evicted) == ["n0a", "n0b"]
+
+
+@pytest.mark.parametrize(
+    ("addresses", "placed"),
+    [
+        (("", "0.0.0.0"), 0),
+        (("127.0.0.1", "127.0.0.1"), 0),
+        (("127.0.0.1", ""), 0),
+        (("0.0.0.0", "127.0.0.1"), 0),
+        (("127.0.0.1", "127.0.0.2"), 2),
+    ],
+)
+def test_a_host_port_keeps_members_apart_unless_its_addresses_differ(addresses, placed):
+    cluster, pods = Cluster(1), gang("g", 2, 6)
+    for pod, address in zip(pods, addresses, strict=True):
+        pod["spec"]["containers"][0]["ports"] = [{"hostPort": 80, "hostIP": address}]
+    cluster.create(*pods)
+    cluster.settle()
+
+    assert len(cluster.placed()) == placed
+
+
+@pytest.mark.parametrize(("workers", "launchers_node"), [(3, None), (2, "n1"), (1, "n1")])
+def test_a_worker_is_never_given_the_node_that_only_its_launcher_tolerates(workers, launchers_node):
+    cluster = Cluster(2)
+    cluster.choose = max
+    cluster.change_node("n0", {"rack": "one"})
+    cluster.change_node("n1", {"rack": "one"}, taints=[{"key": "t", "effect": "NoSchedule"}])
+    tolerations, size = [{"key": "t", "operator": "Exists"}], workers + 1
+    cluster.create(*gang("g", size, 5, 1, labels={"role": "launcher"}, tolerations=tolerations))
+    cluster.settle()
+    near = rule("podAffinity", "rack", role="launcher")
+    cluster.create(*gang("g", size, 5, workers, 1, affinity=near))
+    cluster.step(0.1)  # the plan is made before the scheduler has tried a worker
+    for name in cluster.pending()[1:]:
+        cluster.decline(name, "1 node(s) didn't match pod affinity rules")
+    cluster.try_pod("g0")
+    cluster.step(0.1)
+
+    assert cluster.node_of("g0") == launchers_node
+    assert "n1" not in {each.node for each in cluster.rig.cache.holds() if each.pod.name != "g0"}
