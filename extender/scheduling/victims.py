@@ -89,9 +89,19 @@ class Site:
         return room_without(self._cache, self.info, self.holds, gone)
 
 
+def is_alone(pod: Pod) -> bool:
+    return not (pod.gang or pod.traits.group)
+
+
 class Plan(NamedTuple):
     nodes: dict[Pod, str]
     victims: dict[str, list[Pod]]  # by node
+
+    @property
+    def cost(self) -> tuple[bool, int]:
+        """Whether it takes part of a gang, and then how many it takes."""
+        victims = [pod for each in self.victims.values() for pod in each]
+        return not all(map(is_alone, victims)), len(victims)
 
 
 class VictimSearch:
@@ -200,7 +210,7 @@ class VictimSearch:
         pods = [
             e for e in site.candidates(pod, self._priority, code) if self._may_evict(site.info, e)
         ]
-        alone = [each for each in pods if not (each.gang or each.traits.group)]
+        alone = list(filter(is_alone, pods))
         return (pods if len(alone) < len(pods) else []) if takes_members else alone
 
     def _search(

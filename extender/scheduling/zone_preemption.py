@@ -20,7 +20,7 @@ from extender.scheduling.gangs.rules import Choices, Rules
 from extender.scheduling.holding import leaving, rank_of
 from extender.scheduling.requeuer import Requeuer
 from extender.scheduling.unschedulable import UnschedulablePods
-from extender.scheduling.victims import Plan, VictimSearch
+from extender.scheduling.victims import Plan, VictimSearch, is_alone
 
 # In seconds. A preemption that the scheduler begins itself goes first,
 _HEAD_START = 0.1
@@ -116,26 +116,27 @@ class ZonePreemption:
             info = self._cache.node(name)
             return info if info and info.view and info.view.enforced else None
 
-        def may_evict(info: NodeInfo, victim: Pod) -> bool:
-            return allows(info) and not self._evictions.is_spared(victim)
+        def plan_for(
+            choices: Choices, among: Callable[[Pod], bool] = lambda _: True
+        ) -> Plan | None:
+            def may_evict(info: NodeInfo, victim: Pod) -> bool:
+                return among(victim) and allows(info) and not self._evictions.is_spared(victim)
 
-        def plan_for(choices: Choices) -> Plan | None:
             return VictimSearch(self._cache, choices, place, enforced, may_evict, pause).plan()
-
-        def fit_as_it_is(choices: Choices) -> bool:
-            search = VictimSearch(self._cache, choices, place, enforced, lambda *_: False, pause)
-            return search.plan() is not None
 
         plans, give_up = [], time.thread_time() + _FOR_ALL_RACKS
         domains = Rules(self._cache, pods).by_domain(
-            pods, fit_as_it_is, lambda e: bool(plan_for(e))
+            pods,
+            lambda some: bool(plan_for(some, among=lambda _: False)),
+            lambda some: bool(plan_for(some, among=is_alone)),
+            lambda some: bool(plan_for(some)),
         )
         for choices in domains if len(pods) > 1 else [pods]:
             if plan := plan_for(choices):
                 plans.append(plan)
             if plans and time.thread_time() > give_up:
                 break
-        return min(plans, key=lambda each: sum(map(len, each.victims.values())), default=None)
+        return min(plans, key=lambda each: each.cost, default=None)
 
     def step(self, client: KubeClient, pause: Callable[[], None] = lambda: None) -> None:
         """Sees to the pods and gangs that are due, in order, for a short while."""

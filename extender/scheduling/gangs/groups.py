@@ -15,6 +15,7 @@ from extender.cache.holds import Hold, Kind, Rank, Tier, rank
 from extender.cache.node_info import NodeInfo
 from extender.objects.pods import Pod
 from extender.scheduling.gangs.offers import Offers
+from extender.scheduling.gangs.plan import plan
 from extender.scheduling.holding import code_on, held_against, judges
 from extender.scheduling.node_sets import NodeSets
 
@@ -29,6 +30,7 @@ class _Try(NamedTuple):
     members: dict[str, Pod]  # by UID
     offers: Offers
     passed: dict[str, Hold]  # by UID
+    running: int  # how many pods the nodes had
 
 
 class Groups:
@@ -46,7 +48,8 @@ class Groups:
             last = self._tried.get(_group(pod))
             if last is None or pod.uid in last.members:
                 self._cache.set_holds({each.pod.uid: None for each in self._holds(last)})
-                last = self._tried[_group(pod)] = _Try({}, Offers(self._cache, self._sets), {})
+                offers = Offers(self._cache, self._sets)
+                last = self._tried[_group(pod)] = _Try({}, offers, {}, self._running())
             last.members[pod.uid] = pod
             last.offers.note(pod, names)
 
@@ -75,7 +78,16 @@ class Groups:
             known = (self._cache.pod(uid) for uid in last.members)
             pods = [each for each in known if each and each.is_pending]
             to_beat = min(sum(each.uid in last.passed for each in pods), len(pods) - 1)
-            return any(count > to_beat for count, _ in enumerate(self._replay(last, pods), 1))
+            if any(count > to_beat for count, _ in enumerate(self._replay(last, pods), 1)):
+                return True
+            # Once pods have left, the members may get other nodes than last time.
+            if self._running() >= last.running:
+                return False
+            place = rank(pod, Tier.WAITING)
+            return len(plan(self._cache, pods, last.offers, place, last.members)) > to_beat
+
+    def _running(self) -> int:
+        return sum(len(each.pods) for each in self._cache.nodes().values())
 
     def _replay(self, last: _Try, pods: Sequence[Pod]) -> Iterator[Pod]:
         """Those that the filter would pass, in the scheduler's order. Each tries its last node."""

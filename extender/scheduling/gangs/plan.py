@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 
 from extender.cache.cache import Cache
-from extender.cache.holds import Rank
+from extender.cache.holds import Kind, Rank
 from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.gangs.offers import Offers
@@ -67,6 +67,10 @@ def plan_gang(cache: Cache, roll: Roll, offers: Offers, place: Rank) -> dict[Pod
     """Nodes for as many members as are needed: the oldest, or else any that fit."""
     own = {pod.uid for pod in roll.waiting}
     nodes = plan(cache, roll.first, offers, place, own)
+    holds = (cache.hold_of(pod.uid) for pod in roll.first)
+    made = {each.pod.uid: each.node for each in holds if each and each.kind is Kind.PREEMPTOR}
+    if made and len(nodes) < len(roll.first):  # one member has taken the room made for another
+        nodes = max(nodes, plan(cache, roll.first, offers, place, own, made), key=len)
     if len(nodes) < len(roll.first) < len(roll.waiting):
         nodes = max(nodes, plan(cache, roll.waiting, offers, place, own), key=len)
     fitting = [pod for pod in roll.waiting if pod.uid in nodes]

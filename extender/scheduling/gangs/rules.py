@@ -9,6 +9,7 @@ from extender.cache.cache import Cache
 from extender.objects.affinity import HostPort, Term
 from extender.objects.pods import Pod
 from policies.planning.apart import NODE, Apart, Mark, marks
+from policies.planning.packing import largest_first
 
 Choices = Mapping[Pod, Sequence[str]]  # each pod's nodes
 Fit = Callable[[Choices], bool]
@@ -66,7 +67,7 @@ class Rules:
         return self._labels[name]
 
     def by_domain(self, choices: Choices, *fits: Fit) -> Iterator[Choices]:
-        """The choices that are left, for each domain that the most linked members could share.
+        """The choices that are left, for each domain that the largest linked set could share.
 
         Any other linked members get one domain. One that an earlier of `fits` is true of is better.
         """
@@ -76,7 +77,9 @@ class Rules:
         largest, *others = self._together
         parts = self._in_each_domain(largest, choices)
         if others:
-            parts = islice(self._fitting(largest, choices, [], fits), _TRIED_DOMAINS)
+            # Sets within the largest are sought in its domain alone, so every one can be tried.
+            most = None if all(each.uids <= largest.uids for each in others) else _TRIED_DOMAINS
+            parts = islice(self._fitting(largest, choices, [], fits), most)
         for domain, part in parts:
             yield self._with_others({**choices, **part}, domain, fits)
 
@@ -139,7 +142,13 @@ def _linked(terms: Collection[Term], pods: Collection[Pod]) -> list[Together]:
         joined = [each for each in found if each.key == term.key and each.uids & uids]
         found = [each for each in found if each not in joined]
         found.append(Together(term.key, uids.union(*(each.uids for each in joined))))
-    return sorted(found, key=lambda each: (-len(each.uids), each.key, min(each.uids)))
+    sizes = {pod.uid: largest_first(pod.demand) for pod in pods}
+
+    def order(each: Together) -> tuple[list[int], int, str, str]:
+        total = [sum(part) for part in zip(*(sizes[uid] for uid in each.uids), strict=True)]
+        return total, -len(each.uids), each.key, min(each.uids)
+
+    return sorted(found, key=order)
 
 
 def _is(term: Term, pod: Pod) -> bool:

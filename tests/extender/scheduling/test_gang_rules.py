@@ -7,19 +7,25 @@ from tests.end_to_end.test_gangs import HOST, rule
 from tests.extender.scheduling.cluster import Cluster, gang, sized
 from tests.extender.scheduling.test_zone_preemption import low
 
+PAIR = [6, 6]
 
-def linked(sizes, cpus, **spec):
-    """One gang, in sets of these sizes that each share a node."""
-    sets = [str(index) for index, size in enumerate(sizes) for _ in range(size)]
-    rules = ({"labels": {"set": e}, "affinity": rule("podAffinity", HOST, set=e)} for e in sets)
-    return [gang("g", len(sets), cpus, 1, n, **each, **spec)[0] for n, each in enumerate(rules)]
+
+def linked(*sets, in_one_rack=False, **spec):
+    """One gang, in sets that each share a node. A set is its members' numbers of CPUs."""
+    pods, size = [], sum(map(len, sets))
+    for name, cpus in ((str(index), cpus) for index, each in enumerate(sets) for cpus in each):
+        near, labels = rule("podAffinity", HOST, set=name), {"set": name, "job": "g"}
+        for when, terms in rule("podAffinity", "rack", job="g")["podAffinity"].items():
+            near["podAffinity"][when] += terms if in_one_rack else []
+        pods += gang("g", size, cpus, 1, len(pods), labels=labels, affinity=near, **spec)
+    return pods
 
 
 @pytest.mark.parametrize("busy", ["n0", "n1"])
 def test_a_set_is_not_planned_in_the_room_of_another(busy):
     cluster = Cluster(2)
     cluster.run_on(busy, sized("x", 8))
-    cluster.create(*linked([4, 2], 4))
+    cluster.create(*linked([4] * 4, [4] * 2))
     cluster.settle()
 
     assert cluster.pending() == []
@@ -29,12 +35,7 @@ def test_pairs_share_nodes_in_the_rack_that_they_all_share():
     cluster = Cluster(5)
     for name, rack in zip(cluster.kubelets, "aabbb", strict=True):
         cluster.change_node(name, {"rack": rack})
-    pods = linked([2, 2, 2], 6)
-    for pod in pods:
-        pod["metadata"]["labels"]["job"] = "g"
-        for when, terms in rule("podAffinity", "rack", job="g")["podAffinity"].items():
-            pod["spec"]["affinity"]["podAffinity"][when] += terms
-    cluster.create(*pods)
+    cluster.create(*linked(*[PAIR] * 3, in_one_rack=True))
     cluster.settle()
 
     nodes = [{cluster.node_of(f"g{n}"), cluster.node_of(f"g{n + 1}")} for n in (0, 2, 4)]
@@ -44,7 +45,7 @@ def test_pairs_share_nodes_in_the_rack_that_they_all_share():
 @pytest.mark.parametrize("free", [0, 15, 16])
 def test_the_search_for_sets_does_not_grow_with_sets_times_nodes(free):
     cluster, looks = Cluster(40), []
-    cluster.create(*linked([2] * 16, 6))
+    cluster.create(*linked(*[PAIR] * 16))
     names, pods = sorted(cluster.kubelets), [cluster.parsed(name) for name in cluster.pods]
 
     def fit(choices):
@@ -56,11 +57,63 @@ def test_the_search_for_sets_does_not_grow_with_sets_times_nodes(free):
     assert len(looks) < 10 * len(names)
 
 
+def test_the_set_that_needs_most_chooses_first():
+    cluster = Cluster(3)
+    cluster.run_on("n0", sized("x", 8))
+    cluster.run_on("n1", sized("y", 2))
+    cluster.create(*linked([4, 4, 4], [4, 4], [8, 8]))
+    cluster.settle()
+
+    assert cluster.pending() == []
+
+
+def test_every_rack_is_tried_for_pairs_that_share_one():
+    cluster = Cluster(24)
+    for index, name in enumerate(cluster.kubelets):
+        cluster.change_node(name, {"rack": str(index // 4)})
+        if index < 20:
+            cluster.run_on(name, sized(f"x{index}", 8))
+    cluster.create(*linked(PAIR, PAIR, in_one_rack=True))
+    cluster.settle()
+
+    assert cluster.pending() == []
+
+
+def test_sets_go_where_room_was_made_for_them():
+    cluster = Cluster(2, zonePreemption=True)
+    for name in cluster.kubelets:
+        cluster.change_node(name, {"rack": "one"})
+    cluster.run_on("n0", low("victim", 5))
+    cluster.run_on("n1", sized("stays", 2, priority=200))
+    cluster.create(*linked(PAIR, [8, 8], in_one_rack=True, priority=100))
+    cluster.settle(2)
+    cluster.finish_terminating()
+    cluster.settle(2)
+
+    assert (cluster.evicted, cluster.pending()) == (["victim"], [])
+
+
+@pytest.mark.parametrize("pairs", [1, 2])
+def test_sets_spare_a_running_gang_if_other_pods_will_do(pairs):
+    cluster = Cluster(8, zonePreemption=True)
+    cluster.allows = lambda _, node: node < "n4"
+    cluster.create(*gang("running", 8, 5, priority=1))
+    cluster.settle(2)
+    cluster.allows = lambda *_: True
+    for node in ("n4", "n5", "n6", "n7"):
+        cluster.run_on(node, low(f"{node}a", 5), low(f"{node}b", 5))
+    cluster.create(*linked(*[PAIR] * pairs, priority=100))
+    cluster.settle(3)
+
+    assert len(cluster.evicted) == 2 * pairs
+    assert not any(name.startswith("running") for name in cluster.evicted)
+
+
 def test_sets_take_free_nodes_before_they_evict():
     cluster = Cluster(4, zonePreemption=True)
     for node in ("n0", "n1"):
         cluster.run_on(node, low(f"{node}a", 5), low(f"{node}b", 5))
-    cluster.create(*linked([2, 2, 2], 6, priority=100))
+    cluster.create(*linked(*[PAIR] * 3, priority=100))
     cluster.settle(5)
 
     assert sorted(cluster.evicted) == ["n0a", "n0b"]

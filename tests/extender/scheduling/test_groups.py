@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from tests.end_to_end.test_gangs import rule
 from tests.extender.scheduling.cluster import Cluster, sized
 
 GROUPS = {
@@ -76,3 +77,35 @@ def test_a_group_is_not_tried_again_while_nothing_changes(seed):
         cluster.step(0.1)
 
     assert cluster.to_try == {}
+
+
+def test_a_group_with_affinity_is_tried_again_on_a_node_whose_taint_it_tolerates():
+    cluster = Cluster(1)
+    cluster.run(sized("x", 8), sized("y", 8))
+    cluster.change_node("n0", {"rack": "a"}, taints=[{"key": "gpu", "effect": "NoSchedule"}])
+    spec = GROUPS["1.36"] | {
+        "labels": {"job": "g"},
+        "affinity": rule("podAffinity", "rack", job="g"),
+        "tolerations": [{"key": "gpu", "operator": "Exists"}],
+    }
+    assert filter_all(cluster, [sized(name, 5, **spec) for name in "ab"]) == [[], []]
+    cluster.to_try.clear()
+
+    cluster.delete("x", "y")
+    cluster.step(0.1)
+    assert "a" in cluster.to_try
+
+
+def test_a_group_is_tried_again_if_it_fits_with_its_launcher_on_another_node():
+    cluster = Cluster(2)
+    cluster.run_on("n0", sized("x", 8), sized("y", 4))
+    cluster.run_on("n1", sized("z", 3))
+    pods = [sized(f"m{n}", cpus, **GROUPS["1.36"]) for n, cpus in enumerate([3, 6, 6])]
+    assert filter_all(cluster, pods) == [["n0"], ["n1"], []]
+    cluster.to_try.clear()
+    for _ in range(25):
+        cluster.step(0.1)
+
+    cluster.delete("x")
+    cluster.step(0.1)
+    assert list(cluster.to_try) == ["m2"]
