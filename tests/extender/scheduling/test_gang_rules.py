@@ -79,18 +79,18 @@ def test_every_rack_is_tried_for_pairs_that_share_one():
     assert cluster.pending() == []
 
 
-def test_sets_go_where_room_was_made_for_them():
-    cluster = Cluster(2, zonePreemption=True)
-    for name in cluster.kubelets:
-        cluster.change_node(name, {"rack": "one"})
-    cluster.run_on("n0", low("victim", 5))
-    cluster.run_on("n1", sized("stays", 2, priority=200))
-    cluster.create(*linked(PAIR, [8, 8], in_one_rack=True, priority=100))
+def test_sets_go_where_room_was_made_for_them_though_a_fresh_plan_would_miss_it():
+    cluster = Cluster(4, zonePreemption=True)
+    cluster.run_on("n0", low("a", 4), low("b", 2))
+    cluster.run_on("n1", low("c", 5), low("d", 5, 200))
+    cluster.run_on("n2", low("e", 2, 200), low("f", 4))
+    cluster.run_on("n3", low("h", 4))
+    cluster.create(*linked([1, 8], [1, 4], [8, 4], [4, 8], [2, 4], priority=100))
     cluster.settle(2)
     cluster.finish_terminating()
     cluster.settle(2)
 
-    assert (cluster.evicted, cluster.pending()) == (["victim"], [])
+    assert (cluster.evicted, cluster.pending()) == (["a", "c"], [])
 
 
 @pytest.mark.parametrize("pairs", [1, 2])
