@@ -46,12 +46,14 @@ class _Assumed(NamedTuple):
 class Cache:
     """Safe to use from any thread. All that it returns is immutable."""
 
-    def __init__(self, config: Config, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, config: Config, clock: Callable[[], float] = time.time, *, is_watched: bool = False
+    ) -> None:
         self.config = config
         self.now = clock
         self.faults = Faults()
         self._lock = threading.Lock()
-        self._empty = NodeInfo.empty(config)
+        self._empty = NodeInfo.empty(config, is_watched=is_watched)
         self._nodes: dict[str, NodeInfo] = {}
         self._queued: dict[str, list[_Change]] = {}
         self._pods: dict[str, Pod] = {}  # by UID, as the API server last showed them

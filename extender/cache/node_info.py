@@ -28,6 +28,7 @@ class NodeInfo(NamedTuple):
 
     config: Config
     trust: Trust
+    is_watched: bool  # False for one look at a cluster
     node: Node | None = None
     topology: Topology | None = None
     sample: NrtSample | None = None  # None without a usable NRT
@@ -40,8 +41,8 @@ class NodeInfo(NamedTuple):
     deadline: float = NEVER  # when the view changes by itself
 
     @classmethod
-    def empty(cls, config: Config) -> "NodeInfo":
-        return cls(config, Trust(DOUBT_PERIODS * config.exporter_period))
+    def empty(cls, config: Config, *, is_watched: bool) -> "NodeInfo":
+        return cls(config, Trust(DOUBT_PERIODS * config.exporter_period), is_watched)
 
     @property
     def nrt(self) -> Nrt | None:
@@ -197,6 +198,7 @@ class NodeInfo(NamedTuple):
         old, sample, exact = self.sample, None, None
         if self.node and self.topology:
             sample = self.topology.sample(self.node, self.config.exporter_period)
+            sample = sample and sample._replace(expects_more=self.is_watched)
             exact = self.topology.exact_state(sample) if sample else None
         hardware = (each and (each.zones.layout, each.machine.settings) for each in (old, sample))
         zones = self.zones.with_source(

@@ -53,7 +53,8 @@ class Service:
         timing: Timing | None = None,
     ) -> None:
         # Objects' times are by the API server's clock, so that is the one to go by.
-        self.cache = cache = Cache(config, clock or (client.server_time if client else time.time))
+        clock = clock or (client.server_time if client else time.time)
+        self.cache = cache = Cache(config, clock, is_watched=client is not None)
         self.feeds = Feeds(cache)
         self.metrics = metrics = Metrics()
         self.history = History(cache)

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple, Protocol
 
 from policies.resources import Amounts
-from policies.zones.lifecycle import Event, PodLifecycle, Pods
+from policies.zones.lifecycle import NEVER, Event, PodLifecycle, Pods
 from policies.zones.machine import MachineType, PerResource
 from policies.zones.state import States
 
@@ -16,6 +16,8 @@ class Baseline(NamedTuple):
     adds_up: bool = True  # whether that is nothing, or only how exporters count wide memory
     in_admission: bool = False  # whether all of it could be the newest pod's
     identified: bool = True  # False if the source names other pods than the counted ones
+    until: float = NEVER  # when it gives way to the next, at the same point in the history
+    then: "Baseline | None" = None
 
 
 class History(NamedTuple):

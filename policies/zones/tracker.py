@@ -140,6 +140,7 @@ class ZoneTracker(NamedTuple):
         if estimate is None:
             return NEVER
         moments = [self.recount_at, *(pod.leaving for pod in self.pods.values())]
+        moments.append(self.baseline.until if self.baseline else NEVER)
         if not estimate.certain:
             moments.append(self.changed_at + HOLD)
             moments += (pod.arrived + HOLD for pod in self.pods.values() if pod.answered > now)
@@ -178,6 +179,8 @@ class ZoneTracker(NamedTuple):
 
     def _counted(self, source: Source, now: float) -> "ZoneTracker":
         """With the newest baseline that the source gives."""
+        if self.baseline and now >= self.baseline.until:
+            return self._replace(baseline=self.baseline.then, progress=None)._counted(source, now)
         if self.is_counted and now < self.recount_at:
             return self
         tracker = self
@@ -229,5 +232,6 @@ class ZoneTracker(NamedTuple):
             return self
         closed, states, steps = self.progress
         return self._without(frozenset(self.events[:closed]))._replace(
-            baseline=self.baseline._replace(states=states), progress=_Progress(0, states, steps)
+            baseline=self.baseline._replace(states=states, until=NEVER, then=None),
+            progress=_Progress(0, states, steps),
         )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from extender.scheduling.service import Service
 from policies.zones.tracker import ZoneTracker
 from tests.lab.objects import container, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
@@ -204,6 +205,53 @@ class TestRestart:
         restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
 
         assert restarted.likely() == (8, 3)
+
+    def test_a_pod_deleted_meanwhile_frees_its_zone_though_the_nrt_counts_it(self, rig):
+        restarted = Rig(*machine("n", 2, 3, pods="ab"), self.survivors(rig), now=START + 5)
+        assert restarted.likely() == (8, 3)
+        assert (2, 3) in restarted.free()
+
+        restarted.bound(cpus("c", 3))  # the stale figures would put it in zone 1
+        assert restarted.likely() == (5, 3)
+
+        restarted.put(nrt(5, 3, pods="bc"))
+        assert restarted.free() == {(5, 3)}
+
+    def test_the_figures_stand_once_no_other_nrt_has_come_for_a_period(self, rig):
+        restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
+        restarted.wait(59)
+        assert restarted.likely() == (8, 3)
+
+        restarted.wait(2)
+        assert restarted.free() == {(2, 3)}
+
+    def test_the_next_nrt_is_believed_though_its_fingerprint_never_matches(self, rig):
+        restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
+        restarted.wait(10)
+        restarted.put(nrt(1, 3, pods="xb"))
+
+        assert restarted.free() == {(1, 3)}
+
+    def test_figures_that_add_up_are_believed_whatever_pod_is_missing(self, rig):
+        pods = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 4))  # a race has swapped their zones
+        restarted = Rig(*machine("n", 4, 2, pods=["a", "b", "shared"]), *pods, now=START + 5)
+
+        assert restarted.free() == {(4, 2)}
+
+    def test_one_look_at_a_cluster_goes_by_the_figures(self, rig):
+        service = Service(rig.cache.config, clock=lambda: START + 5)
+        objects = *machine("n", 2, 3, pods="xb"), self.survivors(rig)
+        for kind, feed in service.feeds.by_kind.items():
+            feed.replace(each for each in objects if each["kind"] == kind)
+        service.finish_loading()
+
+        assert service.cache.view("n").estimate.likely.free[0] == (2000, 3000)
+
+    @pytest.mark.parametrize("pods", ["b", None], ids=["same-pods", "no-fingerprint"])
+    def test_unexplained_use_stays_charged_if_the_nrt_names_no_other_pod(self, rig, pods):
+        restarted = Rig(*machine("n", 2, 3, pods=pods), self.survivors(rig), now=START + 5)
+
+        assert restarted.free() == {(2, 3)}
 
     @pytest.mark.parametrize(
         ("old", "new"),
