@@ -114,6 +114,14 @@ class Daemon:
         self.stop()
         return self._process.returncode
 
+    def pause(self) -> None:
+        """SIGSTOP; returns once every thread has stopped."""
+        os.kill(self.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+
+    def resume(self) -> None:
+        os.kill(self.pid, signal.SIGCONT)
+
     def stop(self) -> None:
         """SIGKILL, for the process and its children."""
         if self.running:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Self
 
+from extender.agent.checkpoints import parse_checkpoints, read_files
 from policies.quantity import parse_quantity
 from tests.lab.api import Json
 from tests.lab.binaries import find_binary
@@ -106,6 +107,8 @@ class Node:
 
     def restart_kubelet(self) -> None:
         """Its device plugins stay away until `start_plugins`."""
+        # Killed between two checkpoint writes that belong together, it would never start again.
+        wait_for(self._paused_with_whole_checkpoints, "the kubelet to finish its checkpoints")
         self.stop_kubelet()
         (self.kubelet_dir / "device-plugins/kubelet.sock").unlink(missing_ok=True)
         self._kubelet = self._start_kubelet()
@@ -235,6 +238,14 @@ class Node:
         ]
         binds = {**self.machine.write(self._dir / "machine"), "/var/lib/kubelet": self.kubelet_dir}
         return Daemon(command, self.log, jail=Jail(self._dir, binds))
+
+    def _paused_with_whole_checkpoints(self) -> bool:
+        self._kubelet.pause()
+        cpus = frozenset(self.allocatable.cpus)
+        if parse_checkpoints(read_files(self.kubelet_dir), cpus).is_whole:
+            return True
+        self._kubelet.resume()
+        return False
 
     def _alive(self) -> bool:
         self._kubelet.check()
