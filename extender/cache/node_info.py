@@ -197,8 +197,9 @@ class NodeInfo(NamedTuple):
     def _sampled(self) -> "NodeInfo":
         old, sample, exact = self.sample, None, None
         if self.node and self.topology:
-            sample = self.topology.sample(self.node, self.config.exporter_period)
-            sample = sample and sample._replace(expects_more=self.is_watched)
+            sample = self.topology.sample(
+                self.node, self.config.exporter_period, expects_more=self.is_watched
+            )
             exact = self.topology.exact_state(sample) if sample else None
         hardware = (each and (each.zones.layout, each.machine.settings) for each in (old, sample))
         zones = self.zones.with_source(

@@ -26,7 +26,7 @@ class Topology(NamedTuple):
     listed: bool  # a listed NRT may be of any age; one from a watch has just been written
     outlived_its_node: bool = False
 
-    def sample(self, node: Node, period: float) -> NrtSample | None:
+    def sample(self, node: Node, period: float, *, expects_more: bool) -> NrtSample | None:
         """None if a deleted node of the same name has left this NRT behind."""
         if self._is_of_another_node(node, period):
             return None
@@ -58,6 +58,7 @@ class Topology(NamedTuple):
             partial(_gives, report.fingerprint) if report.fingerprint else None,
             report.exclusive_only,
             unhealthy,
+            expects_more=expects_more,
         )
 
     def exact_state(self, sample: NrtSample) -> ExactState | None:

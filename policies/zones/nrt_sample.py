@@ -97,7 +97,7 @@ class NrtSample(NamedTuple):
     def _doubted(self, baseline: Baseline, predicted: list[tuple[ZoneState, float]]) -> Baseline:
         """A live exporter would replace an outdated NRT within a period."""
         states = [(e, (1 - _OUTDATED) * n) for e, n in baseline.states.items()]
-        states += [(e._replace(early=frozenset()), _OUTDATED * n) for e, n in predicted]
+        states += [(e, _OUTDATED * n) for e, n in predicted]
         until = self.received + self.period
         return baseline._replace(states=likeliest(states), until=until, then=baseline)
 
@@ -188,7 +188,7 @@ class NrtSample(NamedTuple):
             newest = _newest(history, counted) if is_strict and any(counted.gap) else None
             gap = (0,) * len(counted.gap) if is_strict else counted.gap
             agreeing = [
-                (state._replace(early=frozenset()), weight)
+                (state, weight)
                 for state, weight in _states_at(counted, replay)
                 if any(each.agrees_with(self.zones, gap) for each in state.in_admission(newest))
             ]
@@ -257,7 +257,7 @@ def _states_at(counted: CountedEvents, replay: Replay) -> list[tuple[ZoneState, 
             for state, weight in weighted
             for after, share in replay.ahead_of_turn(state, event)
         ]
-    return weighted
+    return [(state._replace(early=frozenset()), weight) for state, weight in weighted]
 
 
 def _subsets(tokens: list[int]) -> Iterator[tuple[int, ...]]:
