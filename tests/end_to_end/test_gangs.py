@@ -113,6 +113,28 @@ def test_workers_that_need_their_launcher_are_not_planned_on_a_closed_node(stage
     assert sorted(nodes_of(stage, pods).values()) == [2, 2]
 
 
+def test_workers_that_need_their_launcher_are_bound_together_or_not_at_all(stage):
+    for name in ("led-free", "led-taken"):
+        stage.add(name, 8, 8, labels={"rack": "one"})
+    pods = gang("led", 3, affinity=rule("podAffinity", "rack", role="launcher"))
+    pods[0] = gang("led", 3)[0]
+    pods[0]["metadata"]["labels"] = {"role": "launcher"}
+    outsider = cpus("led-outsider", 1, nodeName="led-taken")
+    for pod in (outsider, *pods[1:]):
+        pod["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    for pod in pods[1:]:
+        stage.control.wait_unscheduled(stage.submit(pod))
+    declined = stage.metric("gang_attempts_total", result="declined")
+    stage.submit(outsider, pods[0])
+
+    wait_for(lambda: stage.metric("gang_attempts_total", result="declined") > declined, "a try", 10)
+    bound = {name for name, pod in stage.pods().items() if "nodeName" in pod["spec"]}
+    assert bound == {"led-outsider", "led-0"}
+
+    stage.control.delete(outsider)
+    assert nodes_of(stage, pods[1:]) == {"led-free": 1, "led-taken": 1}
+
+
 def test_pairs_that_each_share_a_node_need_not_all_share_one(stage):
     for name in ("pairs-1", "pairs-2"):
         stage.add(name, 8, 8)

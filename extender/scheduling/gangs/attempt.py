@@ -3,6 +3,9 @@
 Room is held for every member. The scheduler chooses each one's node, by its own rules and scores,
 and its bind call is kept waiting. The scheduler counts such a pod as placed, and goes on to the
 next. When the last has come, all are let go.
+
+The scheduler tries a member that must be near another only once that is bound. Then only such
+others are let go, and the rest are bound together by a further try.
 """
 
 import threading
@@ -18,8 +21,8 @@ from extender.objects.pods import Pod
 from extender.scheduling.calls import Call
 from extender.scheduling.gangs.offers import Offers
 from extender.scheduling.gangs.plan import plan
-from extender.scheduling.gangs.roll import BINDING
-from extender.scheduling.gangs.rules import Rules
+from extender.scheduling.gangs.roll import BINDING, Wait
+from extender.scheduling.gangs.rules import Rules, needed_by
 from extender.scheduling.holding import code_on, holds_before, in_admission_order, judges, room_on
 from policies.planning.apart import Mark, collide
 from policies.reasons import BRIEF_DOUBTS
@@ -28,6 +31,7 @@ from policies.refusal import Code
 # In seconds. So much is kept for sending the Bindings, but no more than a share of the timeout.
 _LEAST_TIME, _FOR_ONE, _SHARE = 0.5, 0.01, 0.4
 _FOR_RETRIES = 60.0  # for which a member whose Binding has failed keeps its room
+_OTHERS_FIRST = Wait(Code.GANG_BACKOFF, "members that others must be near are bound first")
 
 
 @dataclass(eq=False)
@@ -70,6 +74,14 @@ class Attempt:
         return bool(self.arrivals) and all(map(self.follows, absent))
 
     @property
+    def to_bind(self) -> set[str]:
+        """The UIDs of the members to let go, once it is complete."""
+        if len(self.arrivals) == len(self.members):
+            return set(self.members)
+        is_needed = needed_by(self.members.values())
+        return {uid for uid in self.arrivals if is_needed(self.members[uid])}
+
+    @property
     def time_to_bind(self) -> float:
         needed = _LEAST_TIME + _FOR_ONE * len(self.members)
         return min(needed, _SHARE * self._cache.config.http_timeout)
@@ -89,7 +101,7 @@ class Attempt:
         )
 
     def follows(self, uid: str) -> bool:
-        """Such a member cannot come before another is bound. It is bound just after, by itself."""
+        """Such a member cannot come before another is bound."""
         return self._rules.follows(self._cache.pod(uid) or self.members[uid])
 
     def narrowed(self, pod: Pod, names: list[str]) -> list[str]:
@@ -160,17 +172,18 @@ class Attempt:
 
     def commit(self) -> None:
         """Lets the calls go, each node's in the order in which the members were fitted."""
-        now, holds = self._cache.now(), {}
+        now, holds, to_bind = self._cache.now(), {}, self.to_bind
         last: dict[str, Arrival | None] = defaultdict(lambda: None)
         for index, pod in enumerate(sorted(self.members.values(), key=in_admission_order)):
-            node = self._nodes[pod.uid]
-            if arrival := self.arrivals.get(pod.uid):
+            node, place = self._nodes[pod.uid], self._rank
+            if pod.uid in to_bind:
+                arrival = self.arrivals[pod.uid]
                 arrival.after, last[node] = last[node], arrival
-            place = self._rank._replace(minus_priority=BINDING, created=now, since=index)
+                place = place._replace(minus_priority=BINDING, created=now, since=index)
             holds[pod.uid] = Hold(pod, node, Kind.GANG, place, now + _FOR_RETRIES)
         self._cache.set_holds(holds)
-        for arrival in self.arrivals.values():
-            _decide(arrival, "")
+        for uid, arrival in self.arrivals.items():
+            _decide(arrival, "" if uid in to_bind else _OTHERS_FIRST.sentence)
 
     def abort(self, message: str) -> None:
         self._cache.set_holds(dict.fromkeys(self.members))

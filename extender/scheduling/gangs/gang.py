@@ -133,6 +133,8 @@ class Gang:
         elif attempt.is_complete:
             if not attempt.still_fits():
                 self.abort()
+            elif not attempt.to_bind:  # the rest need one another
+                self.abort(DECLINED)
             elif attempt.is_ready():
                 attempt.commit()
                 self._ended("bound")

@@ -68,8 +68,8 @@ def plan_gang(cache: Cache, roll: Roll, offers: Offers, place: Rank) -> dict[Pod
     own = {pod.uid for pod in roll.waiting}
     nodes = plan(cache, roll.first, offers, place, own)
     holds = (cache.hold_of(pod.uid) for pod in roll.first)
-    made = {each.pod.uid: each.node for each in holds if each and each.kind is Kind.PREEMPTOR}
-    if made and len(nodes) < len(roll.first):  # one member has taken the room made for another
+    made = {e.pod.uid: e.node for e in holds if e and e.kind in (Kind.PREEMPTOR, Kind.GANG)}
+    if made and len(nodes) < len(roll.first):  # a fresh plan can miss the room that is held
         nodes = max(nodes, plan(cache, roll.first, offers, place, own, made), key=len)
     if len(nodes) < len(roll.first) < len(roll.waiting):
         nodes = max(nodes, plan(cache, roll.waiting, offers, place, own), key=len)

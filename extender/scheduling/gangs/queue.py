@@ -199,7 +199,7 @@ class Gangs:
         gang = self._gangs.get(pod.gang) or self._new(pod.gang)
         if pod.uid not in self._deleted:
             gang.meet(pod)
-        if gang.attempt is None and gang.roll.goes_alone(pod):
+        if pod.uid in gang.roll.ahead or (gang.attempt is None and gang.roll.goes_alone(pod)):
             return None
         return self._gangs.setdefault(pod.gang, gang)
 
@@ -249,5 +249,8 @@ def _standing(pod: Pod | None) -> object:
 
 
 def _is_declined(change: PodChange) -> bool:
-    old, pod = change.old, change.new
-    return bool(pod and pod.pending.is_declined and not (old and old.pending.is_declined))
+    """Anew, or now for another cause than its affinity."""
+    old, new = (each and each.pending for each in (change.old, change.new))
+    if not (new and new.is_declined):
+        return False
+    return not (old and old.is_declined) or old.lacks_affinity > new.lacks_affinity

@@ -39,7 +39,8 @@ class Replacements:
             return
         if pod.node and (pod.record or change.was_assumed):
             self._has_come(pod.gang, pod)
-        elif not (pod.node or old or change.listed or pod.pending.is_gated) and self._lacks(pod):
+        is_new = not (pod.node or old or change.listed or pod.pending.is_gated)
+        if is_new and self._lacks(pod) and roll_of(self._cache, pod.gang).goes_alone(pod):
             self._waiting.enter(pod, None, None)
 
     def _has_come(self, gang: GangName, pod: Pod) -> None:

@@ -7,6 +7,7 @@ from extender.cache.cache import Cache
 from extender.cache.holds import Kind, Rank, Tier
 from extender.objects.gangs import MAX_GANG, GangName, Source
 from extender.objects.pods import Pod
+from extender.scheduling.gangs.rules import needed_by
 from policies.reasons import MEANING, PREFIX
 from policies.refusal import Code
 
@@ -34,11 +35,13 @@ class Wait(NamedTuple):
 
 class Roll(NamedTuple):
     size: int
-    waiting: Sequence[Pod]  # the oldest first
+    waiting: Sequence[Pod]  # those that others must be near first, and then the oldest
     running: int  # members that numafit has let go to a node
-    alone: int = 0  # members that went alone: by another scheduler, or to a node in observe mode
+    # Members that went alone: by another scheduler, to a node in observe mode, or `ahead`.
+    alone: int = 0
     finished_owners: frozenset[str] = frozenset()
     wait: Wait | None = None  # whatever the room
+    ahead: frozenset[str] = frozenset()  # UIDs of those let go first, as others must be near them
 
     @property
     def first(self) -> Sequence[Pod]:
@@ -54,30 +57,37 @@ class Roll(NamedTuple):
     def rank(self, tier: Tier, since: float) -> Rank:
         first = self.first or self.waiting
         priority = min((pod.traits.priority for pod in first), default=0)
-        created, uid = (first[0].created, first[0].uid) if first else (0, "")
+        oldest = min(first, key=_age, default=None)
+        created, uid = (oldest.created, oldest.uid) if oldest else (0, "")
         return Rank(-priority, tier, created, since, uid)
 
 
 def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
     """`also` are members that the watch may not have brought yet."""
     members = {pod.uid: pod for pod in also} | cache.members(gang)
-    waiting, live, owners = [], [], set()
+    waiting, placed, owners = list[Pod](), list[Pod](), set()
     for pod in members.values():
         if pod.progress.finished and not pod.progress.failed and pod.traits.membership:
             owners.add(pod.traits.membership.owner)
         if pod.is_leaving or pod.pending.is_gated:
             continue
-        live.append(pod)
-        if not (pod.node or _is_on_its_way(cache, pod)):
-            waiting.append(pod)
-    waiting.sort(key=lambda pod: (pod.created, len(pod.name), pod.name))
+        (placed if pod.node or _is_on_its_way(cache, pod) else waiting).append(pod)
+    leads = needed_by(placed + waiting)
+    waiting.sort(key=lambda pod: (not leads(pod), *_age(pod)))
     scheduler = next(map(_scheduler_of, waiting), "")
-    alone = sum(_went_alone(cache, pod, scheduler) for pod in live if pod.node)
-    size, wait = _size(cache, gang, waiting or live)
+    running = [pod for pod in placed if not (pod.node and _went_alone(cache, pod, scheduler))]
+    ahead = frozenset[str]()
+    if running and waiting and all(map(leads, running)):
+        running, ahead = [], frozenset(pod.uid for pod in running)
+    alone = len(placed) - len(running)
+    size, wait = _size(cache, gang, waiting or placed)
     if not wait and (exist := len(waiting) + alone) < size:
         wait = Wait(Code.GANG_INCOMPLETE, f"{exist} of {size} exist", size, exist)
-    running = len(live) - len(waiting) - alone
-    return Roll(size, waiting, running, alone, frozenset(owners - {""}), wait)
+    return Roll(size, waiting, len(running), alone, frozenset(owners - {""}), wait, ahead)
+
+
+def _age(pod: Pod) -> tuple[float, int, str]:
+    return pod.created, len(pod.name), pod.name
 
 
 def _scheduler_of(pod: Pod) -> str:

@@ -1,7 +1,8 @@
 """The scheduler's rules among the members of a gang, as far as a plan has to know them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache as cache_results
 from itertools import islice
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Rules:
             term for each in rules for term in each.affinity if any(_is(term, e) for e in pods)
         }
         self._together = _linked(self._among, pods)
+        self._can_be_met = cache_results(lambda terms: any(_meets(terms, each) for each in pods))
         self._labels: dict[str, Mapping[str, str]] = {}
 
     def apart(self, pod: Pod) -> tuple[Apart, ...]:
@@ -54,8 +56,7 @@ class Rules:
     def follows(self, pod: Pod) -> bool:
         """Whether the scheduler will not try the pod again until another member is bound."""
         terms = pod.pending.rules.affinity
-        needs_others = not all(_is(term, pod) for term in terms)
-        return pod.pending.lacks_affinity and needs_others and self._among.issuperset(terms)
+        return pod.pending.lacks_affinity and not _meets(terms, pod) and self._can_be_met(terms)
 
     def marks(self, apart: Sequence[Apart], name: str) -> list[Mark]:
         return marks(apart, name, self.labels(name)) if apart else []
@@ -127,6 +128,13 @@ class Rules:
             yield domain, {pod: parts[domain][key] for pod, key in lists.items()}
 
 
+def needed_by(members: Iterable[Pod]) -> Callable[[Pod], bool]:
+    """Whether the scheduler would place one of these only beside that pod, or one like it."""
+    affinities = ((pod, pod.pending.rules.affinity) for pod in members)
+    needs = {terms for pod, terms in affinities if not _meets(terms, pod)}
+    return lambda pod: any(_meets(terms, pod) for terms in needs)
+
+
 def _apart_by(port: HostPort) -> Iterator[Apart]:
     """A port on one address collides with itself, and with the same port on every address."""
     yield from (Apart(port, NODE, side) for side in (True, False))
@@ -149,6 +157,11 @@ def _linked(terms: Collection[Term], pods: Collection[Pod]) -> list[Together]:
         return total, -len(each.uids), each.key, min(each.uids)
 
     return sorted(found, key=order)
+
+
+def _meets(terms: Iterable[Term], pod: Pod) -> bool:
+    """The scheduler counts only pods that match all terms. One that meets its own can go first."""
+    return all(_is(term, pod) for term in terms)
 
 
 def _is(term: Term, pod: Pod) -> bool:

@@ -158,3 +158,118 @@ def test_a_worker_is_never_given_the_node_that_only_its_launcher_tolerates(worke
 
     assert cluster.node_of("g0") == launchers_node
     assert "n1" not in {each.node for each in cluster.rig.cache.holds() if each.pod.name != "g0"}
+
+
+class Launched(Cluster):
+    """Its scheduler tries a pod with required affinity only once a pod that it needs is bound."""
+
+    def __init__(self, nodes, *roles, size=None, **config):
+        """A role is a name, and perhaps after a colon the role that it must share a rack with."""
+        super().__init__(nodes, **config)
+        for name in self.kubelets:
+            self.change_node(name, {"rack": "one"})
+        self.needs, self.lacking = {}, set()
+        for index, (role, _, near) in enumerate(each.partition(":") for each in roles):
+            spec = {"affinity": rule("podAffinity", "rack", role=near)} if near else {}
+            self.create(*gang("g", size or len(roles), 5, 1, index, labels={"role": role}, **spec))
+            self.needs[f"g{index}"] = near
+
+    def try_pod(self, name):
+        roles = {
+            self.pods[each]["metadata"].get("labels", {}).get("role") for each in self.placed()
+        }
+        if name in self.lacking or ((near := self.needs.get(name)) and near not in roles):
+            self.to_try.pop(name, None)
+            self.lacking.add(name)
+            self.decline(name, "2 node(s) didn't match pod affinity rules")
+        else:
+            super().try_pod(name)
+
+    def wake(self):
+        """What the scheduler does once it sees a bound pod, and its backoff is over."""
+        self.to_try |= dict.fromkeys(sorted(self.lacking))
+        self.lacking = set()
+        self.retry_vetoed()
+        self.settle(3)
+
+
+WORKERS = ["worker:launcher"] * 3
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_launcher_goes_first_and_the_rest_together(restarts):
+    cluster = Launched(3, "launcher", "server", *WORKERS)
+    cluster.settle(3)
+    assert cluster.placed() == {"g0"}
+
+    if restarts:
+        cluster.restart()
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g4"
+    cluster.wake()
+    cluster.wake()
+    cluster.settle(10)
+    assert (cluster.placed(), cluster.rig.cache.holds()) == ({"g0"}, [])
+    assert "4 of 5 fit" in cluster.messages["g2"]
+
+    cluster.allows, cluster.lacking = lambda *_: True, {"g4"}
+    cluster.wake()
+    assert (cluster.pending(), cluster.refused) == ([], [])
+
+
+def test_the_room_of_the_rest_is_held_while_the_launcher_is_bound():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.create(sized("other", 5))
+    cluster.settle()
+    cluster.wake()
+
+    assert cluster.pending() == ["other"]
+
+
+def test_a_launcher_whose_binding_fails_is_tried_again():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.refuses = lambda path, _: path.endswith("/binding") and 429
+    cluster.settle(3)
+    assert cluster.placed() == set()
+
+    cluster.refuses = lambda *_: None
+    cluster.wake()
+    cluster.wake()
+    assert cluster.pending() == []
+
+
+def test_members_that_need_one_another_in_a_chain_are_bound_link_by_link():
+    cluster = Launched(2, "a", "b:a", "c:b", "c:b")
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g3"
+    cluster.settle(3)
+    for _ in range(3):
+        cluster.wake()
+
+    assert cluster.placed() == {"g0", "g1"}
+
+
+def test_nobody_is_bound_for_members_that_only_wait_for_each_other():
+    cluster = Launched(2, "server", "a:b", "b:a")
+    cluster.settle(3)
+    cluster.wake()
+
+    assert cluster.placed() == set()
+
+
+def test_a_launcher_is_among_the_first_members_though_it_is_the_youngest():
+    cluster = Launched(2, *WORKERS, "launcher", size=3)
+    cluster.settle(3)
+    cluster.wake()
+
+    assert cluster.pending() == []
+
+
+def test_a_worker_of_a_running_gang_is_replaced_alone():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.wake()
+    cluster.delete("g1", "g2")
+    cluster.create(*gang("g", 4, 5, 1, 4, affinity=rule("podAffinity", "rack", role="launcher")))
+    cluster.settle()
+
+    assert cluster.placed() == {"g0", "g3", "g4"}
