@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache as cache_results
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 from extender.cache.cache import Cache
@@ -16,6 +16,7 @@ Choices = Mapping[Pod, Sequence[str]]  # each pod's nodes
 Fit = Callable[[Choices], bool]
 
 _TRIED_DOMAINS = 4  # for the largest of several sets of linked members
+_MAX_SEARCHED, _MAX_STEPS = 8, 300  # such sets; and looks at one of them in one domain
 
 
 class Together(NamedTuple):
@@ -36,6 +37,7 @@ class Rules:
             term for each in rules for term in each.affinity if any(_is(term, e) for e in pods)
         }
         self._together = _linked(self._among, pods)
+        self._last_set = {uid: n for n, each in enumerate(self._together) for uid in each.uids}
         self._can_be_met = cache_results(lambda terms: any(_meets(terms, each) for each in pods))
         self._labels: dict[str, Mapping[str, str]] = {}
 
@@ -81,19 +83,37 @@ class Rules:
             # Sets within the largest are sought in its domain alone, so every one can be tried.
             most = None if all(each.uids <= largest.uids for each in others) else _TRIED_DOMAINS
             parts = islice(self._fitting(largest, choices, [], fits), most)
+        is_found = not others
         for domain, part in parts:
-            yield self._with_others({**choices, **part}, domain, fits)
+            yield (left := self._with_others({**choices, **part}, domain, fits))
+            is_found |= all(left.values())
+        if not is_found and len(self._together) <= _MAX_SEARCHED:
+            steps = count()
+            yield from self._search(choices, 0, lambda e: next(steps) < _MAX_STEPS and fits[-1](e))
+
+    def _search(self, left: Choices, index: int, fit: Fit) -> Iterator[Choices]:
+        """Goes back on earlier choices: one set may have taken the only room for another."""
+        if index == len(self._together):
+            yield left
+            return
+        for _, part in self._fitting(
+            self._together[index], left, self._settled(left, index), [fit]
+        ):
+            yield from self._search({**left, **part}, index + 1, fit)
+
+    def _settled(self, pods: Iterable[Pod], index: int) -> list[Pod]:
+        """Those whose sets all come before this one."""
+        return [pod for pod in pods if self._last_set.get(pod.uid, index) < index]
 
     def _with_others(
         self, left: dict[Pod, Sequence[str]], domain: str, fits: Sequence[Fit]
     ) -> Choices:
         """Each set begins where the last has found room, so full domains are looked at once."""
-        last_set = {uid: index for index, each in enumerate(self._together) for uid in each.uids}
         for index, together in enumerate(self._together[1:], 1):
-            settled = [pod for pod in left if last_set.get(pod.uid, index) < index]
+            settled = self._settled(left, index)
             found = next(self._fitting(together, left, settled, fits, domain), None)
             if found is None:
-                return left | {pod: () for pod in left if last_set.get(pod.uid, 0) >= index}
+                return left | {pod: () for pod in left if self._last_set.get(pod.uid, 0) >= index}
             domain, part = found
             left |= part
         return left

@@ -67,6 +67,16 @@ def test_the_set_that_needs_most_chooses_first():
     assert cluster.pending() == []
 
 
+def test_a_set_makes_way_for_a_later_one_that_has_no_other_room():
+    cluster = Cluster(3)
+    cluster.run_on("n0", sized("x", 5))
+    cluster.run_on("n1", sized("y", 8))
+    cluster.create(*linked([5, 3], [1, 4], [3, 1], [8, 5]))
+    cluster.settle()
+
+    assert cluster.pending() == []
+
+
 def test_every_rack_is_tried_for_pairs_that_share_one():
     cluster = Cluster(24)
     for index, name in enumerate(cluster.kubelets):
