@@ -85,7 +85,7 @@ class Node:
             orphan = self.kubelet_dir / "pods/orphan"
             orphan.mkdir(parents=True)
             self._kubelet = self._start_kubelet()
-            stack.callback(self.stop_kubelet)
+            stack.callback(self._kill_kubelet)
             self.start_plugins()
             # Until its first housekeeping, which removes this directory, the kubelet acts as after
             # a restart: it keeps stale allocations and is slow to report rejections.
@@ -102,13 +102,17 @@ class Node:
 
     def stop_kubelet(self) -> None:
         """Kill it, and its device plugins with it. Containers go on running."""
+        # Killed between two checkpoint writes that belong together, it would never start again.
+        if self._kubelet.running:
+            wait_for(self._paused_with_whole_checkpoints, "the kubelet to finish its checkpoints")
+        self._kill_kubelet()
+
+    def _kill_kubelet(self) -> None:
         self._kubelet.stop()
         self.stop_plugins()
 
     def restart_kubelet(self) -> None:
         """Its device plugins stay away until `start_plugins`."""
-        # Killed between two checkpoint writes that belong together, it would never start again.
-        wait_for(self._paused_with_whole_checkpoints, "the kubelet to finish its checkpoints")
         self.stop_kubelet()
         (self.kubelet_dir / "device-plugins/kubelet.sock").unlink(missing_ok=True)
         self._kubelet = self._start_kubelet()
