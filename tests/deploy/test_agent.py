@@ -135,6 +135,9 @@ def test_an_upgrade_from_a_chart_without_it_starts_it_only_when_asked(cluster, h
     after, fresh = released(helm), helm.render(AGENT)
     assert names(after) == names(fresh)
     assert agent_spec(after) == agent_spec(fresh)
+    nested = "--set=agent.resources.limits.memory=512Mi,agent.nodeSelector.pool=numa"
+    helm.run(*UPGRADE, nested)
+    assert agent_spec(released(helm)) == agent_spec(helm.render(AGENT, nested))
     repeated = (CHART / "templates/_agent.tpl").read_text().split('"numafit.agentDefaults" -}}')[1]
     assert yaml.safe_load(repeated.partition("{{")[0]) == defaults
 

@@ -4,8 +4,13 @@ of values.yaml's defaults, so they are repeated here: without `hide`, every Secr
 */}}
 {{- define "numafit.agentValues" -}}
 {{- $values := include "numafit.agentDefaults" . | fromYaml -}}
+{{- $lacksDefaults := lt (len (.Values.agent | default dict)) (len $values) -}}
 {{- range $key, $value := .Values.agent -}}
-{{- if not (kindIs "invalid" $value) }}{{ $_ := set $values $key $value }}{{ end -}}
+{{- if and $lacksDefaults (kindIs "map" $value) (hasKey $values $key) -}}
+{{- $_ := mergeOverwrite (get $values $key) $value -}}
+{{- else if not (kindIs "invalid" $value) -}}
+{{- $_ := set $values $key $value -}}
+{{- end -}}
 {{- end -}}
 {{- toYaml $values -}}
 {{- end -}}
