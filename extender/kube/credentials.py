@@ -89,8 +89,8 @@ def _choose_kubeconfig(given: str | None, context: str | None) -> str | None:
     if default.exists():
         return str(default)
     raise ClusterError(
-        "no cluster is configured: pass --kubeconfig FILE or set KUBECONFIG,"
-        " or read saved objects with --snapshot PATH"
+        "no cluster is configured: pass --kubeconfig FILE or set KUBECONFIG."
+        " A command that takes --snapshot PATH can read saved objects instead"
     )
 
 
