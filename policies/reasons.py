@@ -25,6 +25,7 @@ MEANING = {
     Code.ADMISSION_ORDER: "waiting for the kubelet to admit or release other pods first",
     Code.ZONES_UNCERTAIN: "waiting to learn which NUMA zones are free",
     Code.KUBELET_REFUSED: "the kubelet has just refused a pod like this one",
+    Code.KUBELET_DOWN: "the kubelet does not answer, or is still starting",
     Code.REBOOTED: "the node has rebooted and not reported its resources since",
     Code.AWAITING_TOPOLOGY: "the node is new and has no NodeResourceTopology yet",
     Code.UNREADABLE_TOPOLOGY: "the node's NodeResourceTopology cannot be read",
@@ -42,6 +43,7 @@ GANG_WAITS = (Code.GANG_INCOMPLETE, Code.GANG_DOES_NOT_FIT, Code.GANG_BACKOFF, C
 UNRESOLVABLE = frozenset(
     {
         Code.RUNTIME_HANDLER,
+        Code.KUBELET_DOWN,
         Code.REBOOTED,
         Code.AWAITING_TOPOLOGY,
         Code.UNREADABLE_TOPOLOGY,

@@ -25,6 +25,7 @@ class Code(StrEnum):
     ADMISSION_ORDER = "WaitingForKubelet"
     ZONES_UNCERTAIN = "ZonesUncertain"
     KUBELET_REFUSED = "KubeletRefused"
+    KUBELET_DOWN = "KubeletDown"
     REBOOTED = "NodeRebooted"
     AWAITING_TOPOLOGY = "AwaitingTopology"
     UNREADABLE_TOPOLOGY = "UnreadableTopology"

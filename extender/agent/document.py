@@ -124,6 +124,8 @@ def _state(snapshot: Snapshot, digest: str) -> bytes:
             "devices": devices,
         },
     }
+    if snapshot.is_kubelet_down:
+        state["kubeletDown"] = True
     if snapshot.holdings:
         state |= _holdings(snapshot.holdings, numbers)
     return orjson.dumps(state, option=orjson.OPT_SORT_KEYS)

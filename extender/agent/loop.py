@@ -8,8 +8,9 @@ from typing import NoReturn
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 from extender.agent.document import document_of, missing_from
+from extender.agent.pod_resources import KubeletDownError
 from extender.agent.publisher import Publisher
-from extender.agent.snapshots import NotYetError, Snapshot, Snapshots
+from extender.agent.snapshots import NotYetError, Snapshot, Snapshots, StartingError
 from extender.agent.writes import Writes
 from extender.errors import ClusterError, NumafitError
 from extender.fields import Json
@@ -70,14 +71,12 @@ class Loop:
             if self._watch().error:
                 self._snapshots.note_outage()
             try:
-                is_due = was_written or now >= self._snapshot_due or self._publisher.has_news
-                if is_due or self._snapshots.is_behind():
-                    self._snapshot_due = now  # until one has been published
-                    self._publish()
-                    self._snapshot_due = now + _FULL_POLL
+                self._look(now, is_due=was_written or now >= self._snapshot_due)
                 wait = _POLL
             except NotYetError as delay:
                 wait = _AGAIN
+                if not self._publisher.has_published:
+                    self._failure = str(delay)
                 log.debug("%s", delay)
             except NumafitError as error:
                 self._failures.inc()
@@ -85,9 +84,25 @@ class Loop:
                     log.warning("%s; trying again", error)
                 self._failure, wait = str(error), _AFTER_FAILURE
 
-    def _publish(self) -> None:
-        self._writes.renew()
-        snapshot = self._snapshots.take()
+    def _look(self, now: float, *, is_due: bool) -> None:
+        try:
+            if not (is_due or self._publisher.has_news or self._snapshots.is_behind()):
+                return
+            self._snapshot_due = now  # until one has been published
+            self._writes.renew()
+            self._publish(self._snapshots.take())
+        except (KubeletDownError, StartingError):
+            # A kubelet judges the pods that it starts with before it frees departed pods' memory.
+            self._snapshot_due = now
+            if self._document:
+                self._publish(self._document[0]._replace(is_kubelet_down=True))
+            raise
+        self._snapshot_due = now + _FULL_POLL
+        if self._failure:
+            log.info("publishing the NRT of %s", self._name)
+            self._failure = ""
+
+    def _publish(self, snapshot: Snapshot) -> None:
         if self._document is None or snapshot != self._document[0]:
             self._document = snapshot, document_of(self._name, snapshot)
             self._note_missing(missing_from(snapshot))
@@ -99,9 +114,6 @@ class Loop:
                 watch.error or "no NRT is listed yet"
             )
         self._written.inc(self._publisher.publish(self._document[1]))
-        if self._failure:
-            log.info("publishing the NRT of %s", self._name)
-            self._failure = ""
 
     def _note_missing(self, missing: dict[Missing, str]) -> None:
         for part in Missing:

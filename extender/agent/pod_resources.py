@@ -24,6 +24,10 @@ PodName = tuple[str, str]  # namespace and name
 DeviceZones = Mapping[tuple[str, str], frozenset[int]]  # by resource and id
 
 
+class KubeletDownError(ClusterError):
+    pass
+
+
 class Allocatable(NamedTuple):
     """Empty for a manager that is off. Unhealthy devices are left out."""
 
@@ -42,7 +46,7 @@ class PodResources:
         try:
             return self._socket.stat().st_mtime
         except OSError as error:
-            raise ClusterError(
+            raise KubeletDownError(
                 f"cannot reach the kubelet: {self._socket}: {error.strerror}"
             ) from error
 
@@ -71,7 +75,7 @@ class PodResources:
         try:
             return call(b"", timeout=_TIMEOUT)
         except grpc.RpcError as error:
-            raise ClusterError(
+            raise KubeletDownError(
                 f"the kubelet does not answer at {self._socket}: {error.code().name}"
             ) from error
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import quote
 
+from extender.agent.snapshots import NotYetError
 from extender.errors import ClusterError, FieldError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient
@@ -68,7 +69,7 @@ class Publisher:
         is_new = not (_is_agents(self._stored) and self._will_do(state))
         if is_new:
             self._last = "", 0.0  # a write may land though its reply is lost
-            self._stored = self._write(nrt)
+            self._stored = self._write_unless_changed(nrt)
             self._last = state, self._clock()
         self.has_published, self.rival = True, ""
         return is_new
@@ -112,6 +113,17 @@ class Publisher:
         self._stored = self._client.patch(self._path, patch, _TIMEOUT)
         self._next_note = self._clock() + _BETWEEN_NOTES
         return True
+
+    def _write_unless_changed(self, nrt: Json) -> Json:
+        """A write that has timed out must not land after a newer one."""
+        version = Fields(self._stored).child("metadata").text("resourceVersion")
+        try:
+            return self._write(nrt | {"metadata": nrt["metadata"] | {"resourceVersion": version}})
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            self._news.append(self._client.get(self._path, None, _TIMEOUT))
+            raise NotYetError("the NRT has changed meanwhile") from error
 
     def _write(self, nrt: Json) -> Json:
         if _is_agents(self._stored) and _owners_of(self._stored):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from time import monotonic
 from typing import NamedTuple
 
@@ -28,20 +29,25 @@ class SettingsReader:
         self._known = Settings(None)
         self._of_start: float | None = None  # the kubelet's start that has been asked
         self._retry_at = self._is_up_by = math.inf
+        # A port that never answers must not hold up the snapshots.
+        self._thread = ThreadPoolExecutor(1)
+        self._reply: Future[Json] | None = None
 
     @property
     def is_due(self) -> bool:
-        return monotonic() >= self._retry_at
+        return self._reply.done() if self._reply else monotonic() >= self._retry_at
 
     def read(self, started: float) -> Settings:
         """While a kubelet starts, its last settings stand: they seldom change."""
-        now = monotonic()
-        if started != self._of_start:
-            self._of_start, self._retry_at, self._is_up_by = started, now, now + _STARTING
-        if self.is_due:
+        now, is_new = monotonic(), started != self._of_start
+        if is_new:
+            self._of_start, self._is_up_by = started, now + _STARTING
+        if is_new or (self.is_due and not self._reply):
+            self._reply = self._thread.submit(self._ask)
+        if self._reply and (is_new or self._reply.done()):
+            reply, self._reply = self._reply, None
             try:
-                reply = Fields(self._connect().get("/configz", timeout=_TIMEOUT))
-                self._known, self._retry_at = Settings(_settings(reply)), math.inf
+                self._known, self._retry_at = Settings(reply.result()), math.inf
             except NumafitError as error:
                 is_starting = now < self._is_up_by
                 if not (is_starting and self._known.kubelet):
@@ -49,6 +55,9 @@ class SettingsReader:
                 wait = _RETRY_WHILE_STARTING if is_starting else _RETRY
                 self._retry_at = monotonic() + wait
         return self._known
+
+    def _ask(self) -> Json:
+        return _settings(Fields(self._connect().get("/configz", timeout=_TIMEOUT)))
 
 
 def _settings(reply: Fields) -> Json:

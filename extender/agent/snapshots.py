@@ -1,7 +1,7 @@
 """Reads all of the kubelet's state as of one moment. No lock or counter spans its files."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from extender.errors import InputError, NumafitError
 # In seconds. Files that have not added up for so long are not between two writes.
 _LONGEST_WRITE = 2.0
 # A kubelet answers before it has its pods and devices back. It is given this long for them,
-# but only the shorter time once it has most pods: those of the API server all come at once.
+# but only the shorter time since a pod last came back: those of the API server all come at once.
 _LONGEST_START, _SHORTEST_START = 30.0, 3.0
 _LONGEST_BACKOFF = 90.0  # of a kubelet's watch, once the API server is back
 # The Node goes on offering a dead plugin's devices until the kubelet's next report.
@@ -32,6 +32,11 @@ class NotYetError(NumafitError):
     """The kubelet is in the middle of something."""
 
 
+class StartingError(NotYetError):
+    def __init__(self) -> None:
+        super().__init__("the kubelet is starting, and does not have its pods back")
+
+
 class Snapshot(NamedTuple):
     hardware: Hardware
     settings: Settings
@@ -40,18 +45,20 @@ class Snapshot(NamedTuple):
     holdings: Holdings | None
     problem: str = ""  # why there are no holdings
     lost: frozenset[tuple[int, str]] = frozenset()  # zones and resources that just had devices
+    is_kubelet_down: bool = False  # the rest is then as it last was
 
 
 class Snapshots:
     def __init__(
         self,
+        node: str,
         kubelet_dir: Path,
         sys_dir: Path,
         kubelet: PodResources,
         settings: SettingsReader,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._kubelet_dir, self._sys_dir = kubelet_dir, sys_dir
+        self._node, self._kubelet_dir, self._sys_dir = node, kubelet_dir, sys_dir
         self._kubelet, self._settings, self._clock = kubelet, settings, clock
         self._hardware = read_hardware(sys_dir)
         self._matcher = Matcher()
@@ -60,6 +67,7 @@ class Snapshots:
         self._awaited: DeviceZones = {}
         self._unbalanced_since: float | None = None
         self._outage_until = 0.0
+        self._back: tuple[object, float] = None, 0.0  # how far a start has got, and since when
         self._lost_at: dict[tuple[int, str], float] = {}
 
     def is_behind(self) -> bool:
@@ -86,11 +94,11 @@ class Snapshots:
             except InputError as error:
                 problem = str(error)
         if self._kubelet.started() != started:
-            raise NotYetError("the kubelet is starting")
+            raise StartingError
         age = self._clock() - started
         if started != self._running_since:
-            if self._is_starting(age, listed, allocatable, checkpoints):
-                raise NotYetError("the kubelet is starting")
+            if self._is_starting(started, listed, allocatable, checkpoints):
+                raise StartingError
             self._running_since, self._hardware = started, read_hardware(self._sys_dir)
             self._awaited = self._last.allocatable.devices if self._last else {}
         # Device plugins register again one by one, and until then their devices stay as they were.
@@ -129,24 +137,34 @@ class Snapshots:
 
     def _is_starting(
         self,
-        age: float,
+        started: float,
         listed: Mapping[PodName, Containers],
         allocatable: Allocatable,
         checkpoints: Checkpoints | None,
     ) -> bool:
         """Whether the answers lack what the files, or the answers before the restart, had."""
-        if not (0 <= age < _LONGEST_START or self._clock() < self._outage_until):
+        age = (now := self._clock()) - started
+        is_young, pods = 0 <= age < _LONGEST_START, self._of_api_server(listed)
+        if not (is_young or now < self._outage_until):
             return False
         if self._last:
-            expected, back = len(self._last.listed), len(self._last.listed.keys() & listed.keys())
-        elif checkpoints and checkpoints.registered - _resources(allocatable.devices):
+            lacking = len(self._of_api_server(self._last.listed) - pods)
+        elif checkpoints is None:
+            lacking = 1
+        elif is_young and checkpoints.registered - _resources(allocatable.devices):
             return True
         else:
-            expected = len(checkpoints.pods) if checkpoints else 1
-            back = sum(any(held != Held() for held in each.values()) for each in listed.values())
-        if expected and 2 * back <= expected:
+            holding = sum(any(held != Held() for held in e.values()) for e in listed.values())
+            lacking = len(checkpoints.pods) - holding
+        if (progress := (started, bool(pods), lacking)) != self._back[0]:
+            self._back = progress, now
+        if lacking > 0 and (not pods or now < self._back[1] + _SHORTEST_START):
             return True
-        return age < _SHORTEST_START and (back < expected or not allocatable.cpus)
+        return age < _SHORTEST_START and not allocatable.cpus
+
+    def _of_api_server(self, pods: Iterable[PodName]) -> set[PodName]:
+        """Static pods, whose names end in the node's, come back without it."""
+        return {pod for pod in pods if not pod[1].endswith(f"-{self._node}")}
 
 
 def _resources(devices: DeviceZones) -> set[str]:

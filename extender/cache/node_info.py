@@ -72,7 +72,7 @@ class NodeInfo(NamedTuple):
         old = self.nrt
         if nrt and listed and nrt == old:
             return self._replace(trust=self.trust._replace(unreadable_since=None))
-        trust = self.trust.topology_written(nrt)
+        trust = self.trust.topology_written(nrt, now)
         if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
             trust = trust.something_changed()
         topology = Topology(nrt, now, listed) if nrt else None

@@ -15,6 +15,7 @@ from policies.zones.lifecycle import NEVER
 from policies.zones.machine import machine_type
 from policies.zones.nrt_sample import NrtSample
 from policies.zones.source import Baseline
+from policies.zones.tracker import OVERDUE
 
 # A mismatch has lasted after this many of the exporter's periods.
 LASTING_PERIODS = 2
@@ -67,8 +68,9 @@ class Topology(NamedTuple):
             return None
         zones = state.holdings.zones._replace(layout=sample.zones.layout)
         holdings = state.holdings._replace(zones=zones)
-        times = sample.received, sample.period
-        return ExactState(holdings, sample.machine, *times, sample.matches, sample.written or NEVER)
+        times, written = (sample.received, sample.period), sample.written or NEVER
+        is_old = sample.expects_more and self.listed and written + OVERDUE < self.received
+        return ExactState(holdings, sample.machine, *times, sample.matches, written, is_old)
 
     def _is_of_another_node(self, node: Node, period: float) -> bool:
         nrt = self.nrt

@@ -19,6 +19,7 @@ class Trust(NamedTuple):
     bans: Mapping[Demand, Ban] = {}
     reboot: Doubt | None = None
     unreadable_since: float | None = None
+    kubelet_down: Doubt | None = None  # as the agent tells
 
     def node_changed(self, old: Node, new: Node, nrt: Nrt | None, now: float) -> "Trust":
         in_zones = _offered(nrt)
@@ -32,8 +33,11 @@ class Trust(NamedTuple):
         back = {name for name, n in new.allocatable.items() if n and not old.allocatable.get(name)}
         return self._reported(back - in_zones).something_changed()
 
-    def topology_written(self, nrt: Nrt | None) -> "Trust":
-        return self._reported(_offered(nrt))._replace(unreadable_since=None)
+    def topology_written(self, nrt: Nrt | None, now: float) -> "Trust":
+        offered, down = _offered(nrt), None
+        if nrt and nrt.agent.state and nrt.agent.state.is_kubelet_down:
+            down = Doubt(Code.KUBELET_DOWN, min(nrt.written or now, now) + self.limit, offered)
+        return self._reported(offered)._replace(unreadable_since=None, kubelet_down=down)
 
     def topology_unreadable(self, now: float) -> "Trust":
         return self._replace(unreadable_since=self.unreadable_since or now)
@@ -51,8 +55,7 @@ class Trust(NamedTuple):
             Doubt(Code.KUBELET_REFUSED, ban.until, demand=demand)
             for demand, ban in self.bans.items()
         ]
-        if self.reboot:
-            doubts.append(self.reboot)
+        doubts += filter(None, (self.reboot, self.kubelet_down))
         if self.unreadable_since is not None:
             until = self.unreadable_since + self.limit
             doubts.append(Doubt(Code.UNREADABLE_TOPOLOGY, until, _alignable(node)))

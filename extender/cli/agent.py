@@ -70,7 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
     kubelet = partial(
         connect_to_kubelet, arguments.kubeconfig, name, arguments.kubelet_url, arguments.kubelet_ca
     )
-    snapshots = Snapshots(folder, arguments.sys_dir, PodResources(folder), SettingsReader(kubelet))
+    sources = arguments.sys_dir, PodResources(folder), SettingsReader(kubelet)
+    snapshots = Snapshots(name, folder, *sources)
     return _print_once(name, snapshots) if arguments.once else _keep_current(arguments, snapshots)
 
 

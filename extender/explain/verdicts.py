@@ -15,6 +15,7 @@ DOUBTS = frozenset(
         Code.ADMISSION_ORDER,
         Code.ZONES_UNCERTAIN,
         Code.KUBELET_REFUSED,
+        Code.KUBELET_DOWN,
         Code.REBOOTED,
         Code.AWAITING_TOPOLOGY,
         Code.UNREADABLE_TOPOLOGY,

@@ -46,6 +46,7 @@ class AgentState(NamedTuple):
     holdings: Holdings | None
     reserved_siblings: PerZone  # in each zone, those of `beside_reserved` that are free
     missing: tuple[tuple[Missing, str], ...] = ()  # with the cause
+    is_kubelet_down: bool = False
 
 
 class AgentReport(NamedTuple):
@@ -110,6 +111,7 @@ def _state(state: Fields, layout: Layout) -> AgentState:
         holdings,
         tuple(free[zone] * ONE_CPU for zone in layout.ids),
         tuple((part, causes.text(part)[:_LONGEST_CAUSE]) for part in Missing if absent[part]),
+        state.flag("kubeletDown"),
     )
 
 

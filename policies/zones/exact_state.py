@@ -1,7 +1,7 @@
 """The agent's exact state as a source of baselines. Holdings come by UID: nothing is inferred."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from policies.zones.source import Baseline, Counted, History
 from policies.zones.state import ZoneState
 
 NO_ZONE = -1  # of a grant of 0, for devices that have no zone or are unhealthy
+_HASH_LENGTH = 32  # of a static pod's UID. The API server's have 36 characters
 
 
 class Holder(NamedTuple):
@@ -43,6 +44,7 @@ class ExactState(NamedTuple):
     period: float
     matches: Callable[[Iterable[int]], bool] | None = None  # the fingerprint of the listed pods
     written: float = NEVER  # by the API server's clock
+    is_old: bool = False  # whether the watch must have brought all its pods by the time it came
     unhealthy: Amounts = ()
     is_prompt: bool = True
 
@@ -64,7 +66,7 @@ class ExactState(NamedTuple):
                 slots.append((uid, (placement,)))
                 # That is held again for as long as the pod has not been initialised.
                 freed = Placement(placement.startup)
-            elif uid in pods or uid in history.finished or not (holder.is_listed or uid in static):
+            elif uid in pods or uid in history.finished or self._has_gone(uid, static):
                 freed = holder.everything  # it has left, or is predicted until it is admitted
             else:
                 continue  # a static pod, or one that the watch has yet to bring
@@ -120,6 +122,11 @@ class ExactState(NamedTuple):
             return False
         running = (e.token for e in history.pods.values() if e.admitted < e.gone == NEVER)
         return self.matches is not None and self.matches(running)
+
+    def _has_gone(self, uid: str, static: Container[str]) -> bool:
+        """For a holder that is no known pod. A static pod may lack its mirror."""
+        is_deleted = self.is_old and len(uid) != _HASH_LENGTH
+        return uid not in static and (is_deleted or not self.holdings.holders[uid].is_listed)
 
     def _has_settled(self, moment: float) -> bool:
         """Whether the agent must have looked since."""

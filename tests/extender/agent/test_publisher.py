@@ -3,8 +3,9 @@
 import pytest
 
 from extender.agent.publisher import LONGEST_SILENCE, Publisher
+from extender.agent.snapshots import NotYetError
 from extender.errors import ClusterError
-from extender.kube.client import connect
+from extender.kube.client import ApiError, KubeClient, Unreachable, connect
 from policies.placement import Placement
 from tests.lab import make_node, make_nrt
 from tests.lab.agent_nrt import agent_nrt
@@ -66,6 +67,32 @@ def test_two_agents_on_a_node_do_not_take_turns(scene):
 
     assert [each.publish(pod) for each, pod in [(scene, "a"), (other, "b")] * 2] == [False] * 4
     scene.now += 61
+    assert scene.publish("a")
+
+
+def test_a_write_that_has_timed_out_cannot_land_after_a_newer_one(scene, monkeypatch):
+    def time_out(*call):
+        late.append(call)
+        raise Unreachable("timed out")
+
+    late = []
+    scene.publish()
+    monkeypatch.setattr(KubeClient, "patch", time_out)
+    with pytest.raises(Unreachable):
+        scene.publish("a")
+    monkeypatch.undo()
+    assert scene.publish("a", "b")
+
+    with pytest.raises(ApiError, match="has been modified"):
+        KubeClient.patch(*late[0])
+
+
+def test_a_change_that_the_watch_has_not_brought_delays_a_write_by_one_look(scene):
+    scene.publish()
+    scene.seen = scene.control.api.patch(f"{NRT_PATH}/n", {"metadata": {"labels": {"a": "b"}}})
+    with pytest.raises(NotYetError):
+        scene.publish("a")
+
     assert scene.publish("a")
 
 

@@ -133,6 +133,24 @@ def test_a_kubelet_restart_and_a_dead_plugin_never_empty_the_state(lab):
     assert not lab.state()["missing"]
 
 
+def test_a_pod_waits_for_a_kubelet_that_is_down_and_so_meets_no_stale_memory(lab, start_numafit):
+    lab.start_agent()
+    serve = start_numafit("serve", "--kubeconfig", lab.control.kubeconfig)
+    gone, stays, new = (make_pod(name, sized(2) | {"memory": "12Gi"}) for name in "abc")
+    gone, stays = lab.run(gone), lab.run(stays)
+    lab.holders(gone, stays)
+    lab.node.delete(gone)
+    lab.holders(stays)
+
+    lab.node.stop_kubelet()
+    wait_for(lambda: code(serve, new) == "KubeletDown", "serve to know", 20)
+    assert code(serve, make_pod("unpinned", {})) is None
+
+    lab.node.restart_kubelet()
+    wait_for(lambda: code(serve, new) is None, "the kubelet to be back")
+    assert lab.node.verdict(lab.node.submit(new)).admitted
+
+
 def test_a_dead_plugins_devices_are_refused_while_the_node_still_offers_them(lab):
     lab.start_agent()
     node = lab.node.manifest()

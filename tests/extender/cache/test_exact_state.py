@@ -8,7 +8,7 @@ from policies.placement import Grant, Placement
 from policies.zones.tracker import OVERDUE
 from tests.lab.agent_nrt import agent_nrt
 from tests.lab.objects import container, make_node, make_pod
-from tests.rig import Rig, cpus, on, stamp
+from tests.rig import START, Rig, cpus, on, stamp
 
 AFFINITY, STATE = "TopologyAffinityError", "numafit.dev/state"
 NODE = make_node("n", {"cpu": 16, "memory": "64Gi"})
@@ -116,6 +116,23 @@ def test_an_agent_that_has_died_on_a_full_node_shows_once_pods_leave(rig):
 
     rig.wait(OVERDUE + 1)
     assert use(rig) == use(Rig(NODE, topology, now=rig.now)) == ["stale"]
+
+
+@pytest.mark.parametrize(("age", "free"), [(1, (2, 2)), (OVERDUE + 1, (8, 2))])
+def test_after_a_restart_a_dead_agents_deleted_pods_are_free_but_not_static_ones(age, free):
+    topology = nrt(**{"deleted": (0, 6), "0123456789abcdef" * 2: (1, 6)})
+    topology["metadata"]["managedFields"] = [{"time": stamp(START - age)}]
+
+    assert Rig(NODE, topology).free() == {free}
+
+
+def test_a_kubelet_counts_as_down_for_five_periods_at_most(rig):
+    rig.put(edited(nrt(), kubeletDown=True))
+    rig.wait(299)
+    assert rig.refusal(cpus("a", 2)) == "KubeletDown"
+
+    rig.wait(2)
+    assert rig.refusal(cpus("a", 2)) is None
 
 
 def test_entries_that_departed_pods_have_left_are_free_unless_their_pod_is_known(rig):
