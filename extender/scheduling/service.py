@@ -102,6 +102,7 @@ class Service:
     def finish_loading(self) -> None:
         self.cache.finish_loading()
         self._replacements.loaded()
+        self.gangs.loaded()
 
     def start(self) -> None:
         for watcher in self._watchers.values():

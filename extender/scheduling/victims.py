@@ -31,24 +31,31 @@ _WHOLE_NODE = (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP)
 class Site:
     """One node, with the pods that are to go there and the victims so far."""
 
-    def __init__(self, cache: Cache, info: NodeInfo, place: Rank, own: Container[str]) -> None:
-        self._cache, self.info = cache, info
+    def __init__(
+        self,
+        cache: Cache,
+        info: NodeInfo,
+        place: Rank,
+        own: Container[str],
+        step: Callable[[Pod], int] = lambda _: 0,
+    ) -> None:
+        self._cache, self.info, self._step = cache, info, step
         self.holds = holds_before(info, place, own)
         self.pods: list[Pod] = []
         self.victims: list[str] = []  # UIDs
 
     def outcome(self, pod: Pod, more: Sequence[Victim] = ()) -> Room | Code:
-        room = self._room(more)
-        return room.with_pods(judges(self._cache, [*self.pods, pod])) if room else Code.NODE_TOTAL
+        room, pods = self._room(more), sorted([*self.pods, pod], key=self._step)
+        return room.with_pods(judges(self._cache, pods)) if room else Code.NODE_TOTAL
 
     def surely_fits(self, pod: Pod, more: Sequence[Victim] = ()) -> bool:
         """No pod is evicted on a guess."""
         return isinstance(room := self.outcome(pod, more), Room) and room.is_sure
 
     def may_fit(self, pod: Pod) -> bool:
-        room = self._room(())
-        after = room and room.with_pods(judges(self._cache, self.pods))
-        return isinstance(after, Room) and after.may_fit(judges(self._cache, [pod])[0])
+        *before, last = judges(self._cache, sorted([*self.pods, pod], key=self._step))
+        after = (room := self._room(())) and room.with_pods(before)
+        return isinstance(after, Room) and after.may_fit(last)
 
     def candidates(self, preemptor: Pod, priority: int, code: Code | None) -> list[Pod]:
         """The pods that may be evicted, and whose eviction bears on this refusal."""
@@ -130,13 +137,9 @@ class VictimSearch:
     def plan(self) -> Plan | None:
         nodes, last, taken = {}, None, set[Mark]()
         for pod in sorted(self._wanted, key=in_admission_order):
-            if last is None or (last.traits, last.pending.rules) != (pod.traits, pod.pending.rules):
-                self._codes, self._found = {}, {}
-            names, last, apart = (
-                [e for e in self._wanted[pod] if self._site(e)],
-                pod,
-                self._rules.apart(pod),
-            )
+            if (kind := (pod.traits, pod.pending.rules, self._rules.step(pod))) != last:
+                self._codes, self._found, last = {}, {}, kind
+            names, apart = [e for e in self._wanted[pod] if self._site(e)], self._rules.apart(pod)
             left = {e: self._rules.marks(apart, e) for e in names} if apart else {}
             names = [name for name in names if not (apart and collide(left[name], taken))]
             free = next((name for name in names if not self._code(pod, name)), None)
@@ -167,7 +170,8 @@ class VictimSearch:
     def _site(self, name: str) -> Site | None:
         if name not in self._sites:
             info = self._info_of(name)
-            self._sites[name] = info and Site(self._cache, info, self._rank, self._own)
+            step = self._rules.step
+            self._sites[name] = info and Site(self._cache, info, self._rank, self._own, step)
         return self._sites[name]
 
     def _code(self, pod: Pod, name: str) -> Code | None:

@@ -20,6 +20,12 @@ class Wanted(NamedTuple):
     judge: Judge
     nodes: Sequence[str]
     apart: tuple[Apart, ...] = ()
+    step: int = 0
+
+
+class _Load(NamedTuple):
+    room: Room  # that is left
+    pods: tuple[Wanted, ...]
 
 
 def largest_first(demand: Demand) -> tuple[int, int, int]:
@@ -37,7 +43,7 @@ class Packer:
         self._steps = 0
 
     def pack(self, pods: Sequence[Wanted]) -> list[str | None]:
-        """Each pod's node, or None. Pods reach a node in the order given."""
+        """Each pod's node, or None. Pods reach a node by step, and then in the order given."""
         nodes = self._first_fit(pods)
         is_mixed = not all(map(_are_alike, pods, pods[1:]))
         if None in nodes and is_mixed and len(pods) <= _MAX_SEARCHED:
@@ -45,15 +51,15 @@ class Packer:
         return nodes
 
     def _first_fit(self, pods: Sequence[Wanted]) -> list[str | None]:
-        rooms: dict[str, Room] = {}
+        loads: dict[str, _Load] = {}
         nodes: list[str | None] = []
         start, taken = 0, set[Mark]()
         for index, pod in enumerate(pods):
             # A node that had no room for one pod has none for the next like it.
             start = start if index and _are_alike(pod, pods[index - 1]) else 0
             while start < len(pod.nodes):
-                if room := self._with_pod(pod, name := pod.nodes[start], rooms, taken):
-                    rooms[name] = room
+                if load := self._with_pod(pod, name := pod.nodes[start], loads, taken):
+                    loads[name] = load
                     taken.update(self._marks(pod, name))
                     break
                 start += 1
@@ -61,7 +67,7 @@ class Packer:
         return nodes
 
     def _search(
-        self, pods: Sequence[Wanted], chosen: list[int], rooms: dict[str, Room], taken: set[Mark]
+        self, pods: Sequence[Wanted], chosen: list[int], loads: dict[str, _Load], taken: set[Mark]
     ) -> list[str | None] | None:
         """Goes back on earlier choices: one pod may have taken the only room for another."""
         if (index := len(chosen)) == len(pods):
@@ -72,24 +78,28 @@ class Packer:
             if self._steps == _MAX_STEPS:
                 break
             self._steps += 1
-            if room := self._with_pod(pod, name, rooms, taken):
+            if load := self._with_pod(pod, name, loads, taken):
                 more = {*taken, *self._marks(pod, name)}
-                if found := self._search(pods, [*chosen, choice], rooms | {name: room}, more):
+                if found := self._search(pods, [*chosen, choice], loads | {name: load}, more):
                     return found
         return None
 
     def _with_pod(
-        self, pod: Wanted, name: str, rooms: dict[str, Room], taken: set[Mark]
-    ) -> Room | None:
+        self, pod: Wanted, name: str, loads: dict[str, _Load], taken: set[Mark]
+    ) -> _Load | None:
         if collide(self._marks(pod, name), taken):
             return None
-        room = rooms.get(name) or self._room_on(name)
-        after = room and room.with_pods([pod.judge])
-        return after if isinstance(after, Room) else None
+        room, before = loads.get(name) or (self._room_on(name), ())
+        pods, new = (*before, pod), [pod]
+        if before and pod.step < before[-1].step:
+            room, new = self._room_on(name), sorted(pods, key=lambda each: each.step)
+            pods = tuple(new)
+        after = room and room.with_pods(each.judge for each in new)
+        return _Load(after, pods) if isinstance(after, Room) else None
 
     def _marks(self, pod: Wanted, name: str) -> list[Mark]:
         return marks(pod.apart, name, self._labels(name)) if pod.apart else []
 
 
 def _are_alike(pod: Wanted, other: Wanted) -> bool:
-    return pod.judge is other.judge and pod.nodes is other.nodes and pod.apart == other.apart
+    return pod.judge is other.judge and pod.nodes is other.nodes and pod[2:] == other[2:]

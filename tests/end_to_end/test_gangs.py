@@ -135,6 +135,23 @@ def test_workers_that_need_their_launcher_are_bound_together_or_not_at_all(stage
     assert nodes_of(stage, pods[1:]) == {"led-free": 1, "led-taken": 1}
 
 
+def test_workers_that_need_their_launcher_may_be_spread_otherwise_than_planned(stage):
+    stage.add("sown-0", 2, 0, labels={"rack": "one"})
+    for name in ("sown-1", "sown-2"):
+        stage.add(name, 8, 8, labels={"rack": "one", "kind": "gpu"})
+    spread = {"maxSkew": 1, "topologyKey": HOST, "whenUnsatisfiable": "DoNotSchedule"}
+    spread["labelSelector"] = {"matchLabels": {"gang": "sown"}}
+    spec = {"topologySpreadConstraints": [spread], "nodeSelector": {"kind": "gpu"}}
+    pods = gang("sown", 5, 8, affinity=rule("podAffinity", "rack", role="launcher"), **spec)
+    pods[0] = gang("sown", 5, 2, nodeSelector={HOST: "sown-0"})[0]
+    pods[0]["metadata"]["labels"] = {"role": "launcher"}
+    declined = stage.metric("gang_attempts_total", result="declined")
+    stage.submit(*pods)
+
+    assert nodes_of(stage, pods) == {"sown-0": 1, "sown-1": 2, "sown-2": 2}
+    assert stage.metric("gang_attempts_total", result="declined") == declined
+
+
 def test_pairs_that_each_share_a_node_need_not_all_share_one(stage):
     for name in ("pairs-1", "pairs-2"):
         stage.add(name, 8, 8)

@@ -2,6 +2,7 @@
 
 `roll`          who the members are, and whether enough of them exist
 `offers`        the nodes that the scheduler's own checks leave to each
+`leaders`       those that must be bound ahead of the rest
 `rules`         the scheduler's rules among them
 `plan`          nodes for all of them at once
 `attempt`       holds that room, and each member's bind call, until the last has come

@@ -4,13 +4,13 @@ Room is held for every member. The scheduler chooses each one's node, by its own
 and its bind call is kept waiting. The scheduler counts such a pod as placed, and goes on to the
 next. When the last has come, all are let go.
 
-The scheduler tries a member that must be near another only once that is bound. Then only such
-others are let go, and the rest are bound together by a further try.
+If some cannot come before their leaders are bound, only those are let go. A further try binds
+the rest.
 """
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from extender.cache.cache import Cache
@@ -19,10 +19,11 @@ from extender.cache.node_info import NodeInfo
 from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.scheduling.calls import Call
+from extender.scheduling.gangs.leaders import leads
 from extender.scheduling.gangs.offers import Offers
 from extender.scheduling.gangs.plan import plan
 from extender.scheduling.gangs.roll import BINDING, Wait
-from extender.scheduling.gangs.rules import Rules, needed_by
+from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.holding import code_on, holds_before, in_admission_order, judges, room_on
 from policies.planning.apart import Mark, collide
 from policies.reasons import BRIEF_DOUBTS
@@ -59,7 +60,7 @@ class Attempt:
         self._nodes: dict[str, str] = {}  # by UID
         self._known: set[str] = set()  # those nodes that the cache had when they were chosen
         self._marks: dict[str, list[Mark]] = {}  # by UID: on those nodes
-        self._judged: dict[object, tuple[NodeInfo, Code | None]] = {}  # by node and demand
+        self._judged: dict[object, tuple[NodeInfo, Code | None]] = {}  # by node and kind
         self._rules = Rules(cache, pods)
 
     @property
@@ -78,8 +79,8 @@ class Attempt:
         """The UIDs of the members to let go, once it is complete."""
         if len(self.arrivals) == len(self.members):
             return set(self.members)
-        is_needed = needed_by(self.members.values())
-        return {uid for uid in self.arrivals if is_needed(self.members[uid])}
+        is_leader = leads(self.members.values())
+        return {uid for uid in self.arrivals if is_leader(self.members[uid])}
 
     @property
     def time_to_bind(self) -> float:
@@ -128,7 +129,7 @@ class Attempt:
         """Whether a member can go to this node, and leave room for the others."""
         if info.view is None or pod.uid in info.holds or self._twin(pod, info):
             return None
-        key = info.view.name, pod.demand
+        key = info.view.name, pod.demand, self._rules.step(pod)
         if key not in self._judged or self._judged[key][0] is not info:
             self._judged[key] = info, self._refusal(info, [pod])
         return self._judged[key][1]
@@ -174,7 +175,7 @@ class Attempt:
         """Lets the calls go, each node's in the order in which the members were fitted."""
         now, holds, to_bind = self._cache.now(), {}, self.to_bind
         last: dict[str, Arrival | None] = defaultdict(lambda: None)
-        for index, pod in enumerate(sorted(self.members.values(), key=in_admission_order)):
+        for index, pod in enumerate(self._in_order(self.members.values())):
             node, place = self._nodes[pod.uid], self._rank
             if pod.uid in to_bind:
                 arrival = self.arrivals[pod.uid]
@@ -189,6 +190,9 @@ class Attempt:
         self._cache.set_holds(dict.fromkeys(self.members))
         for arrival in self.arrivals.values():
             _decide(arrival, message)
+
+    def _in_order(self, pods: Iterable[Pod]) -> list[Pod]:
+        return sorted(pods, key=lambda pod: (self._rules.step(pod), in_admission_order(pod)))
 
     def _twin(self, pod: Pod, info: NodeInfo) -> str:
         """A like member that has yet to come, and could change places with this one."""
@@ -205,7 +209,7 @@ class Attempt:
         pods = {uid: members[uid] for uid in info.holds if uid in members and uid != without}
         pods |= {pod.uid: pod for pod in more}
         holds = holds_before(info, self._rank, members)
-        ordered = sorted(pods.values(), key=in_admission_order)
+        ordered = self._in_order(pods.values())
         try:
             room = room_on(cache, info, holds, in_either_order=True)
             after = room and room.with_pods(judges(cache, ordered))

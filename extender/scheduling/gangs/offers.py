@@ -1,9 +1,10 @@
 """The nodes that the scheduler last offered to each member of a gang."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from extender.cache.cache import Cache
 from extender.objects.pods import Pod, Traits
+from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.holding import matches_selector
 from extender.scheduling.node_sets import NodeSets
 
@@ -16,7 +17,7 @@ class Offers:
         self._own: dict[Traits, dict[str, int]] = {}  # by UID
         self._latest: dict[Traits, int] = {}
         self._with_victims: dict[str, int] = {}  # by UID: where it would fit after evictions
-        self.follows: Callable[[Pod], bool] = lambda _: False
+        self.rules = Rules(cache, ())  # of the members that were last planned
         self.ever = 0  # every node that has been offered
         self.changes = 0
 
@@ -54,12 +55,13 @@ class Offers:
 
         def of(pod: Pod) -> list[str]:
             nodes, own_rules = self._of(pod), pod.pending.rules
-            if to_evict and not self.follows(pod):
+            if to_evict and not self._lacked_leader(pod):
                 own = self._own.get(pod.traits, {}).get(pod.uid, 0)
                 nodes = own | self._with_victims.get(pod.uid, 0)
             # No try proves the nodes of a member that may follow another, nor those to evict on.
             rules = own_rules.nodes if to_evict or own_rules.affinity else None
-            if (key := (nodes, pod.traits.node_selector, rules)) not in lists:
+            near = own_rules.affinity if nodes is None and self.rules.leaders_nodes(pod) else ()
+            if (key := (nodes, pod.traits.node_selector, rules, near)) not in lists:
                 names = self._cache.nodes() if nodes is None else self._sets.names()
                 offered = (name for name in names if self._holds(nodes, pod, name))
                 lists[key] = sorted(e for e in offered if rules is None or self._may_run(pod, e))
@@ -75,13 +77,20 @@ class Offers:
 
     def _of(self, pod: Pod) -> int | None:
         """None where nothing is known."""
-        if self.follows(pod):
+        own = self._own.get(pod.traits, {}).get(pod.uid)
+        if not own and self._lacked_leader(pod):
             return None
         guess = 0 if pod.pending.is_declined else self._latest.get(pod.traits)
-        return self._own.get(pod.traits, {}).get(pod.uid, guess)
+        return guess if own is None else own
+
+    def _lacked_leader(self, pod: Pod) -> bool:
+        """Then the scheduler's last try says nothing of its nodes."""
+        has_one = self.rules.follows(pod) or self.rules.leaders_nodes(pod)
+        return pod.pending.lacks_affinity and bool(has_one)
 
     def _holds(self, nodes: int | None, pod: Pod, name: str) -> bool:
         if nodes is not None:
             return self._sets.holds(nodes, name)
-        info = self._cache.node(name)
-        return info is not None and matches_selector(pod, info)
+        info, leaders = self._cache.node(name), self.rules.leaders_nodes(pod)
+        is_near = not leaders or self.rules.is_near(pod, name, leaders)
+        return is_near and info is not None and matches_selector(pod, info)

@@ -34,8 +34,7 @@ def plan(
             return None
         return room_on(cache, info, holds_before(info, place, own), in_either_order=True)
 
-    rules = Rules(cache, pods)
-    offers.follows = rules.follows
+    rules = offers.rules = Rules(cache, pods)
     choices = (
         [fixed[pod.uid]] if pod.uid in fixed else nodes
         for pod, nodes in zip(pods, offers.nodes(pods), strict=True)
@@ -47,11 +46,11 @@ def plan(
     )
     turn = {pod: index for index, (pod, _) in enumerate(ranked)}
     packer, best = Packer(room, rules.labels), dict[str, str]()
-    kinds = {pod: (judges(cache, [pod])[0], rules.apart(pod)) for pod in pods}
+    kinds = {pod: (judges(cache, [pod])[0], rules.apart(pod), rules.step(pod)) for pod in pods}
 
     def pack(left: Choices) -> dict[str, str]:
         order = sorted(left, key=turn.__getitem__)
-        wanted = [Wanted(kinds[pod][0], left[pod], kinds[pod][1]) for pod in order]
+        wanted = [Wanted(kinds[pod][0], left[pod], *kinds[pod][1:]) for pod in order]
         return {pod.uid: e for pod, e in zip(order, packer.pack(wanted), strict=True) if e}
 
     try:

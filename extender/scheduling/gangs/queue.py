@@ -58,6 +58,13 @@ class Gangs:
         self._rests_until = 0.0
         cache.observe(self._pod_changed)
 
+    def loaded(self) -> None:
+        """The last process may have died between a gang's leaders and the rest."""
+        names = {pod.gang for pod in self._cache.pods() if pod.gang and pod.is_pending}
+        with self._lock:
+            for name in (each for each in names if roll_of(self._cache, each).ahead):
+                self._gangs[name] = self._gangs.get(name) or self._new(name)
+
     def filter(self, pod: Pod, names: list[str]) -> Wait | Turn | None:
         """What a member waits for, or its turn; None for a pod that is placed alone."""
         with self._lock:

@@ -7,9 +7,10 @@ from extender.cache.cache import Cache
 from extender.cache.holds import Kind, Rank, Tier
 from extender.objects.gangs import MAX_GANG, GangName, Source
 from extender.objects.pods import Pod
-from extender.scheduling.gangs.rules import needed_by
+from extender.scheduling.gangs.leaders import leads
 from policies.reasons import MEANING, PREFIX
 from policies.refusal import Code
+from policies.zones.lifecycle import NEVER
 
 # The minus priority of members whose Bindings are being sent. Nothing may come between them.
 BINDING = float("-inf")
@@ -35,13 +36,13 @@ class Wait(NamedTuple):
 
 class Roll(NamedTuple):
     size: int
-    waiting: Sequence[Pod]  # those that others must be near first, and then the oldest
+    waiting: Sequence[Pod]  # leaders first, and then the oldest
     running: int  # members that numafit has let go to a node
     # Members that went alone: by another scheduler, to a node in observe mode, or `ahead`.
     alone: int = 0
     finished_owners: frozenset[str] = frozenset()
     wait: Wait | None = None  # whatever the room
-    ahead: frozenset[str] = frozenset()  # UIDs of those let go first, as others must be near them
+    ahead: frozenset[str] = frozenset()  # the UIDs of leaders, while the rest have yet to be bound
 
     @property
     def first(self) -> Sequence[Pod]:
@@ -59,7 +60,7 @@ class Roll(NamedTuple):
         priority = min((pod.traits.priority for pod in first), default=0)
         oldest = min(first, key=_age, default=None)
         created, uid = (oldest.created, oldest.uid) if oldest else (0, "")
-        return Rank(-priority, tier, created, since, uid)
+        return Rank(-priority, Tier.COMMITTED if self.ahead else tier, created, since, uid)
 
 
 def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
@@ -72,18 +73,25 @@ def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
         if pod.is_leaving or pod.pending.is_gated:
             continue
         (placed if pod.node or _is_on_its_way(cache, pod) else waiting).append(pod)
-    leads = needed_by(placed + waiting)
-    waiting.sort(key=lambda pod: (not leads(pod), *_age(pod)))
+    is_leader = leads(placed + waiting)
+    waiting.sort(key=lambda pod: (not is_leader(pod), *_age(pod)))
     scheduler = next(map(_scheduler_of, waiting), "")
     running = [pod for pod in placed if not (pod.node and _went_alone(cache, pod, scheduler))]
     ahead = frozenset[str]()
-    if running and waiting and all(map(leads, running)):
+    if running and all(map(is_leader, running)) and _are_ahead(running, waiting, members.values()):
         running, ahead = [], frozenset(pod.uid for pod in running)
     alone = len(placed) - len(running)
     size, wait = _size(cache, gang, waiting or placed)
     if not wait and (exist := len(waiting) + alone) < size:
         wait = Wait(Code.GANG_INCOMPLETE, f"{exist} of {size} exist", size, exist)
     return Roll(size, waiting, len(running), alone, frozenset(owners - {""}), wait, ahead)
+
+
+def _are_ahead(leaders: Sequence[Pod], waiting: Iterable[Pod], members: Iterable[Pod]) -> bool:
+    """If not, the others have run and gone, and those that wait are replacements."""
+    since = min(pod.scheduled or NEVER for pod in leaders)
+    has_one_run = any(pod.is_leaving and (pod.scheduled or 0) >= since for pod in members)
+    return not has_one_run and any(pod.created <= since for pod in waiting)
 
 
 def _age(pod: Pod) -> tuple[float, int, str]:

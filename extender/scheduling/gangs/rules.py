@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from extender.cache.cache import Cache
 from extender.objects.affinity import HostPort, Term
+from extender.objects.gangs import GangName
 from extender.objects.pods import Pod
+from extender.scheduling.gangs.leaders import leads, meets, needs_leader
 from policies.planning.apart import NODE, Apart, Mark, marks
 from policies.planning.packing import largest_first
 
@@ -38,7 +40,9 @@ class Rules:
         }
         self._together = _linked(self._among, pods)
         self._last_set = {uid: n for n, each in enumerate(self._together) for uid in each.uids}
-        self._can_be_met = cache_results(lambda terms: any(_meets(terms, each) for each in pods))
+        self._is_leader, self._steps = leads(pods), dict[str, int]()
+        self._can_be_met = cache_results(lambda terms: any(meets(terms, each) for each in pods))
+        self._nodes_meeting = cache_results(self._find_nodes_meeting)
         self._labels: dict[str, Mapping[str, str]] = {}
 
     def apart(self, pod: Pod) -> tuple[Apart, ...]:
@@ -53,12 +57,37 @@ class Rules:
         return [each for each in self._together if pod.uid in each.uids]
 
     def are_alike(self, pod: Pod, other: Pod) -> bool:
-        return self.apart(pod) == self.apart(other) and self.together(pod) == self.together(other)
+        return all(of(pod) == of(other) for of in (self.step, self.apart, self.together))
 
     def follows(self, pod: Pod) -> bool:
         """Whether the scheduler will not try the pod again until another member is bound."""
         terms = pod.pending.rules.affinity
-        return pod.pending.lacks_affinity and not _meets(terms, pod) and self._can_be_met(terms)
+        return pod.pending.lacks_affinity and needs_leader(pod) and self._can_be_met(terms)
+
+    def step(self, pod: Pod) -> int:
+        """A kubelet gets the members of a lower step first, whatever their size."""
+        if pod.uid not in self._steps:
+            self._steps[pod.uid] = needs_leader(pod) if self._is_leader(pod) else 2
+        return self._steps[pod.uid]
+
+    def leaders_nodes(self, pod: Pod) -> frozenset[str]:
+        """The nodes of the pod's leaders, if none of them is still to be placed."""
+        terms = pod.pending.rules.affinity
+        is_led = needs_leader(pod) and not self._can_be_met(terms)
+        return self._nodes_meeting(pod.gang, terms) if is_led and pod.gang else frozenset()
+
+    def is_near(self, pod: Pod, name: str, nodes: Collection[str]) -> bool:
+        return all(
+            term.key in (labels := self.labels(name))
+            and any(self.labels(each).get(term.key) == labels[term.key] for each in nodes)
+            for term in pod.pending.rules.affinity
+        )
+
+    def _find_nodes_meeting(self, gang: GangName, terms: tuple[Term, ...]) -> frozenset[str]:
+        cache = self._cache
+        found = (e for e in cache.members(gang).values() if meets(terms, e) and not e.is_leaving)
+        holds = ((pod, cache.hold_of(pod.uid)) for pod in found)
+        return frozenset(pod.node or (hold.node if hold else "") for pod, hold in holds) - {""}
 
     def marks(self, apart: Sequence[Apart], name: str) -> list[Mark]:
         return marks(apart, name, self.labels(name)) if apart else []
@@ -148,13 +177,6 @@ class Rules:
             yield domain, {pod: parts[domain][key] for pod, key in lists.items()}
 
 
-def needed_by(members: Iterable[Pod]) -> Callable[[Pod], bool]:
-    """Whether the scheduler would place one of these only beside that pod, or one like it."""
-    affinities = ((pod, pod.pending.rules.affinity) for pod in members)
-    needs = {terms for pod, terms in affinities if not _meets(terms, pod)}
-    return lambda pod: any(_meets(terms, pod) for terms in needs)
-
-
 def _apart_by(port: HostPort) -> Iterator[Apart]:
     """A port on one address collides with itself, and with the same port on every address."""
     yield from (Apart(port, NODE, side) for side in (True, False))
@@ -177,11 +199,6 @@ def _linked(terms: Collection[Term], pods: Collection[Pod]) -> list[Together]:
         return total, -len(each.uids), each.key, min(each.uids)
 
     return sorted(found, key=order)
-
-
-def _meets(terms: Iterable[Term], pod: Pod) -> bool:
-    """The scheduler counts only pods that match all terms. One that meets its own can go first."""
-    return all(_is(term, pod) for term in terms)
 
 
 def _is(term: Term, pod: Pod) -> bool:

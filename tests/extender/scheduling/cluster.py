@@ -53,7 +53,7 @@ class Cluster:
         self.allows = lambda _pod, _node: True  # the scheduler's own rules
         self.refuses = lambda _path, _body: None  # the API server's status, if it says no
         self.choose = min
-        self._lock = threading.RLock()
+        self._lock, self._changed = threading.RLock(), {}
         self._nrts = {name: self._nrt(name, START) for name in self.kubelets}
         self.restart(START)
 
@@ -63,7 +63,7 @@ class Cluster:
             for each in self.rig.service.gangs._gangs.values():
                 each.attempt and each.attempt.abort("connection refused")
             self._collect()
-        nodes = [_named(each.node, name) for name, each in self.kubelets.items()]
+        nodes = [self._changed.get(k) or _named(e.node, k) for k, e in self.kubelets.items()]
         objects = *nodes, *self._nrts.values(), *self.pods.values(), *self.others
         self.rig = Rig(*objects, config=self.config, now=now or self.rig.now, api=self)
 
@@ -118,7 +118,7 @@ class Cluster:
         self.allows = allows
 
     def change_node(self, name, labels=(), **spec):
-        node = _named(self.kubelets[name].node, name) | {"spec": spec}
+        node = self._changed[name] = _named(self.kubelets[name].node, name) | {"spec": spec}
         node["metadata"]["labels"].update(labels)
         self.rig.put(node)
 

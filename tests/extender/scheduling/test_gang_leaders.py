@@ -1,0 +1,181 @@
+"""Gangs whose workers must be near a launcher. Nodes have two zones of 8 CPUs."""
+
+import pytest
+
+from extender.explain.gang import gang_wait
+from tests.end_to_end.test_gangs import rule
+from tests.extender.scheduling.cluster import Cluster, gang, sized
+from tests.extender.scheduling.test_zone_preemption import low
+
+
+class Launched(Cluster):
+    """Its scheduler tries a pod with required affinity only once a pod that it needs is bound."""
+
+    def __init__(self, nodes, *roles, size=None, **config):
+        super().__init__(nodes, **config)
+        for name in self.kubelets:
+            self.change_node(name, {"rack": "one"})
+        self.needs, self.lacking, self.size = {}, set(), size or len(roles)
+        self.add(*roles)
+
+    def add(self, *roles, cpus=5, **spec):
+        """A role is a name, and perhaps after a colon the role that it must share a rack with."""
+        for role, _, near in (each.partition(":") for each in roles):
+            index, more = len(self.needs), {"labels": {"role": role}}
+            more |= {"affinity": rule("podAffinity", "rack", role=near)} if near else {}
+            self.create(*gang("g", self.size, cpus, 1, index, **more, **spec))
+            self.needs[f"g{index}"] = near
+
+    def try_pod(self, name):
+        roles = {
+            self.pods[each]["metadata"].get("labels", {}).get("role") for each in self.placed()
+        }
+        if name in self.lacking or ((near := self.needs.get(name)) and near not in roles):
+            self.to_try.pop(name, None)
+            self.lacking.add(name)
+            self.decline(name, "2 node(s) didn't match pod affinity rules")
+        else:
+            super().try_pod(name)
+
+    def wake(self):
+        """What the scheduler does once it sees a bound pod, and its backoff is over."""
+        self.to_try |= dict.fromkeys(sorted(self.lacking))
+        self.lacking = set()
+        self.retry_vetoed()
+        self.settle(3)
+
+
+WORKERS = ["worker:launcher"] * 3
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_launcher_goes_first_and_the_rest_together(restarts):
+    cluster = Launched(3, "launcher", "server", *WORKERS)
+    cluster.settle(3)
+    assert cluster.placed() == {"g0"}
+
+    if restarts:
+        cluster.restart()
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g4"
+    cluster.wake()
+    cluster.wake()
+    cluster.settle(10)
+    assert (cluster.placed(), cluster.rig.cache.holds()) == ({"g0"}, [])
+    assert "4 of 5 fit" in cluster.messages["g2"]
+
+    cluster.allows, cluster.lacking = lambda *_: True, {"g4"}
+    cluster.wake()
+    assert (cluster.pending(), cluster.refused) == ([], [])
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_room_of_the_rest_is_held_while_the_launcher_is_bound(restarts):
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.create(sized("other", 5))
+    cluster.settle()
+    if restarts:
+        cluster.restart()
+        cluster.try_pod("other")
+    cluster.wake()
+
+    assert cluster.pending() == ["other"]
+
+
+def test_a_launcher_whose_binding_fails_is_tried_again():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.refuses = lambda path, _: path.endswith("/binding") and 429
+    cluster.settle(3)
+    assert cluster.placed() == set()
+
+    cluster.refuses = lambda *_: None
+    cluster.wake()
+    cluster.wake()
+    assert cluster.pending() == []
+
+
+def test_members_that_need_one_another_in_a_chain_are_bound_link_by_link():
+    cluster = Launched(2, "a", "b:a", "c:b", "c:b")
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g3"
+    cluster.settle(3)
+    for _ in range(3):
+        cluster.wake()
+
+    assert cluster.placed() == {"g0", "g1"}
+
+
+def test_nobody_is_bound_for_members_that_only_wait_for_each_other():
+    cluster = Launched(2, "server", "a:b", "b:a")
+    cluster.settle(3)
+    cluster.wake()
+
+    assert cluster.placed() == set()
+
+
+def test_a_launcher_is_among_the_first_members_though_it_is_the_youngest():
+    cluster = Launched(2, *WORKERS, "launcher", size=3)
+    cluster.settle(3)
+    cluster.wake()
+
+    assert cluster.pending() == []
+
+
+def test_a_worker_of_a_running_gang_is_replaced_alone():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.wake()
+    cluster.delete("g1", "g2")
+    cluster.add(WORKERS[0])
+    cluster.settle()
+
+    assert cluster.placed() == {"g0", "g3", "g4"}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_workers_are_replaced_in_their_own_room_though_none_is_left(count):
+    cluster = Launched(3, size=4, zonePreemption=True)
+    cluster.add("launcher", *WORKERS, priority=100)
+    cluster.settle(3)
+    cluster.wake()
+    cluster.run(low("a", 5), low("b", 5))
+    cluster.delete("g1", "g2", "g3")
+    cluster.add(*WORKERS[:count], priority=100)
+    cluster.settle(3)
+
+    assert (cluster.pending(), cluster.evicted) == ([], [])
+
+
+@pytest.mark.parametrize(("preempts", "placed"), [(False, {"b"}), (True, {"g0", "g1"})])
+def test_the_plan_knows_that_a_small_launcher_gets_its_zone_first(preempts, placed):
+    cluster = Launched(1, size=2, zonePreemption=preempts)
+    cluster.run(low("a", 8), low("b", 6))
+    cluster.delete("a")
+    cluster.add("launcher", cpus=2, priority=100)
+    cluster.add(WORKERS[0], cpus=8, priority=100)
+    cluster.settle(3)
+    cluster.finish_terminating()
+    cluster.settle(3)
+    cluster.wake()
+
+    assert cluster.placed() == placed
+
+
+def test_the_launcher_of_a_large_gang_takes_no_node_that_a_worker_needs():
+    cluster = Launched(34, size=68)
+    cluster.run_on("n9", sized("x", 6))
+    cluster.add("launcher", cpus=2)
+    cluster.add(*WORKERS[:1] * 67, cpus=8)
+    cluster.settle(3)
+    cluster.wake()
+
+    assert (cluster.node_of("g0"), cluster.pending()) == ("n9", [])
+
+
+def test_explain_looks_for_the_workers_room_beside_their_launcher():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    other = ({*cluster.kubelets} - {cluster.node_of("g0")}).pop()
+    cluster.change_node(other, {"rack": "two"})
+    cluster.restart()
+
+    assert gang_wait(cluster.rig.cache, cluster.parsed("g1"), 1).detail == "2 of 4 fit"
