@@ -217,6 +217,13 @@ class TestRestart:
         restarted.put(nrt(5, 3, pods="bc"))
         assert restarted.free() == {(5, 3)}
 
+    def test_a_pod_that_needs_that_zone_is_held_as_by_any_other_doubt(self, rig):
+        restarted = Rig(*machine("n", 2, 3, pods="ab"), self.survivors(rig), now=START + 5)
+        assert restarted.refusal(cpus("c", 7)) == "ZonesUncertain"
+
+        restarted.wait(3)
+        assert restarted.refusal(cpus("c", 7)) is None
+
     def test_the_figures_stand_once_no_other_nrt_has_come_for_a_period(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
         restarted.wait(59)
