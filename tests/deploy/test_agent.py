@@ -74,6 +74,12 @@ def test_nothing_of_it_is_there_unasked(helm):
     assert listed == ["namespace.yaml", "scheduler.yaml"]
 
 
+def test_a_default_that_is_removed_stays_removed(helm):
+    spec = agent_spec(helm.render(AGENT, "--set=agent.resources.limits=null,agent.affinity=null"))
+
+    assert spec["containers"][0]["resources"].keys() == {"requests"}
+
+
 def test_it_is_root_and_no_more(helm):
     spec = agent_spec(helm.render(AGENT))
     assert spec["securityContext"]["runAsUser"] == 0

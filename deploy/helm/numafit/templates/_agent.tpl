@@ -4,7 +4,8 @@ of values.yaml's defaults, so they are repeated here: without `hide`, every Secr
 */}}
 {{- define "numafit.agentValues" -}}
 {{- $values := include "numafit.agentDefaults" . | fromYaml -}}
-{{- $lacksDefaults := lt (len (.Values.agent | default dict)) (len $values) -}}
+{{- $given := .Values.agent | default dict -}}
+{{- $lacksDefaults := not (and (hasKey $given "createCRD") (hasKey $given "socketsOnly")) -}}
 {{- range $key, $value := .Values.agent -}}
 {{- if and $lacksDefaults (kindIs "map" $value) (hasKey $values $key) -}}
 {{- $_ := mergeOverwrite (get $values $key) $value -}}
