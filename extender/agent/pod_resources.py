@@ -75,6 +75,8 @@ class PodResources:
         try:
             return call(b"", timeout=_TIMEOUT)
         except grpc.RpcError as error:
+            if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:  # such as its rate limit
+                raise ClusterError(f"the kubelet has refused a call: {error.details()}") from error
             raise KubeletDownError(
                 f"the kubelet does not answer at {self._socket}: {error.code().name}"
             ) from error

@@ -67,7 +67,7 @@ class Snapshots:
         self._awaited: DeviceZones = {}
         self._unbalanced_since: float | None = None
         self._outage_until = 0.0
-        self._back: tuple[object, float] = None, 0.0  # how far a start has got, and since when
+        self._progress, self._progress_at = (0.0, False, 0), 0.0  # of the kubelet's start
         self._lost_at: dict[tuple[int, str], float] = {}
 
     def is_behind(self) -> bool:
@@ -156,9 +156,10 @@ class Snapshots:
         else:
             holding = sum(any(held != Held() for held in e.values()) for e in listed.values())
             lacking = len(checkpoints.pods) - holding
-        if (progress := (started, bool(pods), lacking)) != self._back[0]:
-            self._back = progress, now
-        if lacking > 0 and (not pods or now < self._back[1] + _SHORTEST_START):
+        progress = started, bool(pods), -lacking
+        if started != self._progress[0] or progress > self._progress:
+            self._progress, self._progress_at = progress, now
+        if lacking > 0 and (not pods or now < self._progress_at + _SHORTEST_START):
             return True
         return age < _SHORTEST_START and not allocatable.cpus
 

@@ -8,6 +8,8 @@ from dataclasses import replace
 import pytest
 import trustme
 
+from extender.agent.pod_resources import KubeletDownError, PodResources
+from extender.errors import ClusterError
 from tests.lab import container, free_port, make_nrt, make_pod, run_numafit, wait_for
 from tests.lab.crd import NRT_PATH
 from tests.lab.kubelet import DevicePool, KubeletConfig, Machine, Node, agent_flags, agent_on
@@ -149,6 +151,14 @@ def test_a_pod_waits_for_a_kubelet_that_is_down_and_so_meets_no_stale_memory(lab
     lab.node.restart_kubelet()
     wait_for(lambda: code(serve, new) is None, "the kubelet to be back")
     assert lab.node.verdict(lab.node.submit(new)).admitted
+
+
+def test_a_kubelet_at_its_rate_limit_is_not_taken_to_be_down(lab):
+    kubelet = PodResources(lab.node.kubelet_dir)
+    with pytest.raises(ClusterError, match="has refused a call") as raised:
+        list(map(PodResources.names, [kubelet] * 5000))
+
+    assert not isinstance(raised.value, KubeletDownError)
 
 
 def test_a_dead_plugins_devices_are_refused_while_the_node_still_offers_them(lab):

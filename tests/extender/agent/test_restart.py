@@ -14,7 +14,7 @@ CONFIGZ = {"kubeletconfig": {"topologyManagerPolicy": "restricted"}}
 
 class Kubelet:
     def __init__(self):
-        self.now, self.since, self.running, self.is_listening = 1000.0, 0.0, ["a", "b"], True
+        self.now, self.since, self.running, self.is_listening = 1000.0, 0.0, ["a", "b", "c"], True
         self.static = ["etcd-n", "apiserver-n", "scheduler-n"]
 
     def restart(self):
@@ -75,9 +75,11 @@ def test_it_is_not_taken_for_empty_while_it_may_lack_the_api_server(kubelet, age
 def test_pods_that_were_deleted_meanwhile_are_waited_for_only_briefly(kubelet, agent):
     agent.note_outage()
     kubelet.now += 60
-    kubelet.running = ["a"]
+    kubelet.running = ["a", "b"]
+    assert not has_started_after(0, kubelet, agent)
 
-    assert [has_started_after(n, kubelet, agent) for n in (0, 2, 2)] == [False, False, True]
+    kubelet.running = ["a"]  # one that leaves prolongs nothing
+    assert [has_started_after(2, kubelet, agent) for _ in range(2)] == [False, True]
 
 
 def test_an_agent_that_starts_in_an_outage_does_not_wait_it_out(kubelet, new_agent):
@@ -87,7 +89,7 @@ def test_an_agent_that_starts_in_an_outage_does_not_wait_it_out(kubelet, new_age
 
 
 def test_its_settings_stand_until_it_has_long_failed_to_tell_them(kubelet, agent):
-    kubelet.running = ["a", "b"]
+    kubelet.running = ["a", "b", "c"]
     assert agent.take().settings.kubelet["topologyManagerPolicy"] == "restricted"
     assert not agent.is_behind()
     kubelet.now += 1
@@ -99,7 +101,7 @@ def test_its_settings_stand_until_it_has_long_failed_to_tell_them(kubelet, agent
 
 
 def test_a_port_that_never_answers_holds_up_no_snapshot(kubelet, agent):
-    kubelet.running, answer = ["a", "b"], threading.Event()
+    kubelet.running, answer = ["a", "b", "c"], threading.Event()
     agent.take()
     kubelet.get = lambda *_, timeout: answer.wait(10) and {"kubeletconfig": {}}
     kubelet.now += 1
