@@ -137,6 +137,7 @@ class Gang:
                 self.abort(DECLINED)
             elif attempt.is_ready():
                 attempt.commit()
+                self.offers.refusals_stand = False
                 self._ended("bound")
         elif now > attempt.heard_at + SHORT_HOLD:
             self._give_up(attempt)
@@ -146,6 +147,7 @@ class Gang:
     def abort(self, cause: str = "") -> None:
         """With no `cause`, the members or the room have changed, and no pause is needed."""
         assert self.attempt
+        self.offers.refusals_stand |= cause == DECLINED
         if cause:
             self._paused_until, self._paused_for = self._cache.now() + self._pause, cause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
@@ -181,7 +183,8 @@ class Gang:
         has_new_nodes = self.offers.ever != self._offered_before_pause
         if now < self._paused_until and not (self.was_declined and has_new_nodes):
             return self._paused_for
-        is_early = now < self._complete_since + _FOR_ALL_KINDS and self.offers.lacks_some(first)
+        is_early = now < self._complete_since + _FOR_ALL_KINDS and not self.roll.ahead
+        is_early = is_early and self.offers.lacks_some(first)
         return "the scheduler has yet to try its members" if is_early or not self.is_called else ""
 
     def _current_message(self) -> Wait:

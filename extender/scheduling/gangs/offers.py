@@ -18,6 +18,8 @@ class Offers:
         self._latest: dict[Traits, int] = {}
         self._with_victims: dict[str, int] = {}  # by UID: where it would fit after evictions
         self.rules = Rules(cache, ())  # of the members that were last planned
+        # Nodes far from a bound leader give the same message as before, so only a try can tell.
+        self.refusals_stand = False
         self.ever = 0  # every node that has been offered
         self.changes = 0
 
@@ -55,7 +57,7 @@ class Offers:
 
         def of(pod: Pod) -> list[str]:
             nodes, own_rules = self._of(pod), pod.pending.rules
-            if to_evict and not self._lacked_leader(pod):
+            if to_evict and not self.rules.follows(pod):
                 own = self._own.get(pod.traits, {}).get(pod.uid, 0)
                 nodes = own | self._with_victims.get(pod.uid, 0)
             # No try proves the nodes of a member that may follow another, nor those to evict on.
@@ -85,8 +87,8 @@ class Offers:
 
     def _lacked_leader(self, pod: Pod) -> bool:
         """Then the scheduler's last try says nothing of its nodes."""
-        has_one = self.rules.follows(pod) or self.rules.leaders_nodes(pod)
-        return pod.pending.lacks_affinity and bool(has_one)
+        is_stale = not self.refusals_stand and self.rules.leaders_nodes(pod)
+        return self.rules.follows(pod) or (pod.pending.lacks_affinity and bool(is_stale))
 
     def _holds(self, nodes: int | None, pod: Pod, name: str) -> bool:
         if nodes is not None:

@@ -78,7 +78,12 @@ def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
     scheduler = next(map(_scheduler_of, waiting), "")
     running = [pod for pod in placed if not (pod.node and _went_alone(cache, pod, scheduler))]
     ahead = frozenset[str]()
-    if running and all(map(is_leader, running)) and _are_ahead(running, waiting, members.values()):
+    if (
+        running
+        and waiting
+        and all(map(is_leader, running))
+        and not _has_run(running, members.values())
+    ):
         running, ahead = [], frozenset(pod.uid for pod in running)
     alone = len(placed) - len(running)
     size, wait = _size(cache, gang, waiting or placed)
@@ -87,11 +92,10 @@ def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
     return Roll(size, waiting, len(running), alone, frozenset(owners - {""}), wait, ahead)
 
 
-def _are_ahead(leaders: Sequence[Pod], waiting: Iterable[Pod], members: Iterable[Pod]) -> bool:
-    """If not, the others have run and gone, and those that wait are replacements."""
+def _has_run(leaders: Iterable[Pod], members: Iterable[Pod]) -> bool:
+    """Whether a member has run beside these leaders, and has ended or is ending."""
     since = min(pod.scheduled or NEVER for pod in leaders)
-    has_one_run = any(pod.is_leaving and (pod.scheduled or 0) >= since for pod in members)
-    return not has_one_run and any(pod.created <= since for pod in waiting)
+    return any(pod.is_leaving and (pod.scheduled or 0) >= since for pod in members)
 
 
 def _age(pod: Pod) -> tuple[float, int, str]:
@@ -110,7 +114,7 @@ def _went_alone(cache: Cache, pod: Pod, scheduler: str) -> bool:
 def is_needed(cache: Cache, pod: Pod) -> bool:
     """Whether the pod's gang runs, and lacks members."""
     roll = roll_of(cache, pod.gang, [pod]) if pod.gang else None
-    return roll is not None and 0 < roll.running < roll.size - roll.alone
+    return roll is not None and (bool(roll.ahead) or 0 < roll.running < roll.size - roll.alone)
 
 
 def _is_on_its_way(cache: Cache, pod: Pod) -> bool:

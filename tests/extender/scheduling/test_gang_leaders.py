@@ -131,18 +131,51 @@ def test_a_worker_of_a_running_gang_is_replaced_alone():
     assert cluster.placed() == {"g0", "g3", "g4"}
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_workers_are_replaced_in_their_own_room_though_none_is_left(count):
+def test_workers_are_replaced_in_their_own_room_though_none_is_left():
     cluster = Launched(3, size=4, zonePreemption=True)
     cluster.add("launcher", *WORKERS, priority=100)
     cluster.settle(3)
     cluster.wake()
     cluster.run(low("a", 5), low("b", 5))
     cluster.delete("g1", "g2", "g3")
-    cluster.add(*WORKERS[:count], priority=100)
+    cluster.add(*WORKERS, priority=100)
     cluster.settle(3)
 
     assert (cluster.pending(), cluster.evicted) == ([], [])
+
+
+def test_the_last_worker_is_replaced_alone_once_the_others_have_ended():
+    cluster = Launched(3, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.wake()
+    for name in ("g1", "g2", "g3"):
+        cluster.terminate(name)
+    cluster.add(WORKERS[0])
+    cluster.settle(3)
+
+    assert cluster.pending() == []
+
+
+def test_workers_that_are_made_anew_before_any_has_run_are_still_bound_together():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.delete("g1", "g2", "g3")
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g6"
+    cluster.add(*WORKERS)
+    cluster.settle(3)
+
+    assert cluster.placed() == {"g0"}
+
+
+def test_a_refusal_beside_the_launcher_stands_though_far_nodes_still_lack_it():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.needs["g3"] = "nobody"  # so the scheduler's message stays the same
+    for _ in range(10):
+        cluster.wake()
+
+    assert (cluster.placed(), cluster.rig.cache.holds()) == ({"g0"}, [])
+    assert "3 of 4 fit" in cluster.messages["g1"]
 
 
 @pytest.mark.parametrize(("preempts", "placed"), [(False, {"b"}), (True, {"g0", "g1"})])
