@@ -61,6 +61,7 @@ class Cache:
         self._holds: dict[str, Hold] = {}  # by UID
         self._held: set[str] = set()  # nodes that have holds
         self._gangs: dict[GangName, dict[str, Pod]] = {}  # members by UID
+        self._most_running: dict[GangName, int] = {}
         self._pod_groups: dict[str, int] = {}  # `minMember`, by namespace/name
         # Without the CRD, or the right to list them, a pod-group label says nothing.
         self.lists_pod_groups: Callable[[], bool] = bool
@@ -116,6 +117,10 @@ class Cache:
     def members(self, gang: GangName) -> dict[str, Pod]:
         with self._lock:
             return self._gangs.get(gang, {}).copy()
+
+    def most_running(self, gang: GangName) -> int:
+        """The most members that have run at once, since the gang last had none."""
+        return self._most_running.get(gang, 0)
 
     def min_member(self, gang: GangName) -> int | None:
         return self._pod_groups.get(f"{gang.namespace}/{gang.name}")
@@ -246,6 +251,11 @@ class Cache:
             names = {name for uid, hold in holds.items() for name in self._queue_hold(uid, hold)}
         for name in names:
             self._refresh(name)
+
+    def note_running(self, gang: GangName, members: int) -> None:
+        with self._lock:
+            most = max(members, self.most_running(gang)) if members else None
+            _store(self._most_running, gang, most)
 
     def current(self, name: str) -> NodeInfo:
         """The node with every change that has been queued for it, to pass to `assume`."""

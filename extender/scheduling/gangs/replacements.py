@@ -48,12 +48,14 @@ class Replacements:
         if pod.uid not in running and self._held.get(gang):
             self._cache.set_holds({self._held[gang].pop(0): None})
         running.add(pod.uid)
+        self._cache.note_running(gang, len(running))
 
     def _has_left(self, gang: GangName, lost: Pod, *, is_replaced: bool) -> None:
         cache, membership = self._cache, lost.traits.membership
         if lost.uid not in self._running.get(gang, ()):
             return
         self._running[gang].remove(lost.uid)
+        cache.note_running(gang, len(self._running[gang]))
         if not self._running[gang]:
             del self._running[gang]
             cache.set_holds(dict.fromkeys(self._held.pop(gang, ())))

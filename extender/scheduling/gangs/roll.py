@@ -77,23 +77,19 @@ def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
     waiting.sort(key=lambda pod: (not is_leader(pod), *_age(pod)))
     scheduler = next(map(_scheduler_of, waiting), "")
     running = [pod for pod in placed if not (pod.node and _went_alone(cache, pod, scheduler))]
-    ahead = frozenset[str]()
-    if (
-        running
-        and waiting
-        and all(map(is_leader, running))
-        and not _has_run(running, members.values())
-    ):
-        running, ahead = [], frozenset(pod.uid for pod in running)
-    alone = len(placed) - len(running)
     size, wait = _size(cache, gang, waiting or placed)
+    alone, ahead = len(placed) - len(running), frozenset[str]()
+    if running and waiting and all(map(is_leader, running)):
+        most = max(cache.most_running(gang), len(running)) + alone
+        if (wait or most < size) and not _has_run(running, members.values()):
+            running, alone, ahead = [], len(placed), frozenset(pod.uid for pod in running)
     if not wait and (exist := len(waiting) + alone) < size:
         wait = Wait(Code.GANG_INCOMPLETE, f"{exist} of {size} exist", size, exist)
     return Roll(size, waiting, len(running), alone, frozenset(owners - {""}), wait, ahead)
 
 
 def _has_run(leaders: Iterable[Pod], members: Iterable[Pod]) -> bool:
-    """Whether a member has run beside these leaders, and has ended or is ending."""
+    """Whether a member has run beside these leaders, and has ended. It outlasts a restart."""
     since = min(pod.scheduled or NEVER for pod in leaders)
     return any(pod.is_leaving and (pod.scheduled or 0) >= since for pod in members)
 

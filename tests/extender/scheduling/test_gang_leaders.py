@@ -3,6 +3,7 @@
 import pytest
 
 from extender.explain.gang import gang_wait
+from extender.scheduling.gangs.roll import is_needed
 from tests.end_to_end.test_gangs import rule
 from tests.extender.scheduling.cluster import Cluster, gang, sized
 from tests.extender.scheduling.test_zone_preemption import low
@@ -144,16 +145,69 @@ def test_workers_are_replaced_in_their_own_room_though_none_is_left():
     assert (cluster.pending(), cluster.evicted) == ([], [])
 
 
-def test_the_last_worker_is_replaced_alone_once_the_others_have_ended():
+def test_after_a_restart_ending_workers_show_that_the_gang_has_run():
     cluster = Launched(3, "launcher", *WORKERS)
     cluster.settle(3)
     cluster.wake()
     for name in ("g1", "g2", "g3"):
         cluster.terminate(name)
+    cluster.restart()
     cluster.add(WORKERS[0])
     cluster.settle(3)
 
     assert cluster.pending() == []
+
+
+@pytest.mark.parametrize("ends", ["terminate", "delete"])
+@pytest.mark.parametrize("new_launcher", [False, True])
+def test_one_worker_comes_back_alone_to_a_gang_that_has_run(new_launcher, ends):
+    cluster = Launched(3, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.wake()
+    if new_launcher:
+        cluster.delete("g0")
+        cluster.add("launcher")
+        cluster.settle(3)
+    for name in ("g1", "g2", "g3"):
+        getattr(cluster, ends)(name)
+    cluster.add(WORKERS[0])
+    cluster.settle(3)
+
+    assert cluster.pending() == []
+
+
+def test_a_worker_is_replaced_alone_though_the_launcher_that_needs_it_cannot_be():
+    cluster = Launched(2, *["worker"] * 3, "launcher:worker")
+    cluster.settle(3)
+    cluster.wake()
+    cluster.delete("g0", "g3")
+    cluster.add("launcher:worker", cpus=9)
+    cluster.add("worker")
+    cluster.settle(3)
+
+    assert cluster.pending() == ["g4"]
+
+
+def test_a_member_beyond_the_size_has_no_claim_though_all_that_run_are_leaders():
+    cluster = Launched(1, "launcher", "launcher")
+    cluster.settle(3)
+    cluster.add(WORKERS[0])
+    cluster.settle(3)
+
+    assert not is_needed(cluster.rig.cache, cluster.parsed("g2"))
+
+
+def test_a_second_run_under_one_name_starts_as_the_first_did():
+    cluster = Launched(2, "launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.wake()
+    cluster.delete("g0", "g1", "g2", "g3")
+    cluster.add("launcher", *WORKERS)
+    cluster.settle(3)
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g7"
+    cluster.wake()
+
+    assert cluster.placed() == {"g4"}
 
 
 def test_workers_that_are_made_anew_before_any_has_run_are_still_bound_together():
