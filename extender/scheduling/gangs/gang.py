@@ -147,7 +147,7 @@ class Gang:
     def abort(self, cause: str = "") -> None:
         """With no `cause`, the members or the room have changed, and no pause is needed."""
         assert self.attempt
-        self.offers.refusals_stand |= cause == DECLINED
+        self.offers.refusals_stand |= bool(cause)
         if cause:
             self._paused_until, self._paused_for = self._cache.now() + self._pause, cause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)

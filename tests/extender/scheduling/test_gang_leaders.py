@@ -3,6 +3,7 @@
 import pytest
 
 from extender.explain.gang import gang_wait
+from extender.scheduling.calls import Call
 from extender.scheduling.gangs.roll import is_needed
 from tests.end_to_end.test_gangs import rule
 from tests.extender.scheduling.cluster import Cluster, gang, sized
@@ -221,12 +222,17 @@ def test_workers_that_are_made_anew_before_any_has_run_are_still_bound_together(
     assert cluster.placed() == {"g0"}
 
 
-def test_a_refusal_beside_the_launcher_stands_though_far_nodes_still_lack_it():
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_a_refusal_beside_the_launcher_stands_though_far_nodes_still_lack_it(monkeypatch, hangs_up):
     cluster = Launched(2, "launcher", *WORKERS)
     cluster.settle(3)
     cluster.needs["g3"] = "nobody"  # so the scheduler's message stays the same
     for _ in range(10):
         cluster.wake()
+        if hangs_up:  # a short httpTimeout ends each try first
+            with monkeypatch.context() as patch:
+                patch.setattr(Call, "left_at_most", lambda _: 0)
+                cluster.settle(0.1)
 
     assert (cluster.placed(), cluster.rig.cache.holds()) == ({"g0"}, [])
     assert "3 of 4 fit" in cluster.messages["g1"]
