@@ -75,9 +75,16 @@ def test_nothing_of_it_is_there_unasked(helm):
 
 
 def test_a_default_that_is_removed_stays_removed(helm):
-    spec = agent_spec(helm.render(AGENT, "--set=agent.resources.limits=null,agent.affinity=null"))
+    whole = {"tolerations", "nodeSelector", "priorityClassName"}
+    removed = (f"--set=agent.{key}=null" for key in (*whole, "resources.limits"))
+    spec = agent_spec(helm.render(AGENT, *removed))
 
     assert spec["containers"][0]["resources"].keys() == {"requests"}
+    assert whole & spec.keys() == set()
+
+
+def test_secrets_stay_hidden_though_that_value_is_removed(helm):
+    assert agent_spec(helm.render(AGENT, "--set=agent.hide=null")) == agent_spec(helm.render(AGENT))
 
 
 def test_it_is_root_and_no_more(helm):
@@ -142,6 +149,7 @@ def test_an_upgrade_from_a_chart_without_it_starts_it_only_when_asked(cluster, h
     assert names(after) == names(fresh)
     assert agent_spec(after) == agent_spec(fresh)
     nested = "--set=agent.resources.limits.memory=512Mi,agent.nodeSelector.pool=numa"
+    nested += ",agent.createCRD=false,agent.socketsOnly=true"
     helm.run(*UPGRADE, nested)
     assert agent_spec(released(helm)) == agent_spec(helm.render(AGENT, nested))
     repeated = (CHART / "templates/_agent.tpl").read_text().split('"numafit.agentDefaults" -}}')[1]

@@ -5,9 +5,14 @@ of values.yaml's defaults, so they are repeated here: without `hide`, every Secr
 {{- define "numafit.agentValues" -}}
 {{- $values := include "numafit.agentDefaults" . | fromYaml -}}
 {{- $given := .Values.agent | default dict -}}
-{{- $lacksDefaults := not (and (hasKey $given "createCRD") (hasKey $given "socketsOnly")) -}}
-{{- range $key, $value := .Values.agent -}}
-{{- if and $lacksDefaults (kindIs "map" $value) (hasKey $values $key) -}}
+{{- /* If all of these are there, so were the other defaults, and a missing one has been removed. */ -}}
+{{- $settings := pick $given "createCRD" "kubeletDir" "hide" "socketsOnly" "kubeletCA" "extraArgs" -}}
+{{- $hasDefaults := eq (len $settings) 6 -}}
+{{- if $hasDefaults -}}
+{{- $values = omit $values "resources" "priorityClassName" "nodeSelector" "tolerations" -}}
+{{- end -}}
+{{- range $key, $value := $given -}}
+{{- if and (kindIs "map" $value) (hasKey $values $key) -}}
 {{- $_ := mergeOverwrite (get $values $key) $value -}}
 {{- else if not (kindIs "invalid" $value) -}}
 {{- $_ := set $values $key $value -}}
