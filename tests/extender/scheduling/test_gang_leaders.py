@@ -272,3 +272,21 @@ def test_explain_looks_for_the_workers_room_beside_their_launcher():
     cluster.restart()
 
     assert gang_wait(cluster.rig.cache, cluster.parsed("g1"), 1).detail == "2 of 4 fit"
+
+
+def test_members_in_an_observed_pool_count_once_towards_having_run():
+    pool = {"name": "o", "selector": {"kubernetes.io/hostname": "n0"}, "mode": "observe"}
+    cluster = Launched(5, size=6, nodePools=[pool])
+    cluster.allows = lambda _, node: node == "n0"
+    cluster.add(*["server"] * 3, cpus=2)
+    cluster.settle(1)
+    cluster.allows = lambda _, node: node != "n0"
+    cluster.add("launcher", *WORKERS[:2])
+    cluster.settle(3)
+    before = cluster.placed()
+    assert before == {"g0", "g1", "g2", "g3"}
+
+    cluster.allows = lambda pod, node: node != "n0" and pod["metadata"]["name"] != "g5"
+    cluster.wake()
+    cluster.wake()
+    assert cluster.placed() == before
