@@ -76,7 +76,7 @@ def test_nothing_of_it_is_there_unasked(helm):
 
 def test_a_default_that_is_removed_stays_removed(helm):
     whole = {"tolerations", "nodeSelector", "priorityClassName"}
-    removed = (f"--set=agent.{key}=null" for key in (*whole, "resources.limits"))
+    removed = (f"--set=agent.{key}=null" for key in (*whole, "resources.limits", "extraArgs"))
     spec = agent_spec(helm.render(AGENT, *removed))
 
     assert spec["containers"][0]["resources"].keys() == {"requests"}
@@ -149,11 +149,12 @@ def test_an_upgrade_from_a_chart_without_it_starts_it_only_when_asked(cluster, h
     assert names(after) == names(fresh)
     assert agent_spec(after) == agent_spec(fresh)
     nested = "--set=agent.resources.limits.memory=512Mi,agent.nodeSelector.pool=numa"
-    nested += ",agent.createCRD=false,agent.socketsOnly=true"
+    nested += ",agent.createCRD=false,agent.socketsOnly=true,agent.kubeletDir=/data"
+    nested += ",agent.kubeletCA=,agent.hide={pods},agent.extraArgs={--log-level=debug}"
     helm.run(*UPGRADE, nested)
     assert agent_spec(released(helm)) == agent_spec(helm.render(AGENT, nested))
     repeated = (CHART / "templates/_agent.tpl").read_text().split('"numafit.agentDefaults" -}}')[1]
-    assert yaml.safe_load(repeated.partition("{{")[0]) == defaults
+    assert yaml.safe_load(repeated.partition("{{")[0]) | {"hasDefaults": True} == defaults
 
 
 def test_its_crd_outlives_upgrades_and_the_release(cluster, helm):

@@ -74,6 +74,8 @@ agent:
   tolerations: [{operator: Exists}]
   affinity: {}
   podAnnotations: {}
+  # Not a setting. It tells the chart that Helm read these defaults, which `--reuse-values` may skip.
+  hasDefaults: true
 
 webhook:
   enabled: false

@@ -5,10 +5,8 @@ of values.yaml's defaults, so they are repeated here: without `hide`, every Secr
 {{- define "numafit.agentValues" -}}
 {{- $values := include "numafit.agentDefaults" . | fromYaml -}}
 {{- $given := .Values.agent | default dict -}}
-{{- /* If all of these are there, so were the other defaults, and a missing one has been removed. */ -}}
-{{- $settings := pick $given "createCRD" "kubeletDir" "hide" "socketsOnly" "kubeletCA" "extraArgs" -}}
-{{- $hasDefaults := eq (len $settings) 6 -}}
-{{- if $hasDefaults -}}
+{{- /* Helm gave the defaults, so one that is missing has been removed. */ -}}
+{{- if $given.hasDefaults -}}
 {{- $values = omit $values "resources" "priorityClassName" "nodeSelector" "tolerations" -}}
 {{- end -}}
 {{- range $key, $value := $given -}}
