@@ -33,6 +33,8 @@ _KEPT_INIT_CPUS = 0.05  # against the prediction, as when a pod leaves between t
 _YOUNG = 60.0  # seconds. No NRT would correct that guess, so an older pod is not suspected of it
 _MANY_CONTAINERS = 16  # with more, a pod is too dear to be admitted in several orders
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
+# That an unsure annotation is wrong. So low that many cannot tip a verdict, though a refusal can.
+_ELSEWHERE = 0.02
 
 _Weighted = Iterator[tuple[ZoneState, float]]
 _Overtakers = Sequence[tuple[Event, float]]
@@ -192,6 +194,12 @@ class Replay:
             odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
             yield state.with_pod(pod.uid, recorded), odds / (odds + 1)
             share /= odds + 1
+        elif pod.listed and pod.recorded and not pod.recorded_sure:
+            # The pods that it raced may be gone, so no replay could find the other order.
+            other = self._placement(state.with_full(_zones_of(placement)), pod)
+            if other:
+                yield state.with_pod(pod.uid, other), share * _ELSEWHERE
+                share *= 1 - _ELSEWHERE
         yield state.with_pod(pod.uid, placement), share
 
     def _depart(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:

@@ -1,7 +1,7 @@
 """One possible state of a node's zones."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from policies.admission import hold_startup, occupy, published, release
@@ -50,6 +50,11 @@ class ZoneState(NamedTuple):
         return self._replace(
             zones=release(self.zones, held[index]), slots=slots | {(key, rest)} if rest else slots
         )
+
+    def with_full(self, zones: Container[int]) -> "ZoneState":
+        ids, rows = self.zones.layout.ids, self.zones.free
+        free = (tuple(0 if z in zones else n for z, n in zip(ids, e, strict=True)) for e in rows)
+        return self._replace(zones=self.zones._replace(free=tuple(free)))
 
     def with_init_cpus_kept(self, pod: PodLifecycle) -> "ZoneState":
         """The state if the pod has reused none of its init containers' CPUs."""

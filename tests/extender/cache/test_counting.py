@@ -195,6 +195,12 @@ class TestDepartures:
         assert rig.free() == {(3, 8)}
 
 
+def doubted(pod):
+    notes, key = pod["metadata"]["annotations"], "numafit.dev/placement"
+    notes[key] = notes[key].replace('"sure":true', '"sure":false')
+    return pod
+
+
 class TestRestart:
     def survivors(self, rig):
         first, second = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 5))
@@ -205,6 +211,37 @@ class TestRestart:
         restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
 
         assert restarted.likely() == (8, 3)
+
+    def unsure(self, rig):
+        """The annotations leave 1 and 8 CPUs free, but a race may have put `b` in zone 1."""
+        first, second = rig.bound(cpus("a", 4)), doubted(rig.bound(cpus("b", 3)))
+        return Rig(*machine("n", 8, 8, pods=[]), first, second, now=START + 5)
+
+    def test_an_unsure_annotation_leaves_a_second_state_until_the_next_nrt(self, rig):
+        restarted = self.unsure(rig)
+        assert (restarted.likely(), restarted.free()) == ((1, 8), {(1, 8), (4, 5)})
+
+        restarted.put(nrt(1, 8, pods="ab"))
+        assert restarted.free() == {(1, 8)}
+
+    def test_one_refusal_corrects_an_unsure_annotation(self, rig):
+        restarted = self.unsure(rig)
+        restarted.wait(5)
+        refused = restarted.bound(cpus("c", 7), phase="Pending")
+        refused["status"] |= {"phase": "Failed", "reason": AFFINITY}
+        restarted.put(refused)
+
+        assert restarted.likely() == (4, 5)
+        assert restarted.refusal(cpus("d", 6)) == AFFINITY
+
+    def test_many_unsure_annotations_tip_no_verdict(self):
+        node = machine("n", 40, 40, size=40, pods=[])
+        rig = Rig(*node)
+        pods = [doubted(rig.bound(cpus(f"p{index}", 1))) for index in range(40)]
+        restarted = Rig(*node, *pods, now=START + 5)
+        restarted.wait(5)
+
+        assert restarted.refusal(cpus("whole", 40)) is None
 
     def test_a_pod_deleted_meanwhile_frees_its_zone_though_the_nrt_counts_it(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="ab"), self.survivors(rig), now=START + 5)
