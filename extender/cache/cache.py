@@ -61,7 +61,7 @@ class Cache:
         self._holds: dict[str, Hold] = {}  # by UID
         self._held: set[str] = set()  # nodes that have holds
         self._gangs: dict[GangName, dict[str, Pod]] = {}  # members by UID
-        self._most_running: dict[GangName, int] = {}
+        self._running: dict[GangName, tuple[int, int]] = {}  # members now, and at most
         self._pod_groups: dict[str, int] = {}  # `minMember`, by namespace/name
         # Without the CRD, or the right to list them, a pod-group label says nothing.
         self.lists_pod_groups: Callable[[], bool] = bool
@@ -118,9 +118,10 @@ class Cache:
         with self._lock:
             return self._gangs.get(gang, {}).copy()
 
-    def most_running(self, gang: GangName) -> int:
-        """The most members that have run at once, since the gang last had none."""
-        return self._most_running.get(gang, 0)
+    def unreplaced(self, gang: GangName) -> int:
+        """How many more members have run at once than now, since the gang last had none."""
+        now, most = self._running.get(gang, (0, 0))
+        return most - now
 
     def min_member(self, gang: GangName) -> int | None:
         return self._pod_groups.get(f"{gang.namespace}/{gang.name}")
@@ -254,8 +255,8 @@ class Cache:
 
     def note_running(self, gang: GangName, members: int) -> None:
         with self._lock:
-            most = max(members, self.most_running(gang)) if members else None
-            _store(self._most_running, gang, most)
+            most = max(members, *self._running.get(gang, (0, 0)))
+            _store(self._running, gang, (members, most) if members else None)
 
     def current(self, name: str) -> NodeInfo:
         """The node with every change that has been queued for it, to pass to `assume`."""

@@ -80,9 +80,7 @@ def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
     size, wait = _size(cache, gang, waiting or placed)
     alone, ahead = len(placed) - len(running), frozenset[str]()
     if running and waiting and all(map(is_leader, running)):
-        # The cache counts only the members that numafit bound.
-        others = sum(_scheduler_of(pod) != scheduler for pod in placed)
-        most = max(cache.most_running(gang) + others, len(placed))
+        most = len(placed) + cache.unreplaced(gang)
         if (wait or most < size) and not _has_run(running, members.values()):
             running, alone, ahead = [], len(placed), frozenset(pod.uid for pod in running)
     if not wait and (exist := len(waiting) + alone) < size:

@@ -290,3 +290,22 @@ def test_members_in_an_observed_pool_count_once_towards_having_run():
     cluster.wake()
     cluster.wake()
     assert cluster.placed() == before
+
+
+def test_after_a_restart_members_without_a_placement_count_towards_having_run():
+    pool = {"name": "o", "selector": {"kubernetes.io/hostname": "n0"}, "mode": "observe"}
+    cluster = Launched(5, size=4, nodePools=[pool])
+    cluster.allows = lambda _, node: node == "n0"
+    cluster.add("server")
+    cluster.settle(1)
+    cluster.allows = lambda _, node: node != "n0"
+    cluster.add("launcher", *WORKERS[:2])
+    cluster.settle(3)
+    cluster.wake()
+    del cluster.pods["g0"]["metadata"]["annotations"]["numafit.dev/placement"]
+    cluster.restart()
+
+    cluster.delete("g2", "g3")
+    cluster.add(WORKERS[0])
+    cluster.wake()
+    assert cluster.placed() == {"g0", "g1", "g4"}
