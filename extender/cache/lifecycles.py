@@ -41,6 +41,7 @@ def seen(known: PodLifecycle | None, pod: Pod, now: float, *, listed: bool) -> P
         bound=min(life.bound, now),
         admitted=first(life.admitted, happened=progress.admitted or refused),
         refused=life.refused or refused,
+        failure=life.failure or progress.failure,
         may_lack_cpus=progress.may_lack_cpus,
         initialised=first(life.initialised, happened=progress.initialised),
         terminating=first(life.terminating, happened=progress.terminating),

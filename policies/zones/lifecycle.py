@@ -35,6 +35,7 @@ class PodLifecycle(NamedTuple):
     bound: float = NEVER  # when the watch showed it on the node
     admitted: float = NEVER  # when the kubelet answered, with a refusal too
     refused: bool = False
+    failure: str = ""  # the kubelet's reason
     may_lack_cpus: bool = False  # as the cause of that
     resized_from: tuple[Demand, ...] = ()
     initialised: float = NEVER

@@ -13,6 +13,7 @@ from policies.admission import force, release
 from policies.placement import Placement, amount_of
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
+from policies.refusal import Refusal
 from policies.resources import is_memory
 from policies.topology import Layout, Policy
 from policies.zones.lifecycle import (
@@ -33,8 +34,8 @@ _KEPT_INIT_CPUS = 0.05  # against the prediction, as when a pod leaves between t
 _YOUNG = 60.0  # seconds. No NRT would correct that guess, so an older pod is not suspected of it
 _MANY_CONTAINERS = 16  # with more, a pod is too dear to be admitted in several orders
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
-# That an unsure annotation is wrong. So low that many cannot tip a verdict, though a refusal can.
-_ELSEWHERE = 0.02
+# That an unsure annotation is wrong. So low that it takes a refusal to make this state count.
+_ELSEWHERE = 0.005
 
 _Weighted = Iterator[tuple[ZoneState, float]]
 _Overtakers = Sequence[tuple[Event, float]]
@@ -137,7 +138,7 @@ class Replay:
             yield state._replace(early=state.early - {event}), 1.0
             return
         orders, unchanged, pod = [(state, 1.0)], 1.0, self.pods[event.uid]
-        if overtakers and self._fit(self._placement(state, pod), pod) < 1:
+        if overtakers and self._fit(state, pod) < 1:
             least = 0  # only another order can explain what the kubelet did
         for other, chance in overtakers:
             orders = [(each, weight * (1 - chance)) for each, weight in orders] + [
@@ -159,13 +160,20 @@ class Replay:
             return self._arrive(state, pod)
         return iter([(state, 1.0)]) if pod.refused else self._depart(state, pod)
 
+    def _verdict(self, state: ZoneState, pod: PodLifecycle) -> Placement | Refusal:
+        return predict(self.machine, pod.demand, state.while_starting(self._beside(pod)))
+
     def _placement(self, state: ZoneState, pod: PodLifecycle) -> Placement | None:
-        verdict = predict(self.machine, pod.demand, state.while_starting(self._beside(pod)))
+        verdict = self._verdict(state, pod)
         return verdict if isinstance(verdict, Placement) else None
 
-    def _fit(self, predicted: Placement | None, pod: PodLifecycle) -> float:
+    def _fit(self, state: ZoneState, pod: PodLifecycle) -> float:
         """What is left of a state's weight, given the kubelet's answer."""
-        if pod.admitted == NEVER or bool(predicted) != pod.refused:
+        if pod.admitted == NEVER:
+            return 1.0
+        verdict = self._verdict(state, pod)
+        reason = verdict.code if isinstance(verdict, Refusal) else ""
+        if reason == (pod.failure if pod.refused else ""):
             return 1.0
         # Where pods spill over zones, a prediction can be wrong on the right state too.
         return _CONTRADICTED**2 if self.machine.settings.policy.aligns else _CONTRADICTED
@@ -179,7 +187,7 @@ class Replay:
 
     def _arrive(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
         predicted = self._placement(state, pod)
-        share = self._fit(predicted, pod)
+        share = self._fit(state, pod)
         if pod.refused:
             yield state, share
             others = self.pods.values() if predicted and pod.may_lack_cpus else ()
@@ -188,13 +196,13 @@ class Replay:
             yield from ((e, _KEPT_INIT_CPUS) for e in tighter if not self._placement(e, pod))
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
-        recorded = pod.recorded if pod.listed and pod.recorded != placement else None
-        if recorded and _can_be(recorded, placement, state.zones.layout):
+        recorded = pod.recorded if pod.listed else None
+        if recorded and recorded != placement and _can_be(recorded, placement, state.zones.layout):
             # The process that bound it knew of pods that have been deleted since.
             odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
             yield state.with_pod(pod.uid, recorded), odds / (odds + 1)
             share /= odds + 1
-        elif pod.listed and pod.recorded and not pod.recorded_sure:
+        elif recorded == placement and not pod.recorded_sure:
             # The pods that it raced may be gone, so no replay could find the other order.
             other = self._placement(state.with_full(_zones_of(placement)), pod)
             if other:

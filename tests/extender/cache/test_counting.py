@@ -217,22 +217,25 @@ class TestRestart:
         first, second = rig.bound(cpus("a", 4)), doubted(rig.bound(cpus("b", 3)))
         return Rig(*machine("n", 8, 8, pods=[]), first, second, now=START + 5)
 
-    def test_an_unsure_annotation_leaves_a_second_state_until_the_next_nrt(self, rig):
-        restarted = self.unsure(rig)
-        assert (restarted.likely(), restarted.free()) == ((1, 8), {(1, 8), (4, 5)})
+    def test_one_unsure_annotation_raises_no_doubt(self, rig):
+        assert self.unsure(rig).free() == {(1, 8)}
 
-        restarted.put(nrt(1, 8, pods="ab"))
-        assert restarted.free() == {(1, 8)}
-
-    def test_one_refusal_corrects_an_unsure_annotation(self, rig):
+    @pytest.mark.parametrize(
+        ("reason", "free", "code"),
+        [
+            (AFFINITY, (4, 5), AFFINITY),
+            ("UnexpectedAdmissionError", (1, 8), None),  # as when a device plugin fails
+            ("SMTAlignmentError", (1, 8), None),
+        ],
+    )
+    def test_a_refusal_corrects_it_if_the_zones_are_its_cause(self, rig, reason, free, code):
         restarted = self.unsure(rig)
-        restarted.wait(5)
         refused = restarted.bound(cpus("c", 7), phase="Pending")
-        refused["status"] |= {"phase": "Failed", "reason": AFFINITY}
+        refused["status"] |= {"phase": "Failed", "reason": reason}
         restarted.put(refused)
+        restarted.wait(5)
 
-        assert restarted.likely() == (4, 5)
-        assert restarted.refusal(cpus("d", 6)) == AFFINITY
+        assert (restarted.likely(), restarted.refusal(cpus("d", 6))) == (free, code)
 
     def test_many_unsure_annotations_tip_no_verdict(self):
         node = machine("n", 40, 40, size=40, pods=[])
