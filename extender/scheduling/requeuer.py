@@ -80,6 +80,8 @@ class Requeuer:
             touch(client, pod, self._cache.now())
         except ClusterError as error:
             if isinstance(error, ApiError) and error.status in _POD_IS_GONE:
+                if self._cache.pod(pod.uid) is None:  # its deletion came before its refusal
+                    self._cache.set_holds({pod.uid: None})
                 return True
             self._metrics.retries.labels("failed").inc()
             if str(error) != self._last_error:

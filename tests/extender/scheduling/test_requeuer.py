@@ -1,6 +1,6 @@
 import pytest
 
-from extender.kube.client import Unreachable
+from extender.kube.client import ApiError, Unreachable
 from policies.fit import Judge
 from tests.lab.objects import make_pod
 from tests.rig import Rig, cpus, machine, on
@@ -51,6 +51,17 @@ def test_a_pod_that_is_gone_is_not_nudged(rig):
     rig.put(ROOM)
 
     assert rig.nudges() == []
+
+
+def test_a_pod_that_was_deleted_as_it_was_filtered_holds_nothing(rig):
+    assert rig.refusal(cpus("a", 6))
+    rig.put(ROOM)
+    assert rig.refusal(cpus("b", 6)) == "HeldForWaitingPod"
+
+    rig.put(cpus("b", 6))
+    rig.api.error = ApiError(404, "not found")
+    rig.nudges()
+    assert rig.refusal(cpus("b", 6)) is None
 
 
 def test_a_nudge_that_fails_is_sent_again(rig):
