@@ -72,7 +72,10 @@ def _on_one_kubelet(control: ControlPlane, serve: Numafit, name: str) -> Iterato
             trial, lines = Trial(node), []
             for pod, keep in attempts(rng, setup, trial, lines, _FOR_EACH_KUBELET):
                 nrt = wait_for(lambda: _current_nrt(control, trial), "the agent", 20)
-                code = _verdict(serve, pod, name)
+                # A refused pod has a claim on room that frees up, until `serve` sees it deleted.
+                pending = control.create(pod)
+                code = _verdict(serve, pending, name)
+                control.delete(pending)
                 lines.append(trial.attempt(pod, keep=keep))
                 yield Result(setup, lines[-1], code, nrt)
     except LabError as error:
