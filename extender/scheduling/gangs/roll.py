@@ -80,7 +80,8 @@ def roll_of(cache: Cache, gang: GangName, also: Iterable[Pod] = ()) -> Roll:
     size, wait = _size(cache, gang, waiting or placed)
     alone, ahead = len(placed) - len(running), frozenset[str]()
     if running and waiting and all(map(is_leader, running)):
-        most = len(placed) + cache.unreplaced(gang)
+        # One that is still being bound has yet to be taken off the unreplaced.
+        most = max(sum(bool(pod.node) for pod in placed) + cache.unreplaced(gang), len(placed))
         if (wait or most < size) and not _has_run(running, members.values()):
             running, alone, ahead = [], len(placed), frozenset(pod.uid for pod in running)
     if not wait and (exist := len(waiting) + alone) < size:

@@ -309,3 +309,28 @@ def test_after_a_restart_members_without_a_placement_count_towards_having_run():
     cluster.add(WORKERS[0])
     cluster.wake()
     assert cluster.placed() == {"g0", "g1", "g4"}
+
+
+def test_a_launchers_replacement_counts_once_while_the_watch_is_late(monkeypatch):
+    cluster = Launched(6, *["launcher"] * 3, *WORKERS[:2])
+    cluster.settle(3)
+    cluster.allows = lambda pod, _: pod["metadata"]["name"] != "g4"
+    cluster.delete("g0", "g1")
+    cluster.settle(20)
+    late, put = [], cluster.rig.put
+
+    def put_bound_pods_late(*objects):
+        for each in objects:
+            (late.append if each.get("spec", {}).get("nodeName") else put)(each)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster.rig, "put", put_bound_pods_late)
+        cluster.add("launcher", "launcher")
+        cluster.settle(0.3)
+        cluster.to_try |= dict.fromkeys(sorted(cluster.lacking))
+        cluster.lacking = set()
+        cluster.settle(0.1)
+    put(*late)
+    cluster.wake()
+
+    assert cluster.pending() == ["g3", "g4"]
