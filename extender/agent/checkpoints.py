@@ -46,7 +46,13 @@ class Checkpoints(NamedTuple):
     memory_used: Mapping[tuple[int, str], int]  # by zone and type
     memory_groups: Mapping[int, tuple[int, ...]]  # of the zones that are in use
     registered: frozenset[str]  # the resources that had healthy devices
-    is_whole: bool  # False between two writes that belong together
+    counts_add_up: bool  # of CPUs and of memory blocks
+    memory_drift: int  # the bytes that the zones count beyond the blocks
+
+    @property
+    def is_whole(self) -> bool:
+        """False between two writes that belong together, and after the kubelet has miscounted."""
+        return self.counts_add_up and not self.memory_drift
 
 
 class Files(NamedTuple):
@@ -99,6 +105,7 @@ def parse_checkpoints(files: Files, allocatable_cpus: frozenset[int]) -> Checkpo
         held[name] = held[name]._replace(devices=held[name].devices | ids)
     used, groups, assignments = _memory_zones(memory.child("machineState"))
     everything = [held for containers in pods.values() for held in containers.values()]
+    all_blocks = [block for held in everything for block in held.memory]
     registered = devices.child("RegisteredDevices")
     return Checkpoints(
         {uid: dict(containers) for uid, containers in pods.items()},
@@ -106,7 +113,8 @@ def parse_checkpoints(files: Files, allocatable_cpus: frozenset[int]) -> Checkpo
         groups,
         frozenset(resource for resource in registered.raw if registered.items(resource)),
         _cpus_add_up(everything, parse_cpuset(cpu, "defaultCpuSet"), allocatable_cpus)
-        and _memory_adds_up(everything, used, assignments),
+        and Counter(zone for block in all_blocks for zone in block.zones) == assignments,
+        sum(used.values()) - sum(block.size for block in all_blocks),
     )
 
 
@@ -162,11 +170,3 @@ def _size(fields: Fields, key: str) -> int:
 def _cpus_add_up(held: list[Held], shared: frozenset[int], allocatable: frozenset[int]) -> bool:
     exclusive = frozenset[int]().union(*(each.cpus for each in held))
     return exclusive.isdisjoint(shared) and allocatable <= exclusive | shared
-
-
-def _memory_adds_up(
-    held: list[Held], used: Mapping[tuple[int, str], int], assignments: Counter[int]
-) -> bool:
-    blocks = [block for each in held for block in each.memory]
-    in_zones = Counter(zone for block in blocks for zone in block.zones)
-    return sum(each.size for each in blocks) == sum(used.values()) and in_zones == assignments

@@ -66,6 +66,7 @@ class Snapshots:
         self._running_since: float | None = None  # the kubelet's start, once that is over
         self._awaited: DeviceZones = {}
         self._unbalanced_since: float | None = None
+        self._memory_drift = 0
         self._outage_until = 0.0
         self._progress, self._progress_at = (0.0, False, 0), 0.0  # of the kubelet's start
         self._lost_at: dict[tuple[int, str], float] = {}
@@ -127,13 +128,15 @@ class Snapshots:
         return frozenset(key for key in self._lost_at if key[1] not in left)
 
     def _whole(self, checkpoints: Checkpoints) -> Checkpoints:
-        if checkpoints.is_whole:
-            self._unbalanced_since = None
-            return checkpoints
-        self._unbalanced_since = self._unbalanced_since or self._clock()
-        if self._clock() < self._unbalanced_since + _LONGEST_WRITE:
-            raise NotYetError("the kubelet is writing its checkpoints")
-        raise InputError("the kubelet's checkpoints do not add up")
+        if not checkpoints.counts_add_up or checkpoints.memory_drift not in (0, self._memory_drift):
+            self._unbalanced_since = self._unbalanced_since or self._clock()
+            if self._clock() < self._unbalanced_since + _LONGEST_WRITE:
+                raise NotYetError("the kubelet is writing its checkpoints")
+            if not checkpoints.counts_add_up:
+                raise InputError("the kubelet's checkpoints do not add up")
+        # The memory manager can miscount for good, and it admits pods by those counters.
+        self._unbalanced_since, self._memory_drift = None, checkpoints.memory_drift
+        return checkpoints
 
     def _is_starting(
         self,
