@@ -1,5 +1,6 @@
 """Reads all of the kubelet's state as of one moment. No lock or counter spans its files."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -18,6 +19,12 @@ from extender.agent.pod_resources import Allocatable, DeviceZones, PodName, PodR
 from extender.agent.settings import Settings, SettingsReader
 from extender.errors import InputError, NumafitError
 
+log = logging.getLogger(__name__)
+
+_MISCOUNTED = (
+    "the kubelet's memory counters are off by %+d bytes, so it may not start again; "
+    "drain the node, remove memory_manager_state and restart the kubelet"
+)
 # In seconds. Files that have not added up for so long are not between two writes.
 _LONGEST_WRITE = 2.0
 # A kubelet answers before it has its pods and devices back. It is given this long for them,
@@ -65,8 +72,8 @@ class Snapshots:
         self._last: Snapshot | None = None
         self._running_since: float | None = None  # the kubelet's start, once that is over
         self._awaited: DeviceZones = {}
-        self._unbalanced_since: float | None = None
-        self._memory_drift = 0
+        self._drift = 0  # of the memory counters, once it has lasted
+        self._unbalanced: tuple[int | None, float] | None = None  # another drift, and since when
         self._outage_until = 0.0
         self._progress, self._progress_at = (0.0, False, 0), 0.0  # of the kubelet's start
         self._lost_at: dict[tuple[int, str], float] = {}
@@ -128,14 +135,19 @@ class Snapshots:
         return frozenset(key for key in self._lost_at if key[1] not in left)
 
     def _whole(self, checkpoints: Checkpoints) -> Checkpoints:
-        if not checkpoints.counts_add_up or checkpoints.memory_drift not in (0, self._memory_drift):
-            self._unbalanced_since = self._unbalanced_since or self._clock()
-            if self._clock() < self._unbalanced_since + _LONGEST_WRITE:
+        drift = checkpoints.memory_drift if checkpoints.counts_add_up else None
+        if drift != self._drift:
+            if self._unbalanced is None or self._unbalanced[0] != drift:
+                self._unbalanced = drift, self._clock()
+            if self._clock() < self._unbalanced[1] + _LONGEST_WRITE:
                 raise NotYetError("the kubelet is writing its checkpoints")
-            if not checkpoints.counts_add_up:
+            if drift is None:
                 raise InputError("the kubelet's checkpoints do not add up")
-        # The memory manager can miscount for good, and it admits pods by those counters.
-        self._unbalanced_since, self._memory_drift = None, checkpoints.memory_drift
+            # The memory manager can miscount for good, and it admits pods by those counters.
+            self._drift = drift
+            if drift:
+                log.warning(_MISCOUNTED, drift)
+        self._unbalanced = None
         return checkpoints
 
     def _is_starting(

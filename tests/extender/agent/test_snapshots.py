@@ -34,16 +34,19 @@ def take(monkeypatch, tmp_path):
     return take
 
 
-def test_memory_that_the_kubelet_has_lost_track_of_counts_as_used(take):
+def test_memory_that_the_kubelet_has_lost_track_of_counts_as_used(take, caplog):
     used = take().holdings.memory_used[0, "memory"]
     with pytest.raises(snapshots.NotYetError):
         take(more_bytes=GI)
 
     for after in (2, 0):  # once it is known, it delays no snapshot
         assert take(after, more_bytes=GI).holdings.memory_used[0, "memory"] == used + GI
-    with pytest.raises(snapshots.NotYetError):
-        take(more_bytes=2 * GI)
-    assert take().holdings.memory_used[0, "memory"] == used
+    assert caplog.text.count("off by +1073741824 bytes") == 1
+
+    for other in (2 * GI, 3 * GI, 0):  # each may be a write in progress, until it has lasted
+        with pytest.raises(snapshots.NotYetError):
+            take(2, more_bytes=other)
+    assert take(2).holdings.memory_used[0, "memory"] == used
 
 
 def test_blocks_that_never_add_up_cost_the_holdings(take):
