@@ -126,6 +126,17 @@ def test_after_a_restart_a_dead_agents_deleted_pods_are_free_but_not_static_ones
     assert Rig(NODE, topology).free() == {free}
 
 
+def test_a_zone_with_miscounted_memory_leaves_its_group_with_its_last_pod():
+    gi, kubelet = 1 << 30, {"topologyManagerPolicy": "best-effort"}
+    held = {"gone": (("default", "gone"), Placement((Grant("app", "memory", 1, 4 * gi),)))}
+    topology = agent_nrt("n", [{"cpu": 8000, "memory": 16 * gi}] * 2, held, kubelet)
+    memory = {"1": {"group": [1], "used": {"memory": 5 * gi}}}
+    rig = Rig(NODE, edited(topology, memory=memory, unlisted=["gone"]))
+
+    codes = [rig.refusal(make_pod("wide", {"cpu": 1, "memory": f"{n}Gi"})) for n in (31, 32)]
+    assert codes == [None, "UnexpectedAdmissionError"]
+
+
 def test_a_kubelet_counts_as_down_for_five_periods_at_most(rig):
     rig.put(edited(nrt(), kubeletDown=True))
     rig.wait(299)
