@@ -17,6 +17,7 @@ from wsgiref.types import WSGIApplication
 from gunicorn import glogging
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
+from gunicorn.errors import HaltServer
 
 from extender.address import Address
 from extender.errors import InputError, NumafitError
@@ -136,7 +137,8 @@ class _Application(BaseApplication):  # type: ignore[misc]
         try:
             return self.make_app()
         except NumafitError as error:
-            self.failure.write(str(error).encode(errors="replace")[:_LONGEST_FAILURE])
+            cause = str(error).encode(errors="replace")[:_LONGEST_FAILURE]
+            self.failure[:] = cause.ljust(_LONGEST_FAILURE, b"\0")  # over another worker's
             sys.exit(Arbiter.APP_LOAD_ERROR)
 
     def run(self) -> None:
@@ -162,6 +164,14 @@ class _Master(Arbiter):  # type: ignore[misc]
             return super().spawn_worker()
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+    def reap_workers(self) -> None:
+        try:
+            super().reap_workers()
+        except HaltServer:
+            # The listeners close first. A worker that fails after that must not cut the stop short.
+            if self.LISTENERS:
+                raise
 
     def handle_term(self) -> None:
         log.info("stopping")

@@ -3,7 +3,9 @@
 import argparse
 import json
 import logging
+import multiprocessing
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -15,9 +17,16 @@ from extender.errors import InputError, NumafitError
 from extender.logs import configure_logging
 from extender.web.server import Tls, listener_of, run_server
 
+BOTH_WORKERS = multiprocessing.Barrier(2)
+
 
 def make_app(start):
-    if start == "fail":
+    if start == "fail in turn":
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        if BOTH_WORKERS.wait():
+            raise InputError("the snapshot is broken, and this worker has more to say")
+        signal.sigwait([signal.SIGTERM])
+    if start.startswith("fail"):
         raise InputError("the snapshot is broken")
     if start == "slow":
         logging.info("loading")

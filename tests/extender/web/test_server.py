@@ -227,7 +227,8 @@ def test_a_port_in_use_is_one_line(start):
     assert daemon.log_text() == f"cannot listen on 127.0.0.1:{port}: Address already in use\n"
 
 
-def test_an_input_error_in_the_worker_reaches_the_caller(start):
-    daemon = start(start="fail", workers=2).daemon
+@pytest.mark.parametrize("how", ["fail", "fail in turn"])
+def test_an_input_error_in_the_worker_reaches_the_caller(start, how):
+    daemon = start(start=how, workers=2).daemon
     assert daemon.wait() == 2
     assert daemon.log_text() == "the snapshot is broken\n"
