@@ -1,6 +1,5 @@
 """Reads all of the kubelet's state as of one moment. No lock or counter spans its files."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -9,25 +8,19 @@ from typing import NamedTuple
 from extender.agent.checkpoints import (
     Checkpoints,
     Containers,
+    Files,
     Held,
     parse_checkpoints,
     read_files,
 )
+from extender.agent.drift import Drift
 from extender.agent.hardware import Hardware, read_hardware
 from extender.agent.holdings import Holdings, Matcher
 from extender.agent.pod_resources import Allocatable, DeviceZones, PodName, PodResources
 from extender.agent.settings import Settings, SettingsReader
 from extender.errors import InputError, NumafitError
 
-log = logging.getLogger(__name__)
-
-_MISCOUNTED = (
-    "the kubelet's memory counters are off by %+d bytes, so it may not start again; "
-    "drain the node, remove memory_manager_state and restart the kubelet"
-)
-# In seconds. Files that have not added up for so long are not between two writes.
-_LONGEST_WRITE = 2.0
-# A kubelet answers before it has its pods and devices back. It is given this long for them,
+# A kubelet answers before it has its pods and devices back. It is given so many seconds for them,
 # but only the shorter time since a pod last came back: those of the API server all come at once.
 _LONGEST_START, _SHORTEST_START = 30.0, 3.0
 _LONGEST_BACKOFF = 90.0  # of a kubelet's watch, once the API server is back
@@ -72,8 +65,7 @@ class Snapshots:
         self._last: Snapshot | None = None
         self._running_since: float | None = None  # the kubelet's start, once that is over
         self._awaited: DeviceZones = {}
-        self._drift = 0  # of the memory counters, once it has lasted
-        self._unbalanced: tuple[int | None, float] | None = None  # another drift, and since when
+        self._drift = Drift()
         self._outage_until = 0.0
         self._progress, self._progress_at = (0.0, False, 0), 0.0  # of the kubelet's start
         self._lost_at: dict[tuple[int, str], float] = {}
@@ -96,9 +88,7 @@ class Snapshots:
         listed, allocatable = self._kubelet.pods(), self._kubelet.allocatable()
         if files:
             try:
-                if read_files(self._kubelet_dir) != files:
-                    raise NotYetError("the kubelet is writing its checkpoints")
-                checkpoints = self._whole(parse_checkpoints(files, allocatable.cpus))
+                checkpoints = self._whole(files, allocatable)
             except InputError as error:
                 problem = str(error)
         if self._kubelet.started() != started:
@@ -134,21 +124,12 @@ class Snapshots:
         self._lost_at = {key: at for key, at in self._lost_at.items() if now < at + _LONGEST_REPORT}
         return frozenset(key for key in self._lost_at if key[1] not in left)
 
-    def _whole(self, checkpoints: Checkpoints) -> Checkpoints:
-        drift = checkpoints.memory_drift if checkpoints.counts_add_up else None
-        if drift != self._drift:
-            if self._unbalanced is None or self._unbalanced[0] != drift:
-                self._unbalanced = drift, self._clock()
-            if self._clock() < self._unbalanced[1] + _LONGEST_WRITE:
-                raise NotYetError("the kubelet is writing its checkpoints")
-            if drift is None:
-                raise InputError("the kubelet's checkpoints do not add up")
-            # The memory manager can miscount for good, and it admits pods by those counters.
-            self._drift = drift
-            if drift:
-                log.warning(_MISCOUNTED, drift)
-        self._unbalanced = None
-        return checkpoints
+    def _whole(self, files: Files, allocatable: Allocatable) -> Checkpoints:
+        if read_files(self._kubelet_dir) == files:
+            checkpoints = parse_checkpoints(files, allocatable.cpus)
+            if self._drift.is_settled(checkpoints, self._clock()):
+                return checkpoints
+        raise NotYetError("the kubelet is writing its checkpoints")
 
     def _is_starting(
         self,

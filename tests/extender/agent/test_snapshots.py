@@ -11,6 +11,8 @@ from tests.extender.agent.test_readers import FILES
 from tests.extender.agent.test_restart import Kubelet
 
 GI = 1 << 30
+USED = FILES[1]["machineState"]["0"]["memoryMap"]["memory"]["reserved"]
+WHOLE, MORE, LESS, UNEVEN = {}, {"more_bytes": GI}, {"more_bytes": -1}, {"more_blocks": 1}
 
 
 @pytest.fixture
@@ -34,27 +36,42 @@ def take(monkeypatch, tmp_path):
     return take
 
 
-def test_memory_that_the_kubelet_has_lost_track_of_counts_as_used(take, caplog):
-    used = take().holdings.memory_used[0, "memory"]
-    with pytest.raises(snapshots.NotYetError):
-        take(more_bytes=GI)
+def published(take, reads, every=0.125):
+    """For each read, the bytes in zone 0's counters that are published, or else the problem."""
+    results = []
+    for read in reads:
+        try:
+            snapshot = take(every, **read)
+            results.append(snapshot.problem or snapshot.holdings.memory_used[0, "memory"] - USED)
+        except snapshots.NotYetError:
+            results.append(None)
+    return results
 
-    for after in (2, 0):  # once it is known, it delays no snapshot
-        assert take(after, more_bytes=GI).holdings.memory_used[0, "memory"] == used + GI
+
+def test_memory_that_the_kubelet_has_lost_track_of_counts_as_used(take, caplog):
+    assert published(take, [WHOLE] + [MORE] * 18) == [0] + [None] * 16 + [GI, GI]
     assert caplog.text.count("off by +1073741824 bytes") == 1
 
-    for other in (2 * GI, 3 * GI, 0):  # each may be a write in progress, until it has lasted
-        with pytest.raises(snapshots.NotYetError):
-            take(2, more_bytes=other)
-    assert take(2).holdings.memory_used[0, "memory"] == used
+    # Each may be a write in progress, until it has lasted.
+    others = [{"more_bytes": each} for each in (2 * GI, 3 * GI, 0)]
+    assert published(take, others, every=2) == [None] * 3
+    assert published(take, [WHOLE] * 16)[-2:] == [None, 0]
 
 
 def test_blocks_that_never_add_up_cost_the_holdings(take):
-    with pytest.raises(snapshots.NotYetError):
-        take(more_blocks=1)
+    problem = "the kubelet's checkpoints do not add up"
 
-    snapshot = take(2, more_blocks=1)
-    assert (snapshot.holdings, snapshot.problem) == (
-        None,
-        "the kubelet's checkpoints do not add up",
-    )
+    assert published(take, [UNEVEN] * 18 + [WHOLE]) == [None] * 16 + [problem] * 2 + [0]
+
+
+@pytest.mark.parametrize("reads", [[MORE] * 4, [MORE, UNEVEN, LESS] * 9, [MORE, MORE, WHOLE] * 9])
+def test_half_written_files_that_look_alike_are_no_miscount(take, caplog, reads):
+    assert set(published(take, reads, every=2)) <= {None, 0}
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("half_written", [UNEVEN, LESS])
+def test_a_burst_does_not_hold_back_a_miscount(take, half_written):
+    results = published(take, [MORE, MORE, MORE, half_written] * 6)
+
+    assert results == [None] * 16 + [GI, GI, GI, None] * 2
