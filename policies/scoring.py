@@ -78,7 +78,7 @@ def score(
         merit = _merit(_LEAST if strategy is _LEAST_ZONES else strategy, shares)
         return round(merit * (_ALIGNED if demand.pins_anything else MAX_SCORE))
 
-    layout, free, _ = zones
+    layout, free, *_ = zones
     for weight, row, positions, amount in pinned:
         total = 0
         for zone in positions:

@@ -80,6 +80,7 @@ class Zones(NamedTuple):
     layout: Layout
     free: tuple[PerZone, ...]  # a row for each of `layout.resources`
     memory_groups: tuple[Mask, ...]  # the mask that each zone's memory is pinned with; 0 if unused
+    memory_blocks: PerZone = ()  # how many each zone has a part in. Only the agent tells
 
 
 def vacant(layout: Layout) -> Zones:

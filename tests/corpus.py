@@ -86,7 +86,7 @@ class Line:
     @property
     def charged_lowest_first(self):
         """The zones as node-feature-discovery would publish them; `nrt` is as the other kind."""
-        layout, free, _ = self.report.zones
+        layout, free, *_ = self.report.zones
         rows = [
             list(layout.allocatable[row] if row in layout.memory_rows else free[row])
             for row in range(len(free))

@@ -69,7 +69,7 @@ def _contradictions(declared: DeclaredSettings, report: Report) -> Iterator[tupl
     ):
         if said and shown and said != shown:
             yield f"{key}: {said}", f"says {shown}, which wins"
-    layout, free, _ = report.zones
+    layout, free, *_ = report.zones
     for key, is_on, resource, on, off in (
         ("cpuManagerPolicy", declared.static_cpu, CPU, "static", "none"),
         ("memoryManagerPolicy", declared.static_memory, MEMORY, "Static", "None"),

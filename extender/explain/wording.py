@@ -102,7 +102,7 @@ def _figures(refusal: Refusal, verdict: Verdict, explanation: Explanation) -> st
 
 def _in_zones(refusal: Refusal, estimate: ZoneEstimate, demand: Demand) -> str:
     code, resource, needed, free, _ = refusal
-    layout, before, _ = estimate.likely
+    layout, before, *_ = estimate.likely
     short = shortage(refusal, demand, estimate)
     ask, rows, cause = short.ask, short.free, ""
     width = max(ask.widths, default=0)

@@ -12,6 +12,7 @@ from extender.config.kubelet import parse_kubelet
 from extender.cpusets import MAX_ID, parse_cpuset
 from extender.errors import FieldError
 from extender.fields import Fields
+from policies.admission.occupancy import count_blocks
 from policies.admission.settings import DeclaredSettings
 from policies.admission.splits import in_turn
 from policies.placement import Grant
@@ -172,7 +173,8 @@ def _holdings(state: Fields, machine: Machine, layout: Layout) -> tuple[Holdings
         tuple(min(max(n - used[resource, z], 0), n) for z, n in zip(layout.ids, row, strict=True))
         for resource, row in zip(layout.resources, layout.allocatable, strict=True)
     )
-    return Holdings(Zones(layout, free, tuple(groups)), holders), held_cpus
+    blocks = count_blocks((grant for each in holders.values() for grant in each.grants), layout)
+    return Holdings(Zones(layout, free, tuple(groups), blocks), holders), held_cpus
 
 
 def _holder(pod: Fields, machine: Machine, layout: Layout, sets: _Sets) -> tuple[Holder, set[int]]:

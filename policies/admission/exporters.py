@@ -16,7 +16,7 @@ from policies.topology import PerZone, Zones
 def published(state: Zones, placements: Iterable[Placement]) -> set[tuple[PerZone, ...]]:
     """What either kind of exporter shows as free. `placements` tell what init containers hold."""
     lingering = tuple(grant for each in placements for grant in each.lingering)
-    layout, free, groups = release(state, Placement(lingering=lingering)) if lingering else state
+    layout, free, groups, _ = release(state, Placement(lingering=lingering)) if lingering else state
     wide = {mask for mask in groups if mask.bit_count() > 1}
     if not wide:
         return {free}

@@ -10,7 +10,7 @@ from policies.admission.scope import admit
 from policies.admission.splits import added, in_turn, less
 from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
-from policies.topology import KubeletSettings, Layout, Mask, Policy, Zones
+from policies.topology import KubeletSettings, Layout, Mask, PerZone, Policy, Zones
 
 
 class Block(NamedTuple):
@@ -43,6 +43,12 @@ def blocks_of(grants: Iterable[Grant], layout: Layout) -> list[Block]:
     return blocks + [Block(row, *block, True) for (_, row), block in memory.items()]
 
 
+def count_blocks(grants: Iterable[Grant], layout: Layout) -> PerZone:
+    """How many blocks of memory each zone has a part in: the kubelet's `numberOfAssignments`."""
+    zones = [zone for _, row, zone, _ in _located(grants, layout) if row in layout.memory_rows]
+    return tuple(map(zones.count, range(len(layout.ids))))
+
+
 def occupy(zones: Zones, placement: Placement) -> Zones:
     """The state with the pod running: its init containers are done."""
     return _take(zones, placement.lasting + placement.lingering)
@@ -70,7 +76,8 @@ def _take(zones: Zones, grants: Sequence[Grant]) -> Zones:
             groups[zone] = mask
         if missing:  # the split was predicted on another state; only a group's total is sure
             free[row] = tuple(less(free[row], in_turn(free[row], missing, members(mask))))
-    return Zones(layout, tuple(free), tuple(groups))
+    counts = zones.memory_blocks and tuple(added(zones.memory_blocks, count_blocks(grants, layout)))
+    return Zones(layout, tuple(free), tuple(groups), counts)
 
 
 def release(zones: Zones, placement: Placement) -> Zones:
@@ -88,6 +95,11 @@ def release(zones: Zones, placement: Placement) -> Zones:
         returned = in_turn(used, block.amount, members(block.mask))
         free[block.row] = tuple(added(free[block.row], returned))
         touched |= block.mask if block.is_memory else 0
+    if zones.memory_blocks:
+        # A zone leaves its group with its last block, even if the kubelet has miscounted its bytes.
+        counts = tuple(max(n, 0) for n in less(zones.memory_blocks, count_blocks(grants, layout)))
+        kept = (group if n else 0 for group, n in zip(groups, counts, strict=True))
+        return Zones(layout, tuple(free), tuple(kept), counts)
     for zone in members(touched):
         if all(
             free[row][each] == layout.allocatable[row][each]

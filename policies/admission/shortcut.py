@@ -105,7 +105,7 @@ class Admitter:
     def _walk(self, zones: Zones) -> _Path | Code | None:  # noqa: C901
         """None if single zones do not settle it."""
         free: Rows
-        _, free, groups = zones
+        _, free, groups, _ = zones
         if self._changes_free:
             if zones.layout.shared:
                 return None
@@ -153,7 +153,7 @@ class Admitter:
         self, step: Step, zones: Zones, free: Rows, allowed: Sequence[int], path: _Path
     ) -> Code | None:
         """The reason when no zone fits all of a step. Memory that fits nowhere has no opinion."""
-        layout, _, groups = zones
+        layout, _, groups, _ = zones
         request = step.request
         counted, memory = request.counted, request.memory
         if not memory or not _some_zone_fits(counted, free, allowed):

@@ -72,7 +72,7 @@ def _ask(request: Request, estimate: ZoneEstimate) -> Ask:
 def shortage(refusal: Refusal, demand: Demand, estimate: ZoneEstimate) -> Shortage:
     machine, layout = estimate.machine, estimate.machine.layout
     ask = _ask_of(demand, estimate, refusal.container)
-    _, free, groups = _state_before(demand, machine, estimate.likely, refusal.container)
+    _, free, groups, _ = _state_before(demand, machine, estimate.likely, refusal.container)
     named = sorted(ask.needs, key=lambda resource: resource != refusal.resource)
     rows = {resource: free[layout.row[resource]] for resource in named}
     if refusal.code in BY_ZONE:
@@ -88,7 +88,7 @@ def nearness(shape: Shape, view: NodeView) -> float:
         left = room if shape.exempt else view.room_under_cap.get(resource, room)
         shares.append(_share(left, amount))
     if view.estimate and not shape.skips_numa:
-        layout, free, _ = view.estimate.likely
+        layout, free, *_ = view.estimate.likely
         for ask in asks_of(shape.demand, view.estimate):
             rows = [(free[layout.row[resource]], need) for resource, need in ask.needs.items()]
             width = max(ask.widths, default=len(layout.ids))

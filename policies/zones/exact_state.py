@@ -56,7 +56,7 @@ class ExactState(NamedTuple):
     def first_count(self, history: History, now: float) -> Counted:
         (zones, holders), pods = self.holdings, history.pods
         events = self._shown(history)
-        slots, static, departed = [], _static_uids(pods), set()
+        slots, static = [], _static_uids(pods)
         for uid, holder in holders.items():
             pod = None if Event(uid, departs=True) in events else pods.get(uid)
             if pod and (placement := self.placement_of(uid, pod.demand)):
@@ -68,12 +68,9 @@ class ExactState(NamedTuple):
                 freed = Placement(placement.startup)
             elif uid in pods or uid in history.finished or self._has_gone(uid, static):
                 freed = holder.everything  # it has left, or is predicted until it is admitted
-                departed.add(uid)
             else:
                 continue  # a static pod, or one that the watch has yet to bring
             zones = release(zones, freed) if freed.lasting else zones
-        if departed:
-            zones = _ungrouped(zones, (holders[uid] for uid in holders.keys() - departed))
         state = ZoneState(zones, frozenset(slots))
         return Counted(events, Baseline({state: 1.0}, (0,) * len(zones.free)))
 
@@ -134,13 +131,6 @@ class ExactState(NamedTuple):
     def _has_settled(self, moment: float) -> bool:
         """Whether the agent must have looked since."""
         return moment + 2 * LONGEST_REPORT_LAG < self.received
-
-
-def _ungrouped(zones: Zones, holders: Iterable[Holder]) -> Zones:
-    """A zone leaves its group with its last block, even if the kubelet has miscounted its bytes."""
-    in_use = {each.zone for holder in holders for each in holder.grants if is_memory(each.resource)}
-    groups = zip(zones.layout.ids, zones.memory_groups, strict=True)
-    return zones._replace(memory_groups=tuple(mask if z in in_use else 0 for z, mask in groups))
 
 
 def _static_uids(pods: Pods) -> set[str]:

@@ -61,7 +61,7 @@ class Groupings:
                 yield self._state(groups)
 
     def _state(self, groups: list[_Group]) -> Zones:
-        layout, rows, _ = self._reported
+        layout, rows, *_ = self._reported
         free, pinned = [list(row) for row in rows], [0] * self._count
         for row, total in self._totals.items():
             beyond_least = total - sum(group.use[row][0] for group in groups)

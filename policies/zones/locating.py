@@ -32,7 +32,7 @@ def locate(
 
     `searched` collects the cases that it has been sought in. Only the first few are thorough.
     """
-    layout, free, _ = state.zones
+    layout, free, *_ = state.zones
     left = [less(*rows) for rows in zip(layout.allocatable, free, strict=True)]
     for placement in state.placements():
         for _, resource, zone, amount in placement.lasting + placement.lingering:

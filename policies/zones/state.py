@@ -58,7 +58,7 @@ class ZoneState(NamedTuple):
 
     def with_init_cpus_kept(self, pod: PodLifecycle) -> "ZoneState":
         """The state if the pod has reused none of its init containers' CPUs."""
-        (layout, free, _), (key, held) = self.zones, self.slots_of(pod)
+        (layout, free, *_), (key, held) = self.zones, self.slots_of(pod)
         init = [grant.zone for each in held[:1] for grant in each.init if grant.resource == CPU]
         if not init:
             return self

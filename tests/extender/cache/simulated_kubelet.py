@@ -58,7 +58,7 @@ class SimulatedKubelet:
             self.zones = vacant(self.zones.layout)
 
     def agents_nrt(self):
-        layout, free, _ = self._while_starting()
+        layout, free, *_ = self._while_starting()
         ids, rows = range(len(layout.ids)), layout.row.items()
         zones = [{name: layout.allocatable[row][zone] for name, row in rows} for zone in ids]
         used = {(z, "memory"): zones[z]["memory"] - free[layout.row["memory"]][z] for z in ids}

@@ -137,6 +137,41 @@ def test_a_zone_with_miscounted_memory_leaves_its_group_with_its_last_pod():
     assert codes == [None, "UnexpectedAdmissionError"]
 
 
+def miscounted(used, **held):
+    """Two zones of 16 GiB with these counters. Each pod is its zone and its GiB."""
+    gi, kubelet = 1 << 30, {"topologyManagerPolicy": "best-effort"}
+    pods = {
+        uid: make_pod(uid, {"cpu": 0.5, "memory": f"{n}Gi"}, uid=uid)
+        for uid, (_, n) in held.items()
+    }
+    placements = {
+        uid: (("default", uid), Placement((Grant("app", "memory", zone, n * gi),)))
+        for uid, (zone, n) in held.items()
+    }
+    counters = {(zone, "memory"): n * gi for zone, n in enumerate(used)}
+    zones = [{"cpu": 8000, "memory": 16 * gi}] * 2
+    topology = agent_nrt("n", zones, placements, kubelet, memory_used=counters)
+    return Rig(NODE, *(on("n", pod) for pod in pods.values()), topology), pods
+
+
+WIDE = make_pod("wide", {"cpu": 1, "memory": "20Gi"})
+
+
+@pytest.mark.parametrize("counter", [2, 4, 5], ids=["under", "right", "over"])
+@pytest.mark.parametrize("has_newcomer", [False, True])
+def test_a_zone_keeps_its_group_for_as_long_as_it_has_a_block(counter, has_newcomer):
+    rig, pods = miscounted((counter, 0), x=(0, 2), y=(0, 2))
+    if has_newcomer:
+        pods["z"] = rig.bound(make_pod("z", {"cpu": 0.5, "memory": "1Gi"}, uid="z"))
+
+    codes = []
+    for pod in pods.values():
+        rig.remove(on("n", pod))
+        rig.wait(5)
+        codes.append(rig.refusal(WIDE))
+    assert codes == ["UnexpectedAdmissionError"] * (len(pods) - 1) + [None]
+
+
 def test_a_kubelet_counts_as_down_for_five_periods_at_most(rig):
     rig.put(edited(nrt(), kubeletDown=True))
     rig.wait(299)
