@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from extender.explain import wording
 from extender.explain.analysis import Explanation
+from extender.explain.figures import figure, quantities
 from extender.explain.report import zones_used
 from extender.explain.verdicts import DOUBTS, Verdict
 from extender.output import counted, some
@@ -40,10 +41,10 @@ def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
     yield f"{name} {style.paint(answer, GREEN if explanation.fits else RED)}"
     if gang := explanation.gang:
         yield from style.wrap(f"but {gang.text} ({gang.code})", 2, RED)
-    yield from style.wrap(f"{demand.qos}, requests {wording.quantities(dict(demand.requests))}", 2)
+    yield from style.wrap(f"{demand.qos}, requests {quantities(dict(demand.requests))}", 2)
     pinning = [each for each in demand.containers if any(amount for _, amount in each.pinned)]
     for each in pinning[:_CONTAINERS_LISTED]:
-        pinned = wording.quantities({name: amount for name, amount in each.pinned if amount})
+        pinned = quantities({name: amount for name, amount in each.pinned if amount})
         yield from style.wrap(f"{_ROLES[each.role]} {each.name}: {pinned} to align", 2)
     if len(pinning) > _CONTAINERS_LISTED:
         yield f"  and {counted(len(pinning) - _CONTAINERS_LISTED, 'more container')}"
@@ -123,7 +124,7 @@ def _drawing(verdict: Verdict, explanation: Explanation, style: Style) -> Iterat
         column = [(f"{resource} free", DIM)]
         for zone in zones:
             total = layout.allocatable[layout.row[resource]][zone]
-            amounts = (wording.figure(resource, each) for each in (free[zone], total))
+            amounts = (figure(resource, each) for each in (free[zone], total))
             short = free[zone] < ask.needs.get(resource, 0)
             cell = f"{_bar(free[zone], total)} {' of '.join(amounts)}"
             column.append((cell, (RED if short else GREEN) if judged else ""))
