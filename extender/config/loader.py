@@ -8,7 +8,9 @@ from extender.config.model import Config, ImageLocality, Mode, NodePool, Numberi
 from extender.config.values import nearest, only_keys, seconds, whole_number
 from extender.errors import FieldError, InputError
 from extender.fields import Fields
-from extender.files.documents import located_in, read_values
+from extender.files.documents import located_in
+from extender.files.sections import split_sections
+from extender.files.text import display_name, read_text
 from policies.resources import CPU, MEMORY, Amounts, freeze, is_device, is_memory
 from policies.scoring import Scoring, Strategy
 
@@ -46,7 +48,13 @@ _DEFAULT = Config()
 
 def load_config(path: str | None) -> Config:
     """The defaults, if there is no file or it is empty."""
-    documents = [] if path is None else list(read_values(path, as_kubectl=False))
+    return _DEFAULT if path is None else read_config(display_name(path), read_text(path))
+
+
+def read_config(name: str, text: str) -> Config:
+    """`name` stands for the text in errors."""
+    sections = split_sections(name, text, as_kubectl=False)
+    documents = [each for section in sections for each in section.decode()]
     if not documents:
         return _DEFAULT
     if len(documents) > 1:

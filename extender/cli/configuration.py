@@ -1,0 +1,71 @@
+"""Chooses the configuration of a command that looks at a cluster."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+
+from extender.cli.options import notice
+from extender.config.loader import load_config, read_config
+from extender.config.model import Config
+from extender.errors import InputError
+from extender.files.text import decode_text, display_name
+from extender.kube.client import ApiError, KubeClient
+from extender.kube.releases import Release, find_releases
+from extender.output import printable, some
+
+DEFAULTS = "the default configuration"
+
+
+class NoConfigError(Exception):
+    """The installed configuration cannot be told. The message says why."""
+
+
+def config_for(command: str, path: str | None, client: KubeClient | None) -> tuple[Config, str]:
+    """The file at `path`, or else the installed configuration, or else the defaults.
+
+    The text names the choice, and reads well after "using".
+    """
+    why = ""
+    if path is not None:
+        config, source = load_config(path), f"the configuration in {display_name(path)}"
+    elif client is None:
+        return Config(), DEFAULTS
+    else:
+        try:
+            config, source = installed_config(releases_of(client))
+        except NoConfigError as error:
+            config, source, why = Config(), DEFAULTS, f", because {error}; --config gives another"
+    notice(printable(f"numafit {command}: notice: using {source}{why}"))
+    return config, source
+
+
+def releases_of(client: KubeClient) -> list[Release]:
+    try:
+        return find_releases(client)
+    except ApiError as error:
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            raise
+        if error.status == HTTPStatus.FORBIDDEN:
+            raise NoConfigError(
+                "this user may not list ConfigMaps in the namespace where numafit is installed"
+            ) from error
+        raise NoConfigError(f"the installed one cannot be looked for: {error}") from error
+
+
+def installed_config(releases: Sequence[Release]) -> tuple[Config, str]:
+    """Raises `InputError` if it is broken. One broken release among others only differs."""
+    readings: dict[str, Config | InputError] = {}
+    for release in releases:
+        if (text := release.config_text) is not None:
+            name = f"{release} (numafit.yaml)"
+            try:
+                readings[str(release)] = read_config(name, decode_text(name, text.encode()))
+            except InputError as error:
+                readings[str(release)] = error
+    if not readings:
+        raise NoConfigError("no ConfigMap of numafit's chart or manifests holds one")
+    first, *others = readings.values()
+    if any(each != first for each in others):
+        raise NoConfigError(f"the installed ones differ ({some(list(readings))})")
+    if isinstance(first, InputError):
+        raise InputError(f"the installed configuration is broken: {first}")
+    return first, f"the configuration in {some(list(readings))}"
