@@ -1,5 +1,6 @@
 """What the chart renders, and that it agrees with the other files in deploy/."""
 
+import json
 import re
 import subprocess
 import tomllib
@@ -147,6 +148,28 @@ def test_values_reach_the_objects(helm, tmp_path):
     assert certificate["dnsNames"] == [f"numafit-webhook.{NAMESPACE}.svc"]
     (volume,) = pod_spec(objects, "numafit-webhook")["volumes"]
     assert volume["secret"]["secretName"] == certificate["secretName"]
+
+
+def test_the_alerts_and_the_dashboard_are_the_shipped_ones_and_off_by_default(helm):
+    assert not re.search("PrometheusRule|dashboard", str(helm.render()))
+    objects = helm.render(
+        "--set=prometheusRule.enabled=true,prometheusRule.labels.release=monitoring",
+        "--set=dashboard.enabled=true,dashboard.namespace=grafana",
+    )
+    rule = pick(objects, "PrometheusRule", "numafit-alerts")
+    assert rule["spec"] == shipped("monitoring/alerts.yaml")
+    assert rule["metadata"]["labels"]["release"] == "monitoring"
+    dashboard = pick(objects, "ConfigMap", "numafit-dashboard")
+    assert json.loads(dashboard["data"]["numafit.json"]) == shipped("monitoring/dashboard.json")
+    assert dashboard["metadata"]["namespace"] == "grafana"
+    assert dashboard["metadata"]["labels"]["grafana_dashboard"] == "1"
+
+
+def test_serve_may_follow_dra_devices(helm):
+    dra = {"apiGroups": ["resource.k8s.io"], "resources": ["resourceclaims", "resourceslices"]}
+    example, _ = yaml.safe_load_all((DEPLOY / "examples/default-scheduler/rbac.yaml").read_text())
+    for role in (pick(helm.render(), "ClusterRole", "numafit-serve"), example):
+        assert dra | {"verbs": ["list", "watch"]} in role["rules"]
 
 
 def test_another_releases_names_do_not_collide(helm):

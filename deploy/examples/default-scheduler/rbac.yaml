@@ -13,6 +13,10 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  # The scheduler has these only where DRA is on.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceslices]
+    verbs: [list, watch]
   # With zonePreemption, also:
   # - apiGroups: [""]
   #   resources: [pods/eviction]

@@ -127,3 +127,15 @@ networkPolicy:
 podMonitor:
   enabled: false
   labels: {}
+# The alerts in monitoring/alerts.yaml, for the same operator. They need numafit to be scraped.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# monitoring/dashboard.json in a ConfigMap, for Grafana's sidecar.
+dashboard:
+  enabled: false
+  # The release's by default.
+  namespace: ""
+  # What the sidecar looks for. With none, it is `grafana_dashboard: "1"`.
+  labels: {}

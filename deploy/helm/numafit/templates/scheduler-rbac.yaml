@@ -56,12 +56,15 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceslices]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/binding, events]
     verbs: [create]
   {{- $evicts := false }}
   {{- with .Values.config }}
-  {{- range append (.nodePools | default list) . }}
+  {{- range append (.nodePools | default list) . | compact }}
   {{- $evicts = or $evicts .zonePreemption }}
   {{- end }}
   {{- end }}

@@ -1,0 +1,139 @@
+"""The chart refuses the configurations that `serve` would refuse, and installs the others."""
+
+import copy
+import json
+import re
+from functools import reduce
+from operator import getitem
+
+import pytest
+import yaml
+
+from extender.config.loader import load_config, parse_config
+from extender.errors import InputError
+from extender.fields import Fields
+from tests.deploy.chart import CHART, IMAGES, pick
+
+KUBELET = {
+    "topologyManagerPolicy": "restricted",
+    "topologyManagerScope": "pod",
+    "topologyManagerPolicyOptions": {
+        "prefer-closest-numa-nodes": "true",
+        "max-allowable-numa-nodes": "16",
+    },
+    "cpuManagerPolicy": "static",
+    "cpuManagerPolicyOptions": {
+        "full-pcpus-only": "true",
+        "distribute-cpus-across-numa": "false",
+        "align-by-socket": "false",
+    },
+    "memoryManagerPolicy": "Static",
+    "reservedSystemCPUs": "0-1,32",
+}
+POOL = {
+    "name": "gpu",
+    "selector": {"example.com/pool": "gpu"},
+    "threadsPerCore": 2,
+    "threadNumbering": "adjacent",
+    "zonesPerSocket": 2,
+    "mode": "enforce",
+    "zonePreemption": False,
+    "kubelet": KUBELET,
+}
+EVERY_KEY = {
+    "nodePools": [POOL, {"kubelet": {"kubeletconfig": {"cpuManagerPolicy": "static"}}}],
+    "mode": "observe",
+    "scoring": {
+        "strategy": "MostAllocated",
+        "weights": {"cpu": 1, "memory": 1, "hugepages-1Gi": 0, "example.com/gpu": 3},
+        "imageLocality": {"weight": 10, "ignoredHandlers": ["kata"]},
+    },
+    "shortlist": 50,
+    "probeOverhead": {"cpu": "10m", "memory": "1Mi"},
+    "exporterPeriod": "1m30s",
+    "zonePreemption": True,
+    "httpTimeout": "45s",
+}
+LOOSELY_WRITTEN = """
+mode: ""
+shortlist: "50"
+exporterPeriod: " 0.5h "
+probeOverhead: {cpu: 0.01, memory: 1e6}
+scoring: {strategy: null, weights: {cpu: "2.0", memory: null}, imageLocality: null}
+nodePools:
+  - null
+  - {name: 7, selector: {gpu: true, rack: 12, spare: null}, threadsPerCore: 2.0, kubelet: null}
+  - threadsPerCore: "2"
+    kubelet:
+      kind: KubeletConfiguration
+      maxPods: 250
+      cpuManagerPolcy: static
+      reservedSystemCPUs: 0
+      topologyManagerPolicyOptions: {prefer-closest-numa-nodes: 1, max-allowable-numa-nodes: 8}
+      cpuManagerPolicyOptions: {full-pcpus-only: true, align-by-socket: "Off", newer: "x"}
+  - kubelet: {cpuManagerPolicy: unread, kubeletconfig: {reservedSystemCPUs: "0 - 1, 4"}}
+"""
+
+
+def places(value, path=()):
+    """The path of everything in a configuration, with what stands there."""
+    yield path, value
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[key], (*path, key))
+
+
+def with_value(path, value):
+    config = copy.deepcopy(EVERY_KEY)
+    reduce(getitem, path[:-1], config)[path[-1]] = value
+    return config
+
+
+def complaint_of_serve(config):
+    try:
+        parse_config(Fields(config))
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+@pytest.fixture
+def complaint_of_helm(helm, tmp_path):
+    def attempt(config, *options):
+        (values := tmp_path / "values.json").write_text(json.dumps({"config": config}))
+        options = (IMAGES, f"--values={values}", "--kube-version=1.34.3", *options)
+        result = helm.attempt("template", "numafit", CHART, *options)
+        return result.stderr if result.returncode else ""
+
+    return attempt
+
+
+def test_an_unknown_key_is_refused_and_named_wherever_serve_refuses_it(complaint_of_helm):
+    for path, section in places(EVERY_KEY):
+        if isinstance(section, dict):
+            config = with_value((*path, "tpyo"), 1)
+            of_serve = complaint_of_serve(config)
+            assert ("tpyo" in complaint_of_helm(config)) == bool(of_serve), path
+            valid = re.search(r"valid here: (.*)\)", of_serve)
+            if valid and 1 not in path:  # so that a new key cannot be left out of the schema
+                assert set(valid[1].split(", ")) == section.keys()
+
+
+def test_a_mistyped_value_is_refused_wherever_serve_refuses_it(complaint_of_helm):
+    for path, value in places(EVERY_KEY):
+        if path:
+            config = with_value(path, f"{value}x")
+            assert bool(complaint_of_helm(config)) == bool(complaint_of_serve(config)), path
+
+
+@pytest.mark.parametrize("config", [EVERY_KEY, yaml.safe_load(LOOSELY_WRITTEN), None])
+def test_what_serve_accepts_reaches_it(helm, tmp_path, config):
+    (values := tmp_path / "values.json").write_text(json.dumps({"config": config}))
+    data = pick(helm.render(f"--values={values}"), "ConfigMap", "numafit-scheduler")["data"]
+    (rendered := tmp_path / "numafit.yaml").write_text(data["numafit.yaml"])
+    given = {"httpTimeout": "30s", **config} if config else None
+    assert load_config(str(rendered)) == parse_config(Fields(given))
+
+
+def test_a_typo_does_not_stop_numafit_from_being_taken_out(complaint_of_helm):
+    assert not complaint_of_helm({"nodePool": []}, "--set=scheduler.extender=false")
