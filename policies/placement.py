@@ -22,6 +22,11 @@ class Placement(NamedTuple):
     def grants(self) -> tuple[Grant, ...]:
         return self.init + self.lasting
 
+    @property
+    def zones(self) -> tuple[int, ...]:
+        """Those of the running containers."""
+        return tuple(sorted({grant.zone for grant in self.lasting}))
+
 
 def amount_of(resource: str, grants: Iterable[Grant]) -> int:
     return sum(each.amount for each in grants if each.resource == resource)

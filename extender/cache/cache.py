@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from extender.cache.changes import ChangeLog
+from extender.cache.devices import DraDevices
 from extender.cache.holds import Hold, hold_after
 from extender.cache.node_info import NodeInfo
 from extender.config.model import Config
@@ -52,6 +53,7 @@ class Cache:
         self.config = config
         self.now = clock
         self.faults = Faults()
+        self.devices = DraDevices()
         self._lock = threading.Lock()
         self._empty = NodeInfo.empty(config, is_watched=is_watched)
         self._nodes: dict[str, NodeInfo] = {}

@@ -7,6 +7,7 @@ from extender.cache.cache import Cache
 from extender.errors import FieldError
 from extender.fields import Fields, Json
 from extender.objects.budgets import parse_budget
+from extender.objects.dra import parse_allocation, parse_slice
 from extender.objects.gangs import parse_min_member
 from extender.objects.nodes import parse_node
 from extender.objects.pods import parse_pod, pod_uid
@@ -96,8 +97,21 @@ class Feeds:
             lambda name, obj, _: cache.set_pod_group(name, parse_min_member(obj) if obj else None),
             cache.pod_groups,
         )
-        feeds = (self.nodes, self.pods, self.topologies, self.runtime_classes, self.budgets)
-        self.by_kind = {feed.kind: feed for feed in (*feeds, self.pod_groups)}
+        self.resource_claims = Feed(
+            "ResourceClaim",
+            full_name,
+            lambda name, obj, _: cache.devices.set_claim(
+                name, parse_allocation(obj) if obj else ()
+            ),
+            cache.devices.claims,
+        )
+        self.resource_slices = Feed(
+            "ResourceSlice",
+            _name,
+            lambda name, obj, _: cache.devices.set_slice(name, parse_slice(obj) if obj else None),
+            cache.devices.slices,
+        )
+        self.by_kind = {e.kind: e for e in vars(self).values() if isinstance(e, Feed)}
 
     def _names_with(self, part: str) -> list[str]:
         return [name for name, info in self._cache.nodes().items() if getattr(info, part)]

@@ -11,7 +11,8 @@ from extender.config.model import Config
 from extender.errors import FieldError
 from extender.fields import Fields
 from extender.objects.nodes import Node
-from extender.objects.pods import Pod, is_per_node
+from extender.objects.owners import is_per_node
+from extender.objects.pods import Pod
 from extender.objects.topology import Nrt
 
 _AUTOSCALERS = ("cluster-autoscaler", "karpenter")

@@ -75,6 +75,18 @@ VOLUME_CLAIMS = Resource(
         " 1.35 no room is held for a pod that waits for a volume; grant list and watch on them",
     },
 )
+RESOURCE_CLAIMS, RESOURCE_SLICES = (
+    Resource(
+        name,
+        tuple(f"/apis/resource.k8s.io/{version}" for version in ("v1", "v1beta2", "v1beta1")),
+        {
+            HTTPStatus.NOT_FOUND: "",
+            HTTPStatus.FORBIDDEN: f"not allowed to list {name}.resource.k8s.io, so the zones of"
+            " DRA devices are not known; grant list and watch on them",
+        },
+    )
+    for name in ("resourceclaims", "resourceslices")
+)
 
 
 class AbsentError(ClusterError):

@@ -1,11 +1,21 @@
 """Reads a pod's required rules about other pods and nodes. The scheduler enforces them."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
+import orjson
+
+from extender.errors import FieldError
 from extender.fields import Fields
 from extender.objects.budgets import parse_selector
 from extender.objects.node_rules import REQUIRED, NodeRules, parse_node_rules
+from extender.output import dump_json
 from policies.budgets import Labels, Requirement
+
+SPREAD, VOLUMES, DRA_CLAIMS = "topology spread", "volumes", "DRA claims"
+_UNREADABLE = "rules that cannot be read"
+_CLAIMED_VOLUMES = {"persistentVolumeClaim", "ephemeral"}
+_OF_NODES = ("tolerations", "affinity", "topologySpreadConstraints")
 
 
 class Term(NamedTuple):
@@ -30,17 +40,38 @@ class PodRules(NamedTuple):
     anti_affinity: tuple[Term, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     nodes: NodeRules = NodeRules()
+    unchecked: tuple[str, ...] = ()  # its other rules, which only the scheduler can apply
 
 
-def parse_rules(spec: Fields, namespace: str, *, is_member: bool) -> PodRules:
-    """Ports and nodes are read only for a member of a gang."""
+def parse_rules(spec: Fields, namespace: str, *, is_settled: bool = False) -> PodRules:
+    """A DaemonSet's pod that `is_settled` on its node keeps only its ports."""
+    try:
+        ports, raw = _host_ports(spec), spec.raw
+        volumes = (each for each in spec.items("volumes") if isinstance(each, dict))
+        has_volumes = any(not _CLAIMED_VOLUMES.isdisjoint(each) for each in volumes)
+        others = (VOLUMES,) * has_volumes + (DRA_CLAIMS,) * bool(raw.get("resourceClaims"))
+        text = b"{}" if is_settled else dump_json({key: raw.get(key) for key in _OF_NODES})
+        return _rules(text, namespace, ports, others)
+    except (FieldError, orjson.JSONDecodeError):  # no verdict depends on these
+        return PodRules(unchecked=(_UNREADABLE,))
+
+
+@lru_cache(maxsize=4096)
+def _rules(
+    text: bytes, namespace: str, ports: tuple[HostPort, ...], others: tuple[str, ...]
+) -> PodRules:
+    """Replicas share one value, and it is read once."""
+    spec = Fields(orjson.loads(text))
 
     def terms(kind: str) -> tuple[Term, ...]:
         found = spec.child("affinity").child(kind).children(REQUIRED)
         return tuple(_term(each, namespace) for each in found if "labelSelector" in each)
 
-    more = (_host_ports(spec), parse_node_rules(spec)) if is_member else ((), NodeRules())
-    return PodRules(terms("podAffinity"), terms("podAntiAffinity"), *more)
+    spreads = spec.children("topologySpreadConstraints")
+    is_spread = any(each.text("whenUnsatisfiable") != "ScheduleAnyway" for each in spreads)
+    unchecked = (SPREAD, *others) if is_spread else others
+    nodes = parse_node_rules(spec)
+    return PodRules(terms("podAffinity"), terms("podAntiAffinity"), ports, nodes, unchecked)
 
 
 def _host_ports(spec: Fields) -> tuple[HostPort, ...]:

@@ -18,8 +18,14 @@ class Taint(NamedTuple):
     value: str
     effect: str
 
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+CORDON, NOT_READY, UNREACHABLE = (
+    Taint(f"node.kubernetes.io/{name}", "", "NoSchedule")
+    for name in ("unschedulable", "not-ready", "unreachable")
+)
 
 
 class Toleration(NamedTuple):
@@ -50,16 +56,30 @@ class NodeRules(NamedTuple):
     terms: tuple[NodeTerm, ...] = ()  # one must match, if there are any
 
     def allow(self, name: str, labels: Mapping[str, str], taints: Iterable[Taint]) -> bool:
-        if self.terms and not any(term.matches(name, labels) for term in self.terms):
-            return False
-        return all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)
+        return self.select(name, labels) and not self.untolerated(taints)
+
+    def select(self, name: str, labels: Mapping[str, str]) -> bool:
+        return not self.terms or any(term.matches(name, labels) for term in self.terms)
+
+    def untolerated(self, taints: Iterable[Taint]) -> list[Taint]:
+        return [e for e in taints if not any(each.tolerates(e) for each in self.tolerations)]
 
 
 def parse_taints(spec: Fields) -> tuple[Taint, ...]:
     """Those that keep pods off a node."""
     taints = (Taint(*map(each.scalar, Taint._fields)) for each in spec.children("taints"))
     strict = tuple(each for each in taints if each.effect != "PreferNoSchedule")
-    return (*strict, _CORDON) if spec.flag("unschedulable") else strict
+    return (*strict, CORDON) if spec.flag("unschedulable") else strict
+
+
+def readiness_taints(status: Fields) -> tuple[Taint, ...]:
+    """What the node controller adds within seconds, and a file may lack."""
+    ready = (
+        e.scalar("status").lower()
+        for e in status.children("conditions")
+        if e.text("type") == "Ready"
+    )
+    return tuple(NOT_READY if each == "false" else UNREACHABLE for each in ready if each != "true")
 
 
 def parse_node_rules(spec: Fields) -> NodeRules:

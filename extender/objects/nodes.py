@@ -10,7 +10,14 @@ from extender.config.model import Config, NodePool
 from extender.errors import FieldError, InputError
 from extender.fields import Fields
 from extender.objects.cap_annotation import CAP_ANNOTATION, STATE_ANNOTATION, Cap, parse_cap
-from extender.objects.node_rules import Taint, parse_taints
+from extender.objects.node_rules import (
+    CORDON,
+    NOT_READY,
+    UNREACHABLE,
+    Taint,
+    parse_taints,
+    readiness_taints,
+)
 from policies.budgets import Labels
 from policies.resources import is_device
 
@@ -28,7 +35,15 @@ class Node(NamedTuple):
     handlers: frozenset[str] | None = None  # None when the runtime does not report them
     images: Mapping[str, int] = {}  # sizes by name; read only when they count for the score
     labels: Labels = ()
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[Taint, ...] = ()  # a cordon and a lack of readiness among them
+
+    @property
+    def is_cordoned(self) -> bool:
+        return CORDON in self.taints
+
+    @property
+    def is_ready(self) -> bool:
+        return not any(each.key in (NOT_READY.key, UNREACHABLE.key) for each in self.taints)
 
 
 def parse_node(node: Fields, config: Config) -> Node:
@@ -46,6 +61,7 @@ def parse_node(node: Fields, config: Config) -> Node:
     taints: tuple[Taint, ...] = ()
     with suppress(FieldError):  # no verdict depends on these
         taints = parse_taints(node.child("spec"))
+        taints = tuple(dict.fromkeys((*taints, *readiness_taints(status))))
     handlers = frozenset(each.text("name") for each in status.children("runtimeHandlers"))
     images = status.children("images") if config.image_locality.weight else ()
     # The API server fills allocatable in from capacity, so a file written by hand may lack it.

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 from extender.cache.cache import Cache
 from extender.cache.holds import Tier
+from extender.cache.placements import remote_devices
 from extender.errors import ClusterError, NumafitError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient, NotSent
@@ -220,18 +221,24 @@ class Binder:
                 return self._records.get((pod.uid, node)), True
         if view:
             self._feedback.judged(pod, view, judge, code)
-        record = _record(judge, view, cache.now()) if view else None
+        record = _record(cache, pod, judge, view) if view else None
         with self._records_lock:
             self._records[pod.uid, node] = record
         return record, False
 
 
-def _record(judge: Judge, view: NodeView, now: float) -> Record | None:
+def _record(cache: Cache, pod: Pod, judge: Judge, view: NodeView) -> Record | None:
     # A skipped pod is not checked, but it is placed like any other.
     placement = Judge(judge.shape._replace(skips_numa=False)).likely(view)
     if view.estimate is None or not isinstance(placement, Placement):
         return None
-    return Record(placement, now, is_sure(view.estimate, judge.shape.demand, placement))
+    sure, devices = is_sure(view.estimate, judge.shape.demand, placement), cache.devices
+    if pod.device_claims:
+        zones = devices.of(pod)
+        is_known = devices.knows_all(pod) and all(zones.values())
+        if not is_known or remote_devices(placement, zones):
+            placement = placement._replace(aligned=False)
+    return Record(placement, cache.now(), sure)
 
 
 def _had_no_effect(error: ClusterError) -> bool:

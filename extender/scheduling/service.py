@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from extender.cache.cache import Cache, PodChange
@@ -87,6 +88,7 @@ class Service:
         self._stale_after = timing.stream * 1.5
         self._stopped = threading.Event()
         self._watchers: dict[resources.Resource, Watcher] = {}
+        self._dra_watchers: list[Watcher] = []  # no verdict needs them, so nothing waits for them
         self._jobs = [
             self._job("cache", self._keep_cache, _STEP),
             self._job("tables", self._work_ahead, 4 * _STEP, 1),
@@ -105,14 +107,14 @@ class Service:
         self.gangs.loaded()
 
     def start(self) -> None:
-        for watcher in self._watchers.values():
+        for watcher in (*self._watchers.values(), *self._dra_watchers):
             watcher.start()
         for job in self._jobs:
             job.start()
 
     def stop(self) -> None:
         self._stopped.set()
-        for watcher in self._watchers.values():
+        for watcher in (*self._watchers.values(), *self._dra_watchers):
             watcher.stop()
 
     def watches(self) -> list[WatchHealth]:
@@ -147,9 +149,13 @@ class Service:
             resources.POD_GROUPS: self.feeds.pod_groups,
             resources.VOLUME_CLAIMS: self.volumes.feed,
         }
+        pause, patient = self.right_of_way.give_way, replace(timing, longest_backoff=30)
         for resource, feed in feeds.items():
-            pause = self.right_of_way.give_way
             self._watchers[resource] = Watcher(client, resource, feed, pause, timing)
+        self._dra_watchers = [
+            Watcher(client, resources.RESOURCE_CLAIMS, self.feeds.resource_claims, pause, patient),
+            Watcher(client, resources.RESOURCE_SLICES, self.feeds.resource_slices, pause, patient),
+        ]
         health = self._watchers[resources.POD_GROUPS].health
         self.cache.lists_pod_groups = lambda: health().listed and not health().missing
         if self.zone_preemption.is_on:

@@ -60,7 +60,7 @@ class Site:
     def candidates(self, preemptor: Pod, priority: int, code: Code | None) -> list[Pod]:
         """The pods that may be evicted, and whose eviction bears on this refusal."""
         gone = {*self.victims, *leaving(self.info, self._cache.now())}
-        needed = preemptor.pending.rules.affinity  # without such a pod it could not go there
+        needed = preemptor.rules.affinity  # without such a pod it could not go there
         frees_totals = code in (*_WHOLE_NODE, Code.HELD)
         return [
             pod
@@ -137,7 +137,7 @@ class VictimSearch:
     def plan(self) -> Plan | None:
         nodes, last, taken = {}, None, set[Mark]()
         for pod in sorted(self._wanted, key=in_admission_order):
-            if (kind := (pod.traits, pod.pending.rules, self._rules.step(pod))) != last:
+            if (kind := (pod.traits, pod.rules, self._rules.step(pod))) != last:
                 self._codes, self._found, last = {}, {}, kind
             names, apart = [e for e in self._wanted[pod] if self._site(e)], self._rules.apart(pod)
             left = {e: self._rules.marks(apart, e) for e in names} if apart else {}

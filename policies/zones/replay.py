@@ -196,7 +196,8 @@ class Replay:
             yield from ((e, _KEPT_INIT_CPUS) for e in tighter if not self._placement(e, pod))
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
-        recorded = pod.recorded if pod.listed else None
+        # The annotation's `aligned` also speaks of DRA devices.
+        recorded = pod.listed and pod.recorded and pod.recorded._replace(aligned=placement.aligned)
         if recorded and recorded != placement and _can_be(recorded, placement, state.zones.layout):
             # The process that bound it knew of pods that have been deleted since.
             odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
@@ -204,7 +205,7 @@ class Replay:
             share /= odds + 1
         elif recorded == placement and not pod.recorded_sure:
             # The pods that it raced may be gone, so no replay could find the other order.
-            other = self._placement(state.with_full(_zones_of(placement)), pod)
+            other = self._placement(state.with_full(placement.zones), pod)
             if other:
                 yield state.with_pod(pod.uid, other), share * _ELSEWHERE
                 share *= 1 - _ELSEWHERE
@@ -220,9 +221,9 @@ class Replay:
             return
         rest = state._replace(unplaced=tuple(uid for uid in state.unplaced if uid != pod.uid))
         others = [self.pods[uid].demand for uid in rest.unplaced if uid in self.pods]
-        expected = pod.recorded and _zones_of(pod.recorded)
+        expected = pod.recorded and pod.recorded.zones
         found = locate(state, pod.demand, others, self.machine.settings, self._searched[pod.uid])
-        places = [(e, n * (_AS_RECORDED if _zones_of(e) == expected else 1)) for e, n in found]
+        places = [(e, n * (_AS_RECORDED if e.zones == expected else 1)) for e, n in found]
         total = sum(weight for _, weight in places)
         for place, weight in places:
             after = rest._replace(zones=release(state.zones, place))
@@ -237,10 +238,6 @@ def _has_init_memory(demand: Demand) -> bool:
     )
 
 
-def _zones_of(placement: Placement) -> set[int]:
-    return {grant.zone for grant in placement.lasting}
-
-
 def _can_be(recorded: Placement, predicted: Placement, layout: Layout) -> bool:
     """A pod's owner can write its annotation, so that may choose the zones and nothing else."""
 
@@ -248,7 +245,7 @@ def _can_be(recorded: Placement, predicted: Placement, layout: Layout) -> bool:
         return sorted(e[:2] for e in placement.lasting + placement.lingering + placement.startup)
 
     ours, theirs = (each.lasting + each.lingering for each in (predicted, recorded))
-    beside = _zones_of(recorded) | {each.zone for each in predicted.lingering}
+    beside = {*recorded.zones, *(each.zone for each in predicted.lingering)}
     return (
         form(recorded) == form(predicted)
         and all(each.zone in layout.ids and each.zone in beside for each in theirs)

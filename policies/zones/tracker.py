@@ -3,11 +3,12 @@
 from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
+from policies.topology import Zones
 from policies.zones.estimate import HOLD, ZoneEstimate, estimate_of
 from policies.zones.lifecycle import LONGEST_REPORT_LAG, NEVER, Event, PodLifecycle, Pods
 from policies.zones.replay import Replay, Step
 from policies.zones.source import Baseline, Counted, History, Source
-from policies.zones.state import States
+from policies.zones.state import States, ZoneState
 
 # With no source to end them, this many events are made part of the baseline.
 _MAX_EVENTS = 512
@@ -24,6 +25,10 @@ class _Progress(NamedTuple):
     closed: int  # no later event can overtake this many
     states: States  # after those
     steps: tuple[Step, ...] = ()  # of the rest
+
+    @property
+    def latest(self) -> States:
+        return self.steps[-1].states if self.steps else self.states
 
 
 class ZoneTracker(NamedTuple):
@@ -155,8 +160,13 @@ class ZoneTracker(NamedTuple):
         pod, progress = self.pods.get(uid), self.progress
         if pod is None or progress is None:
             return None
-        states = progress.steps[-1].states if progress.steps else progress.states
+        states = progress.latest
         return tuple(pod.recorded if uid in e.unplaced else e.slots_of(pod)[1] for e in states)
+
+    def likeliest_state(self, zones: Zones) -> ZoneState | None:
+        """Of those behind an estimate's zones."""
+        states = self.progress.latest if self.progress else ()
+        return next((each for each in states if each.zones == zones), None)
 
     def is_overdue(self, now: float) -> bool:
         """Whether a prompt source has failed to show a pod that the kubelet has admitted."""

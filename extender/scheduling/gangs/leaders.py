@@ -16,10 +16,10 @@ def meets(terms: Iterable[Term], pod: Pod) -> bool:
 
 def needs_leader(pod: Pod) -> bool:
     """A pod that meets its own terms can be the first."""
-    return not meets(pod.pending.rules.affinity, pod)
+    return not meets(pod.rules.affinity, pod)
 
 
 def leads(members: Iterable[Pod]) -> Callable[[Pod], bool]:
     """Whether a pod is a leader to one of these."""
-    needs = {pod.pending.rules.affinity for pod in members if needs_leader(pod)}
+    needs = {pod.rules.affinity for pod in members if needs_leader(pod)}
     return lambda pod: any(meets(terms, pod) for terms in needs)

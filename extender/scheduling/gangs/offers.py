@@ -49,14 +49,14 @@ class Offers:
 
     def allows(self, pod: Pod, name: str) -> bool:
         is_offered = self._holds(self._of(pod), pod, name)
-        return is_offered and (not pod.pending.rules.affinity or self._may_run(pod, name))
+        return is_offered and (not pod.rules.affinity or self._may_run(pod, name))
 
     def nodes(self, pods: Sequence[Pod], *, to_evict: bool = False) -> list[Sequence[str]]:
         """For each pod. Equal lists are one object. Nobody is evicted for an untried member."""
         lists: dict[object, list[str]] = {}
 
         def of(pod: Pod) -> list[str]:
-            nodes, own_rules = self._of(pod), pod.pending.rules
+            nodes, own_rules = self._of(pod), pod.rules
             if to_evict and not self.rules.follows(pod):
                 own = self._own.get(pod.traits, {}).get(pod.uid, 0)
                 nodes = own | self._with_victims.get(pod.uid, 0)
@@ -75,7 +75,7 @@ class Offers:
         info = self._cache.node(name)
         if not (info and info.node and matches_selector(pod, info)):
             return False
-        return pod.pending.rules.nodes.allow(name, dict(info.node.labels), info.node.taints)
+        return pod.rules.nodes.allow(name, dict(info.node.labels), info.node.taints)
 
     def _of(self, pod: Pod) -> int | None:
         """None where nothing is known."""

@@ -33,7 +33,7 @@ class Rules:
 
     def __init__(self, cache: Cache, pods: Collection[Pod]) -> None:
         self._cache = cache
-        rules = {pod.pending.rules for pod in pods}
+        rules = {pod.rules for pod in pods}
         self._against = sorted({term for each in rules for term in each.anti_affinity}, key=repr)
         self._among = {
             term for each in rules for term in each.affinity if any(_is(term, e) for e in pods)
@@ -46,7 +46,7 @@ class Rules:
         self._labels: dict[str, Mapping[str, str]] = {}
 
     def apart(self, pod: Pod) -> tuple[Apart, ...]:
-        own = pod.pending.rules
+        own = pod.rules
         return (
             *(each for port in own.host_ports for each in _apart_by(port)),
             *(Apart(term, term.key, True) for term in own.anti_affinity),
@@ -61,7 +61,7 @@ class Rules:
 
     def follows(self, pod: Pod) -> bool:
         """Whether the scheduler will not try the pod again until another member is bound."""
-        terms = pod.pending.rules.affinity
+        terms = pod.rules.affinity
         return pod.pending.lacks_affinity and needs_leader(pod) and self._can_be_met(terms)
 
     def step(self, pod: Pod) -> int:
@@ -72,7 +72,7 @@ class Rules:
 
     def leaders_nodes(self, pod: Pod) -> frozenset[str]:
         """The nodes of the pod's leaders, if none of them is still to be placed."""
-        terms = pod.pending.rules.affinity
+        terms = pod.rules.affinity
         is_led = needs_leader(pod) and not self._can_be_met(terms)
         return self._nodes_meeting(pod.gang, terms) if is_led and pod.gang else frozenset()
 
@@ -80,7 +80,7 @@ class Rules:
         return all(
             term.key in (labels := self.labels(name))
             and any(self.labels(each).get(term.key) == labels[term.key] for each in nodes)
-            for term in pod.pending.rules.affinity
+            for term in pod.rules.affinity
         )
 
     def _find_nodes_meeting(self, gang: GangName, terms: tuple[Term, ...]) -> frozenset[str]:
@@ -188,7 +188,7 @@ def _linked(terms: Collection[Term], pods: Collection[Pod]) -> list[Together]:
     """The largest first."""
     found: list[Together] = []
     for term in terms:
-        uids = frozenset(e.uid for e in pods if term in e.pending.rules.affinity or _is(term, e))
+        uids = frozenset(e.uid for e in pods if term in e.rules.affinity or _is(term, e))
         joined = [each for each in found if each.key == term.key and each.uids & uids]
         found = [each for each in found if each not in joined]
         found.append(Together(term.key, uids.union(*(each.uids for each in joined))))

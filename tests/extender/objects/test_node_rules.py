@@ -60,5 +60,5 @@ def test_the_host_ports_that_keep_members_apart():
         ],
     }
 
-    ports = parse_rules(Fields(spec), "n", is_member=True).host_ports
+    ports = parse_rules(Fields(spec), "n").host_ports
     assert ports == (("TCP", 1, ""), ("TCP", 2, "127.0.0.2"), ("UDP", 4, ""))

@@ -1,0 +1,57 @@
+"""Gives each pod on a node one placement, for people to read. No verdict depends on it."""
+
+from collections.abc import Iterable, Sequence
+
+from policies.admission.requests import requests_of
+from policies.admission.scope import least_widths
+from policies.placement import Placement
+from policies.pods.demand import Demand
+from policies.topology import KubeletSettings, Layout, Policy, Scope
+from policies.zones.inference import Resident, readmitted
+from policies.zones.lifecycle import PodLifecycle
+from policies.zones.locating import locate
+from policies.zones.machine import MachineType
+from policies.zones.state import ZoneState
+
+
+def assigned(
+    state: ZoneState, pods: Sequence[PodLifecycle], machine: MachineType
+) -> dict[str, Placement]:
+    """By UID, for `pods` that are oldest first. Which of identical pods has which is a guess."""
+    if state.unplaced:
+        residents = [Resident(pod.uid, pod.demand) for pod in pods]
+        nothing = (0,) * len(state.zones.free)
+        state = readmitted(residents, state.zones, nothing, machine) or state
+    left = {key: list(held) for key, held in state.slots}
+    found, unplaced = {}, [pod for pod in pods if pod.uid in state.unplaced]
+    for pod in sorted(pods, key=lambda each: each.recorded is None):
+        if pod.uid not in state.unplaced and (held := left.get(state.slots_of(pod)[0])):
+            found[pod.uid] = _as_recorded(held, pod)
+            held.remove(found[pod.uid])
+    for index, pod in enumerate(unplaced):
+        others = [each.demand for each in unplaced[index + 1 :]]
+        places = locate(state, pod.demand, others, machine.settings, set())
+        found[pod.uid] = _as_recorded([e for e, _ in sorted(places, key=lambda e: -e[1])], pod)
+        state = state.noting(pod.uid, found[pod.uid])
+    return found
+
+
+def _as_recorded(placements: Sequence[Placement], pod: PodLifecycle) -> Placement:
+    expected = pod.recorded and pod.recorded.zones
+    return next((each for each in placements if each.zones == expected), placements[0])
+
+
+def spans_too_many(
+    placement: Placement, demand: Demand, layout: Layout, settings: KubeletSettings
+) -> bool:
+    """Whether a container, or under scope `pod` the pod, has more zones than it needs."""
+    if len(placement.zones) <= 1:
+        return False
+    pod = requests_of(demand, layout, settings)
+    if settings.scope is Scope.POD and settings.policy is not Policy.NONE:
+        return len(placement.zones) > max(least_widths(pod.whole, layout), default=1)
+
+    def zones_of(name: str) -> Iterable[int]:
+        return (grant.zone for grant in placement.lasting if grant.container == name)
+
+    return any(len({*zones_of(e.name)}) > max(least_widths(e, layout)) for e in pod.containers)
