@@ -4,17 +4,27 @@ import argparse
 import difflib
 import re
 import unicodedata
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from extender.cli.domain_options import add_cluster_domain
 from extender.cli.options import add_files, add_output, notice, print_json
 from extender.errors import InputError
-from extender.fields import Json
+from extender.fields import Fields, Json
 from extender.files.documents import Document, read_objects, reporting
 from extender.files.syntax import is_template
-from extender.objects.workload_names import built_in_kind, group_of, namespace_of, parse_naming
+from extender.objects.templates.find import Finder
+from extender.objects.templates.template import Template
+from extender.objects.workload_names import (
+    built_in_kind,
+    filled_in,
+    group_of,
+    namespace_of,
+    parse_naming,
+)
+from extender.output import printable
 from policies.hostnames.advice import cuts, describe
-from policies.hostnames.faults import Fault, Judgement, judge
+from policies.hostnames.faults import FQDN_LIMIT, Fault, Judgement, judge
 from policies.hostnames.names import Kind, Naming, hostnames
 
 _DENIED = 1
@@ -24,6 +34,7 @@ _SPELLINGS = {kind.lower(): kind for kind in Kind}
 
 class _Checked(NamedTuple):
     document: Document
+    role: str
     naming: Naming
     judgement: Judgement
 
@@ -38,37 +49,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NS",
         help="for objects that name none (default: default)",
     )
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="exit with 1 also if something that may have pods could not be checked",
+    )
     add_output(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     domain = arguments.cluster_domain
     errors: list[InputError] = []
+    unchecked: list[str] = []
     results = []
-    for document in read_objects(arguments.filename, errors.append):
+    documents = list(read_objects(arguments.filename, errors.append))
+    finder = Finder(documents, unchecked.append)
+    for document in documents:
         with reporting(errors.append), document.located():
-            if naming := _read(document, arguments.namespace):
-                results.append(_Checked(document, naming, judge(naming, domain)))
+            for role, namings in _namings(document, arguments.namespace, finder, unchecked.append):
+                results.append(_worst(document, role, namings, domain))
 
     if arguments.output == "json":
         print_json([_as_json(each, domain) for each in results])
     else:
-        for document, naming, (denied, tolerated) in results:
-            place = document.describe(("metadata", "name"))
+        for document, role, naming, (denied, tolerated) in results:
+            place = document.describe(("metadata", "name")) + (f"/{role}" if role else "")
             for fault in denied:
-                print(f"{place}: {describe(naming, fault, domain)}", flush=True)
+                print(printable(f"{place}: {describe(naming, fault, domain)}"), flush=True)
             for fault in tolerated:
-                print(f"{place}: warning, once it has pods: {describe(naming, fault, domain)}")
+                text = describe(naming, fault, domain)
+                print(printable(f"{place}: warning, once it has pods: {text}"), flush=True)
+    for text in filter(None, (*unchecked, finder.without_pods())):
+        notice(printable(f"numafit check: notice: {text}"))
     denials = sum(bool(each.judgement.denied) for each in results)
-    if results:
-        notice(f"numafit check: {len(results)} checked, {denials} denied")
+    if results or unchecked:
+        rest = f", {len(unchecked)} not checked" if unchecked else ""
+        notice(f"numafit check: {len(results)} checked, {denials} denied{rest}")
     elif not errors:
         notice("numafit check: notice: the input holds no pod and no workload")
     for error in errors:
-        notice(f"numafit check: {error}")
+        notice(printable(f"numafit check: {error}"))
     if errors:
         return _BAD_INPUT
-    return _DENIED if denials else 0
+    return _DENIED if denials or (unchecked and arguments.strict) else 0
 
 
 def _namespace(text: str) -> str:
@@ -79,23 +102,68 @@ def _namespace(text: str) -> str:
     return text
 
 
-def _read(document: Document, fallback_namespace: str | None) -> Naming | None:
-    """None for other kinds. What would make a pass meaningless is an error."""
+def _namings(
+    document: Document,
+    fallback_namespace: str | None,
+    finder: Finder,
+    on_unchecked: Callable[[str], None],
+) -> Iterator[tuple[str, list[Naming]]]:
+    """For each pod template, its role and the ways in which its pods are named."""
     manifest = document.fields
-    group = group_of(manifest)
     if not document.kind and "spec" in manifest:
         raise manifest.error("kind", "is missing")
+    kind = _built_in(document)
+    templates = (
+        finder.templates(document) if kind is None and document.kind != "PodTemplate" else []
+    )
+    if kind is None and not templates:
+        return
+    given = namespace_of(manifest) or fallback_namespace
+    namespace = given or "default"
+    found = [("", [parse_naming(kind, manifest, namespace)])] if kind else []
+    for template in templates:
+        with (template.source or document).located():
+            pod = template.pod.child("spec")
+        if template.namings is None:
+            on_unchecked(_why_unchecked(document, template, pod))
+        elif template.namings:
+            namings = [each._replace(namespace=namespace) for each in template.namings]
+            found.append((template.role, [filled_in(each, manifest, pod) for each in namings]))
+    every = [naming for _, namings in found for naming in namings]
+    for naming in every:
+        _require_plain_names(document, naming)
+    if not given and any(each.uses_fqdn for each in every):
+        notice(
+            f"numafit check: notice: {document.describe()}: names no namespace, so `default` "
+            "is assumed; give the real one with -n, as it is part of the FQDN"
+        )
+    yield from found
+
+
+def _built_in(document: Document) -> Kind | None:
     spelling = unicodedata.normalize("NFKC", document.kind[:100]).lower()
     meant = difflib.get_close_matches(spelling, _SPELLINGS, n=1, cutoff=0.85)
-    kind = built_in_kind(group, _SPELLINGS[meant[0]]) if meant else None
-    if kind is None:
-        return None
-    if kind != document.kind:
-        raise manifest.error("kind", f"got {document.kind!r}; write {kind}")
-    namespace = namespace_of(manifest) or fallback_namespace
-    naming = parse_naming(kind, manifest, namespace or "default")
+    kind = built_in_kind(group_of(document.fields), _SPELLINGS[meant[0]]) if meant else None
+    if kind is not None and kind != document.kind:
+        raise document.fields.error("kind", f"got {document.kind!r}; write {kind}")
+    return kind
+
+
+def _why_unchecked(document: Document, template: Template, pod: Fields) -> str:
+    name = document.describe(template.pod.path) + (f"/{template.role}" if template.role else "")
+    # A TrainJob's template is derived, and lacks only its runtime.
+    causes = [each.problem for each in template.notes[-1:] if template.is_derived]
+    text = f"{name}: not checked: {causes[0] if causes else 'how its pods are named is not known'}"
+    if pod.raw.get("setHostnameAsFQDN"):
+        text += f". It has setHostnameAsFQDN, so they never start if an FQDN passes {FQDN_LIMIT}"
+    return text
+
+
+def _require_plain_names(document: Document, naming: Naming) -> None:
+    """What would make a pass meaningless is an error."""
     in_fqdn = (naming.hostname, naming.subdomain, naming.namespace) if naming.uses_fqdn else ()
-    for text in (naming.name, *in_fqdn):
+    suffix = naming.operator.suffix.pattern if naming.operator else ""
+    for text in (naming.name, suffix.lstrip("-"), *in_fqdn):
         if is_template(text):
             raise InputError(
                 f"{document.describe()}: {text!r} is a placeholder, whose length is not known; "
@@ -103,16 +171,16 @@ def _read(document: Document, fallback_namespace: str | None) -> Naming | None:
             )
         if not (text.isascii() and text.isprintable()):
             raise InputError(f"{document.describe()}: {text!a} holds a character that no name may")
-    if naming.uses_fqdn and not namespace:
-        notice(
-            f"numafit check: notice: {document.describe()}: names no namespace, so `default` "
-            "is assumed; give the real one with -n, as it is part of the FQDN"
-        )
-    return naming
+
+
+def _worst(document: Document, role: str, namings: list[Naming], domain: str) -> _Checked:
+    """Of a template that serves two sets of pods, the last is the one with the longer names."""
+    results = [_Checked(document, role, each, judge(each, domain)) for each in reversed(namings)]
+    return max(results, key=lambda each: bool(each.judgement.denied))
 
 
 def _as_json(checked: _Checked, domain: str) -> Json:
-    document, naming, (denied, tolerated) = checked
+    document, role, naming, (denied, tolerated) = checked
     names = hostnames(naming)
 
     def fault_json(fault: Fault) -> Json:
@@ -122,7 +190,7 @@ def _as_json(checked: _Checked, domain: str) -> Json:
     return {
         "file": document.file,
         "kind": document.kind,
-        "name": document.name,
+        "name": document.name + (f"/{role}" if role else ""),
         "namespace": naming.namespace,
         "allowed": not denied,
         "hostname": names._asdict(),

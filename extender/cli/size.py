@@ -7,6 +7,7 @@ from extender.config.loader import load_config
 from extender.errors import InputError
 from extender.files.documents import reporting
 from extender.objects.workloads import read_workloads
+from extender.output import printable
 from extender.size.report import size_of
 from extender.size.text import render
 
@@ -23,9 +24,11 @@ def run(arguments: argparse.Namespace) -> int:
     probe_cost = load_config(arguments.config).probe_overhead
     errors: list[InputError] = []
     sizes = []
-    for workload in read_workloads(arguments.filename, on_error=errors.append):
-        for text in workload.notices:
-            notice(f"numafit size: notice: {text}")
+    skipped: list[str] = []
+    workloads = read_workloads(arguments.filename, None, errors.append, skipped.append)
+    for text in dict.fromkeys(text for each in workloads for text in each.notices):
+        _notice(text)
+    for workload in workloads:
         with reporting(errors.append), workload.document.located():
             sizes.append(size_of(workload, probe_cost))
 
@@ -33,8 +36,14 @@ def run(arguments: argparse.Namespace) -> int:
         print_json([each.as_json() for each in sizes])
     elif sizes:
         print("\n\n".join(map(render, sizes)), flush=True)
-    for error in errors:
-        notice(f"numafit size: {error}")
+    for text in skipped:
+        _notice(text)
+    for error in dict.fromkeys(map(str, errors)):  # objects may share a template
+        notice(printable(f"numafit size: {error}"))
     if not sizes and not errors:
-        notice("numafit size: notice: the input holds no pod, and no workload with a pod template")
+        _notice("the input holds no pod, and no workload with a pod template")
     return _BAD_INPUT if errors else 0
+
+
+def _notice(text: str) -> None:
+    notice(printable(f"numafit size: notice: {text}"))

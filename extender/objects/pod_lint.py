@@ -15,21 +15,21 @@ def find_slips(spec: Fields) -> Iterator[FieldError]:
     for key in spec.raw:
         if key != "initContainers" and key.lower().replace("_", "").startswith("initcontainer"):
             yield spec.error(key, "is not counted; write initContainers")
-    yield from _in_resources(spec.child("resources"))
+    yield from slips_in_resources(spec.child("resources"))
     for container in (*spec.children("initContainers"), *spec.children("containers")):
         for key in container.raw:
             if key != "resources" and key.lower() in _NEAR_RESOURCES:
                 yield _misplaced(container, key)
         if (policy := container.text("restartPolicy")) != "Always" and policy.lower() == "always":
             yield container.error("restartPolicy", "does not make a sidecar; write Always")
-        yield from _in_resources(container.child("resources"))
+        yield from slips_in_resources(container.child("resources"))
 
 
 def _misplaced(holder: Fields, key: str) -> FieldError:
     return holder.error(key, "is not counted; amounts go in resources.requests or resources.limits")
 
 
-def _in_resources(resources: Fields) -> Iterator[FieldError]:
+def slips_in_resources(resources: Fields) -> Iterator[FieldError]:
     for key in resources.raw:
         if key not in (*_LISTS, "claims"):
             yield _misplaced(resources, key)

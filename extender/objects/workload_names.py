@@ -7,7 +7,7 @@ from policies.hostnames.names import LONGEST_PREFIX, RANDOM_SUFFIX, Kind, Naming
 
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _KINDS = {kind.value: kind for kind in Kind}
-_INT32_MAX = 2**31 - 1
+INT32_MAX = 2**31 - 1
 _LONGEST_TEXT = 1024  # far over what the API server takes; it bounds the work for one object
 
 
@@ -22,57 +22,69 @@ def group_of(manifest: Fields) -> str:
 
 def parse_naming(kind: Kind, manifest: Fields, namespace: str, name: str = "") -> Naming:
     """`name` stands in when the manifest has none."""
-    metadata = manifest.child("metadata")
     spec = reduce(Fields.child, kind.spec_path, manifest)
     pod = reduce(Fields.child, kind.pod_spec_path, manifest)
-    name, prefix = _text(metadata, "name") or name, _text(metadata, "generateName")
-    if not (name or prefix):
-        raise metadata.error("name", "is missing; give a name or a generateName")
-    is_prefix = not name or _was_generated(name, prefix)
-    naming = Naming(
-        kind,
-        prefix if is_prefix else name,
-        namespace,
-        is_prefix,
-        hostname=_text(pod, "hostname"),
-        subdomain=_text(pod, "subdomain"),
-        as_fqdn=pod.flag("setHostnameAsFQDN"),
-        host_network=pod.flag("hostNetwork"),
-    )
+    naming = filled_in(Naming(kind, name, namespace), manifest, pod)
     match kind:
         case Kind.POD | Kind.DAEMON_SET:
             return naming
         case Kind.JOB | Kind.CRON_JOB:
-            return naming._replace(indexed=_is_indexed(spec), pods=count(spec, "completions", 1))
+            return naming._replace(indexed=is_indexed(spec), pods=count(spec, "completions", 1))
         case Kind.STATEFUL_SET:
             first = count(spec.child("ordinals"), "start", 0)
-            naming = naming._replace(subdomain=_text(spec, "serviceName"), first=first)
+            naming = naming._replace(subdomain=name_text(spec, "serviceName"), first=first)
     return naming._replace(pods=count(spec, "replicas", 1))
 
 
+def filled_in(naming: Naming, manifest: Fields, pod: Fields) -> Naming:
+    """With the object's name, and what the pod spec `pod` says."""
+    metadata = manifest.child("metadata")
+    name, prefix = name_text(metadata, "name") or naming.name, name_text(metadata, "generateName")
+    if not (name or prefix):
+        raise metadata.error("name", "is missing; give a name or a generateName")
+    is_prefix = not name or _was_generated(name, prefix)
+    operator = naming.operator
+    is_replaced = operator and (operator.subdomain_field or operator.subdomain_suffix is not None)
+    return naming._replace(
+        name=prefix if is_prefix else name,
+        is_prefix=is_prefix,
+        hostname=name_text(pod, "hostname"),
+        subdomain=naming.subdomain if is_replaced else name_text(pod, "subdomain"),
+        as_fqdn=pod.flag("setHostnameAsFQDN"),
+        host_network=pod.flag("hostNetwork"),
+        operator=operator and operator._replace(pod_field=field_name(pod)),
+    )
+
+
+def field_name(fields: Fields, *keys: str) -> str:
+    """Such as `spec.tasks[0].replicas`."""
+    steps = (*fields.path, *keys)
+    return "".join(f"[{each}]" if isinstance(each, int) else f".{each}" for each in steps)[1:]
+
+
 def namespace_of(manifest: Fields) -> str:
-    return _text(manifest.child("metadata"), "namespace")
+    return name_text(manifest.child("metadata"), "namespace")
 
 
 def count(spec: Fields, key: str, default: int) -> int:
     value = spec.integer(key, default)
-    if not 0 <= value <= _INT32_MAX:
-        raise spec.error(key, f"is out of range; write a whole number from 0 to {_INT32_MAX}")
+    if not 0 <= value <= INT32_MAX:
+        raise spec.error(key, f"got {value}; write a whole number from 0 to {INT32_MAX}")
     return value
 
 
-def _text(fields: Fields, key: str) -> str:
+def name_text(fields: Fields, key: str) -> str:
     text = fields.scalar(key)
     if len(text) > _LONGEST_TEXT:
         raise fields.error(key, f"has {len(text)} characters, which is more than any name may")
     return text
 
 
-def _is_indexed(job: Fields) -> bool:
+def is_indexed(job: Fields, *, default: bool = False) -> bool:
     mode = job.text("completionMode")
     if mode not in ("", "NonIndexed", "Indexed"):
         raise job.error("completionMode", f"expected Indexed or NonIndexed, got {mode[:40]!r}")
-    return mode == "Indexed"
+    return mode == "Indexed" if mode else default
 
 
 def _was_generated(name: str, prefix: str) -> bool:

@@ -1,7 +1,8 @@
 """Finds the pods in manifests: Pod objects, and the templates of workloads."""
 
+import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from extender.errors import FieldError
@@ -11,117 +12,117 @@ from extender.files.syntax import is_template
 from extender.objects.pod_lint import find_slips
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.runtime_class import RuntimeClass, parse_runtime_class
+from extender.objects.templates.find import Finder, is_custom
+from extender.objects.templates.template import Template
 
-_TEMPLATE = ("spec", "template")
-_POD_PATHS: dict[str, tuple[str, ...]] = {
-    "Pod": (),
-    "PodTemplate": ("template",),
-    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
-    **dict.fromkeys(
-        ("DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"),
-        _TEMPLATE,
-    ),
-}
+log = logging.getLogger(__name__)
+
+OnSkip = Callable[[str], None]
 
 
 class Workload(NamedTuple):
     kind: str
-    name: str
+    name: str  # `name/role` where an object can have several templates
     namespace: str  # empty if the manifest names none
     replicas: int  # pods at one time; 1 for a DaemonSet, which has that many on each node
-    document: Document
+    document: Document  # where `pod` is written
     pod: Fields  # as admission leaves it; parse it inside `document.located()`
     notices: tuple[str, ...]  # for standard error, each with its file and line
+    per_node: bool = False  # like a DaemonSet
+
+
+def _warn(text: str) -> None:
+    log.warning("%s", text)
 
 
 def read_workloads(
     paths: Iterable[str],
     runtime_classes: Mapping[str, RuntimeClass] | None = None,
     on_error: OnError = None,
+    on_skip: OnSkip = _warn,
 ) -> list[Workload]:
-    return workloads_in(list(read_objects(paths, on_error)), runtime_classes, on_error)
+    return workloads_in(list(read_objects(paths, on_error)), runtime_classes, on_error, on_skip)
 
 
 def workloads_in(
     documents: Sequence[Document],
     runtime_classes: Mapping[str, RuntimeClass] | None = None,
     on_error: OnError = None,
+    on_skip: OnSkip = _warn,
 ) -> list[Workload]:
-    """A RuntimeClass among `documents` wins over one of that name in `runtime_classes`."""
+    """A RuntimeClass among `documents` wins over one of that name in `runtime_classes`.
+
+    `on_skip` gets the sentences that name the custom resources from which no pod was read.
+    """
     classes = dict(runtime_classes or {})
     for document in documents:
         if document.kind == "RuntimeClass":
             with reporting(on_error), document.located():
                 classes[document.name] = parse_runtime_class(document.fields)
     workloads = []
+    finder = Finder(documents, on_skip)
     for document in documents:
         with reporting(on_error), document.located():
-            if (path := _pod_path(document)) is not None:
-                workloads.append(_workload(document, path, classes))
+            for template in finder.templates(document):
+                with reporting(on_error), (template.source or document).located():
+                    try:
+                        workloads.append(_workload(document, template, classes))
+                    except FieldError as error:
+                        if not template.is_guess:
+                            raise
+                        finder.skip(document, error)
+    if sentence := finder.without_pods():
+        on_skip(sentence)
     return workloads
 
 
-def _pod_path(document: Document) -> tuple[str, ...] | None:
-    raw, kind = document.fields.raw, document.kind
-    # A custom resource may share a built-in kind's name, but its API group has a dot.
-    custom = "." in document.fields.scalar("apiVersion")
-    if kind in _POD_PATHS and not custom:
-        return _POD_PATHS[kind]
-    for path in (_TEMPLATE, _POD_PATHS["CronJob"], ()):
-        if _has_containers(raw, path):
-            if custom and kind:
-                return path or None
-            problem = f"{kind!r} is no kind of workload" if kind else "is missing"
-            raise document.fields.error("kind", f"{problem}; write one of {', '.join(_POD_PATHS)}")
-    return None
-
-
-def _has_containers(value: object, path: tuple[str, ...]) -> bool:
-    for key in (*path, "spec", "containers"):
-        value = value.get(key) if isinstance(value, dict) else None
-    return isinstance(value, list) and bool(value)
-
-
 def _workload(
-    document: Document, path: tuple[str, ...], classes: Mapping[str, RuntimeClass]
+    document: Document, template: Template, classes: Mapping[str, RuntimeClass]
 ) -> Workload:
-    controller = template = document.fields
-    for key in path:
-        controller, template = template, template.child(key)
-    metadata, spec = document.fields.child("metadata"), template.child("spec")
-    if is_template(name := metadata.scalar("name") or document.name):
-        raise metadata.error("name", f"{name!r} is not a name")
+    with document.located():
+        metadata = document.fields.child("metadata")
+        if is_template(name := metadata.scalar("name") or document.name):
+            raise metadata.error("name", f"{name!r} is not a name")
+        namespace = metadata.scalar("namespace")
+    name += f"/{template.role}" if template.role else ""
+    source, spec = template.source or document, template.pod.child("spec")
     if not spec.items("containers"):
         raise spec.error("containers", "is missing; check its spelling and indentation")
-    parse_pod_spec(template)  # so that a workload handed on has resources that can be read
+    parse_pod_spec(template.pod)  # so that a workload handed on has resources that can be read
 
-    namespace = metadata.scalar("namespace")
-    pod = dict(template.raw)
-    if path:
+    is_pod = template.pod.raw is document.fields.raw
+    pod = dict(template.pod.raw)
+    if not is_pod:
         own = {"name": name, "ownerReferences": [_owner(document)]}
         own |= {"namespace": namespace} if namespace else {}
-        pod = {"metadata": template.child("metadata").raw | own, "spec": spec.raw}
+        pod = {"metadata": template.pod.child("metadata").raw | own, "spec": spec.raw}
     slips = []
-    if path or "uid" not in metadata:  # a stored pod has been through admission
-        slips = list(find_slips(spec))
+    if not is_pod or "uid" not in metadata:  # a stored pod has been through admission
+        slips = [] if template.is_derived else list(find_slips(spec))
         class_name = spec.scalar("runtimeClassName")
         if class_name in classes:
             pod["spec"] = _admitted(spec, classes[class_name])
         elif class_name and "overhead" not in spec:
             slips.append(_unseen_class(spec, class_name))
+    notices = [f"{source.describe(each.path)}: {each}" for each in slips]
+    notices += [f"{document.describe(each.path)}: {each}" for each in template.notes]
     return Workload(
         document.kind,
         name,
         namespace,
-        _replicas(controller) if path else 1,
-        document,
-        Fields(pod, template.path),
-        tuple(f"{document.describe(slip.path)}: {slip}" for slip in slips),
+        template.replicas,
+        source,
+        Fields(pod, template.pod.path),
+        tuple(notices),
+        template.per_node,
     )
 
 
 def _owner(document: Document) -> Json:
-    return {"kind": document.kind, "name": document.name, "controller": True}
+    owner = {"kind": document.kind, "name": document.name, "controller": True}
+    if is_custom(document.fields):  # so that it is not taken for a built-in kind of that name
+        owner["apiVersion"] = document.fields.scalar("apiVersion")
+    return owner
 
 
 def _admitted(spec: Fields, runtime_class: RuntimeClass) -> Json:
@@ -142,14 +143,3 @@ def _unseen_class(spec: Fields, name: str) -> FieldError:
         f"RuntimeClass {name!r} was not found, so its overhead is not counted; "
         "give its manifest with another -f",
     )
-
-
-def _replicas(spec: Fields) -> int:
-    counts = {key: spec.integer(key, 1) for key in ("replicas", "parallelism", "completions")}
-    for key, count in counts.items():
-        if not 0 <= count < 2**31:
-            raise spec.error(key, f"got {count}; write a whole number from 0 to {2**31 - 1}")
-    if "parallelism" not in spec:
-        return counts["replicas"]
-    at_once = counts["parallelism"]
-    return min(at_once, counts["completions"]) if "completions" in spec else at_once

@@ -63,8 +63,10 @@ def _node(size: Size) -> list[str]:
     if (replicas := size.workload.replicas) > 1:
         together = {name: amount * replicas for name, amount in totals.items()}
         lines.append(f"All {replicas} replicas together need {_listed(together)}.")
-    if size.workload.kind == "DaemonSet":
-        lines.append("A DaemonSet takes that on every node that it selects.")
+    if size.workload.per_node:
+        lines.append(f"A {size.workload.kind} takes that on every node that it selects.")
+    if replicas == 0:
+        lines.append("It has no replicas as written.")
     if not size.zone[Scope.POD]:
         return [*lines, "Nothing is aligned, so the size of its NUMA zones does not matter."]
     rows = [

@@ -11,6 +11,7 @@ _SUBJECTS = {
     Rule.HOSTNAME: "the hostname",
     Rule.REVISION_LABEL: "the controller-revision-hash label",
     Rule.REVISION_NAME: "the ControllerRevision name",
+    Rule.OPERATOR_LIMIT: "the name",
     Rule.DOT_AT_CUT: "the ReplicaSet name",
 }
 
@@ -56,8 +57,7 @@ def cuts(naming: Naming, fault: Fault, cluster_domain: str) -> dict[str, int]:
     """
     if fault.rule is Rule.DOT_AT_CUT:
         return {_name_field(naming): fault.length - fault.limit}
-    is_set = naming.kind is Kind.STATEFUL_SET
-    subdomain = "spec.serviceName" if is_set else _pod_field(naming, "subdomain")
+    subdomain = _subdomain_field(naming)
     fields: dict[str, tuple[str, Callable[[str], Naming]]] = {
         _name_field(naming): (naming.name, lambda text: naming._replace(name=text)),
         _pod_field(naming, "hostname"): (naming.hostname, lambda t: naming._replace(hostname=t)),
@@ -82,11 +82,10 @@ def _ways_out(naming: Naming, fault: Fault, cluster_domain: str) -> list[str]:
         f"cut {size} character{'s' * (size != 1)} from {' or '.join(fields)}"
         for size, fields in by_size.items()
     ]
-    if fault.rule is Rule.FQDN and not ways:
+    if not ways:
         ways.append(f"cut {fault.length - fault.limit} characters in all from its parts")
-    if count := _most_pods(naming, fault, cluster_domain):
-        key = "completions" if naming.indexed else "replicas"
-        ways.append(f"keep {'.'.join(naming.kind.spec_path)}.{key} at {count} or fewer")
+    if (field := _count_field(naming)) and (count := _most_pods(naming, fault, cluster_domain)):
+        ways.append(f"keep {field} at {count} or fewer")
     if fault.rule is Rule.FQDN:
         if not naming.hostname and _is_free(naming._replace(hostname="x"), fault, cluster_domain):
             ways.append(f"set a short {_pod_field(naming, 'hostname')}")
@@ -110,4 +109,19 @@ def _name_field(naming: Naming) -> str:
 
 
 def _pod_field(naming: Naming, key: str) -> str:
+    if naming.operator:
+        return f"{naming.operator.pod_field}.{key}"
     return ".".join((*naming.kind.pod_spec_path, key))
+
+
+def _subdomain_field(naming: Naming) -> str:
+    if naming.operator:
+        return naming.operator.subdomain_field or _pod_field(naming, "subdomain")
+    is_set = naming.kind is Kind.STATEFUL_SET
+    return "spec.serviceName" if is_set else _pod_field(naming, "subdomain")
+
+
+def _count_field(naming: Naming) -> str:
+    if naming.operator:
+        return naming.operator.count_field
+    return ".".join((*naming.kind.spec_path, "completions" if naming.indexed else "replicas"))

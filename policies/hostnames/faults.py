@@ -11,9 +11,11 @@ from policies.hostnames.names import (
     Kind,
     Name,
     Naming,
+    child_name,
     hostnames,
     literal,
     object_name,
+    subdomain,
 )
 
 FQDN_LIMIT = 64  # the kernel's, for a hostname
@@ -25,6 +27,7 @@ class Rule(StrEnum):
     HOSTNAME = "hostname"
     REVISION_LABEL = "revision-label"
     REVISION_NAME = "revision-name"
+    OPERATOR_LIMIT = "operator-limit"
     DOT_IN_HOSTNAME = "dot-in-hostname"
     DOT_AT_CUT = "dot-at-cut"
 
@@ -76,22 +79,28 @@ def _limited_names(naming: Naming, cluster_domain: str) -> Iterator[tuple[Rule, 
     # Only the last pod counts, so that the hash alone makes a length vary.
     hostname = hostnames(naming._replace(first=naming.last, pods=1))
     if naming.uses_fqdn:
-        domain = f".{naming.subdomain}.{naming.namespace}.svc.{cluster_domain}"
-        yield Rule.FQDN, hostname.then(domain), FQDN_LIMIT
-    if naming.is_numbered:
+        domain = subdomain(naming).then(f".{naming.namespace}.svc.{cluster_domain}")
+        yield Rule.FQDN, hostname.then(".").then(domain), FQDN_LIMIT
+    if naming.sets_hostname:
         yield Rule.HOSTNAME, hostname, LABEL_LIMIT
     if naming.kind is Kind.STATEFUL_SET:
+        yield Rule.REVISION_LABEL, child_name(naming).then(HASH), LABEL_LIMIT
+    if naming.operator and naming.operator.labels_revision:
         yield Rule.REVISION_LABEL, object_name(naming).then(HASH), LABEL_LIMIT
+    if naming.operator and naming.operator.name_limit is not None:
+        yield Rule.OPERATOR_LIMIT, child_name(naming), naming.operator.name_limit
     if naming.kind is Kind.DAEMON_SET:
         yield Rule.REVISION_NAME, object_name(naming).then(HASH), NAME_LIMIT
 
 
 def _misplaced_dots(naming: Naming) -> Iterator[Fault]:
-    if naming.indexed and "." in object_name(naming).pattern:
+    # The API server itself refuses a dot in a StatefulSet's name.
+    is_in_hostname = naming.sets_hostname if naming.operator else naming.indexed
+    if is_in_hostname and "." in object_name(naming).pattern:
         hostname = hostnames(naming)
         # Its length is beside the point, so that no change of it counts as worse.
         yield Fault(Rule.DOT_IN_HOSTNAME, hostname.pattern, 0, 0, certain=True)
-    if naming.kind is Kind.DEPLOYMENT and not naming.is_prefix:
+    if naming.kind is Kind.DEPLOYMENT and not (naming.is_prefix or naming.operator):
         # The controller cuts the name so that `name-<hash>` fits, and `.-` is not valid in a name.
         always_whole = NAME_LIMIT - 1 - LONGEST_HASH
         if "." in naming.name[always_whole - 1 : NAME_LIMIT - 2]:

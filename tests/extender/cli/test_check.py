@@ -45,7 +45,8 @@ def test_a_denial_names_file_line_and_object(check):
     assert status == 1
     assert "app.yaml:4: Deployment checkout-frontend: the FQDN" in out
     assert len(out.splitlines()) == 1
-    assert err == "numafit check: 2 checked, 1 denied\n"
+    assert "Deployment checkout-frontend: not checked: how its pods are named" in err
+    assert err.endswith("numafit check: 2 checked, 1 denied, 1 not checked\n")
 
 
 def test_it_reads_standard_input():

@@ -166,7 +166,7 @@ def test_scale(tmp_path, name, present, wanted, expected):
         (review(deployment(1), object=None), "request.object: is missing"),
         (review(deployment(1), operation="UPDATE"), "request.oldObject: is missing"),
         (review(deployment(1, replicas="three")), "request.object.spec.replicas: expected a whole"),
-        (review(deployment(1, replicas=-1)), "request.object.spec.replicas: is out of range"),
+        (review(deployment(1, replicas=-1)), "request.object.spec.replicas: got -1; write"),
         (review(deployment(0)), "request.object.metadata.name: is missing"),
         (review(deployment(100_000)), "request.name: has 100000 characters"),
     ],

@@ -1,0 +1,35 @@
+"""Argo Rollouts."""
+
+from collections.abc import Iterator
+
+from extender.fields import Fields
+from extender.objects.templates.built_in import POD_PATHS
+from extender.objects.templates.template import Lookup, NoTemplateError, Template, at, named_like
+from extender.objects.workload_names import count, name_text
+from policies.hostnames.names import Kind, Operator, literal
+
+
+def rollout(manifest: Fields, lookup: Lookup) -> Iterator[Template]:
+    spec = manifest.child("spec")
+    pods = count(spec, "replicas", 1)
+    namings = (named_like(Kind.DEPLOYMENT, pods, Operator()),)
+    if "workloadRef" not in spec:
+        yield Template(spec.child("template"), pods, namings=namings)
+        return
+    reference = spec.child("workloadRef")
+    kind, name = reference.text("kind"), reference.scalar("name")
+    source = lookup(kind, name) if kind in POD_PATHS else None
+    if source is None:
+        problem = f"{kind} {name!r} is not in the input; give its manifest with another -f"
+        raise NoTemplateError(reference.path, problem)
+    with source.located():
+        pod = at(source.fields, *POD_PATHS[kind])
+    yield Template(pod, pods, namings=namings, source=source, is_derived=True)
+
+
+def experiment(manifest: Fields, _: Lookup) -> Iterator[Template]:
+    """A ReplicaSet named `<name>-<template>` for each template."""
+    for entry in manifest.child("spec").children("templates"):
+        role, pods = name_text(entry, "name"), count(entry, "replicas", 1)
+        naming = named_like(Kind.REPLICA_SET, pods, Operator(literal(f"-{role}")))
+        yield Template(entry.child("template"), pods, role, (naming,))
