@@ -13,7 +13,7 @@ def rollout(manifest: Fields, lookup: Lookup) -> Iterator[Template]:
     spec = manifest.child("spec")
     pods = count(spec, "replicas", 1)
     namings = (named_like(Kind.DEPLOYMENT, pods, Operator()),)
-    if "workloadRef" not in spec:
+    if "workloadRef" not in spec or at(spec, "template", "spec").items("containers"):
         yield Template(spec.child("template"), pods, namings=namings)
         return
     reference = spec.child("workloadRef")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from extender.errors import FieldError, FieldPath
-from extender.fields import Fields
+from extender.fields import Fields, folded
 from extender.files.documents import Document
 from extender.objects.templates import argo, kruise, kubeflow, ray
 from extender.objects.templates.built_in import POD_PATHS, TEMPLATE, built_in
@@ -71,6 +71,9 @@ class Finder:
             return [built_in(kind, manifest)] if kind in POD_PATHS else self._other(document)
         if kind == "CustomResourceDefinition":
             return []
+        for known in _READERS.get(group_of(manifest), ()):
+            if known != kind and folded(known) == folded(kind):
+                raise manifest.error("kind", f"got {kind!r}; write {known}")
         lookup = self._lookup(document)
         try:
             found = _read_whole(manifest, lookup)
@@ -108,7 +111,8 @@ class Finder:
                 raise manifest.error("apiVersion", f"names no API group; a {kind}'s is {group}")
             if path in _USUAL_POD_SPECS or (not kind and "apiVersion" in manifest):
                 problem = f"{kind!r} is no kind of workload" if kind else "is missing"
-                raise manifest.error("kind", f"{problem}; write one of {', '.join(POD_PATHS)}")
+                kinds = _READERS.get(group_of(manifest), POD_PATHS)
+                raise manifest.error("kind", f"{problem}; write one of {', '.join(kinds)}")
             if kind:
                 self.skip(document, _stray(kind, path))
         return []

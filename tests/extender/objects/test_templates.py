@@ -162,6 +162,8 @@ def test_a_train_job_replaces_only_the_amounts_that_it_gives():
 def test_a_rollout_takes_the_template_that_it_refers_to_in_its_own_namespace():
     rollout = argo("Rollout", replicas=4, workloadRef={"kind": "Deployment", "name": "web"})
     assert counts(read(rollout, DEPLOYMENT)[0]) == {"x": 4, "web": 0}
+    rollout_with_both = argo("Rollout", template=POD, **rollout["spec"])
+    assert counts(read(rollout_with_both)[0]) == {"x": 4}
     elsewhere = DEPLOYMENT | {"metadata": {"name": "web", "namespace": "other"}}
     assert "Deployment 'web' is not in the input" in read(rollout, elsewhere)[2][0]
 
@@ -208,7 +210,8 @@ def test_kinds_of_kubernetes_that_have_no_pods_need_no_notice():
         (leader_worker_set(0), "size: counts the leader too"),
         (leader_worker_set("{{ .size }}"), "unrendered template"),
         (leader_worker_set(2) | {"apiVersion": None}, "is leaderworkerset.x-k8s.io"),
-        (leader_worker_set(2) | {"kind": None}, "kind: is missing"),
+        (leader_worker_set(2) | {"kind": None}, "is missing; write one of LeaderWorkerSet"),
+        (leader_worker_set(2) | {"kind": "leaderworkerset"}, "write LeaderWorkerSet"),
         (train_job(resourcesPerNode={"limits": {"cpu": "x"}}), "resourcesPerNode.limits.cpu"),
         (kruise("StatefulSet", reserveOrdinals=["5-3"], template=POD), "reserveOrdinals[0]"),
         (unknown(template=BROKEN), "'many' is not a quantity"),
