@@ -2,15 +2,20 @@
 
 import logging
 import reprlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 
 from extender.config.values import nearest, whole_number
+from extender.config.wrappers import WRAPPERS, unwrapped
 from extender.cpusets import parse_cpuset
+from extender.errors import FieldError
 from extender.fields import SWITCH_WORDS, Fields, Json
 from policies.admission.settings import DeclaredSettings
 from policies.topology import Policy, Scope
 
 _log = logging.getLogger(__name__)
+
+# Takes a setting that has no effect.
+Warn = Callable[[FieldError], None]
 
 _KEYS = (
     "topologyManagerPolicy",
@@ -36,17 +41,40 @@ _KUBELET_ZONE_LIMIT = 8  # unless max-allowable-numa-nodes raises it
 _SURELY_A_TYPO = 0.88  # no real KubeletConfiguration field is this much like one of _KEYS
 
 
+def log_warning(warning: FieldError) -> None:
+    _log.warning("%s", warning)
+
+
+def parse_pasted(pasted: Fields, warn: Warn) -> DeclaredSettings:
+    """What a user has put under a pool's `kubelet` key."""
+    kubelet = unwrapped(pasted)
+    kind = pasted.raw.get("kind")
+    if pasted.raw and kind != "KubeletConfiguration" and not any(key in kubelet for key in _KEYS):
+        what = f"this {kind[:100]}" if isinstance(kind, str) else reprlib.repr(list(pasted.raw))
+        problem = (
+            f"nothing was read from {what}; give fields such as cpuManagerPolicy directly, or "
+            f"inside a KubeletConfiguration, {', '.join(WRAPPERS)} or /configz reply"
+        )
+        warn(FieldError(pasted.path, problem))
+    return parse_kubelet(kubelet, warn=warn)
+
+
 def parse_kubelet(
-    kubelet: Fields, threads_per_core: int = 1, zones_per_socket: int = 1
+    kubelet: Fields,
+    threads_per_core: int = 1,
+    zones_per_socket: int = 1,
+    *,
+    warn: Warn = log_warning,
 ) -> DeclaredSettings:
-    """Other fields are passed over, so a whole file or a `/configz` reply may be given."""
-    if "kubeletconfig" in kubelet:
-        kubelet = kubelet.child("kubeletconfig")
+    """Other fields are passed over, so a whole KubeletConfiguration may be given."""
     topology = kubelet.child("topologyManagerPolicyOptions")
     cpu = kubelet.child("cpuManagerPolicyOptions")
-    _warn_of_unknown(kubelet, _KEYS, _SURELY_A_TYPO)
-    _warn_of_unknown(topology, _TOPOLOGY_OPTIONS)
-    _warn_of_unknown(cpu, _CPU_OPTIONS)
+    for warning in (
+        *_unknown(kubelet, _KEYS, _SURELY_A_TYPO),
+        *_unknown(topology, _TOPOLOGY_OPTIONS),
+        *_unknown(cpu, _CPU_OPTIONS),
+    ):
+        warn(warning)
     max_zones = whole_number(topology, "max-allowable-numa-nodes", _KUBELET_ZONE_LIMIT, 2**31, 0)
     return DeclaredSettings(
         policy=kubelet.choice("topologyManagerPolicy", Policy),
@@ -74,11 +102,11 @@ def admission_fields(configz: Fields) -> Json:
     return {key: value for key, value in values.items() if value}
 
 
-def _warn_of_unknown(section: Fields, known: Collection[str], likeness: float = 0) -> None:
+def _unknown(section: Fields, known: Collection[str], likeness: float = 0) -> Iterator[FieldError]:
     """Only a warning, since a newer kubelet has fields and options of its own."""
     for key in section.raw:
         if key not in known and (meant := nearest(key, known, likeness)):
-            _log.warning("%s", section.error(key, f"is ignored; did you mean {meant!r}?"))
+            yield section.error(key, f"is ignored; did you mean {meant!r}?")
 
 
 def _is_static(kubelet: Fields, key: str, *, on: str, off: str) -> bool | None:

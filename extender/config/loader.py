@@ -2,15 +2,18 @@
 
 import logging
 import re
+from dataclasses import replace
 
-from extender.config.kubelet import parse_kubelet
+from extender.config.kubelet import Warn, log_warning, parse_pasted
 from extender.config.model import Config, ImageLocality, Mode, NodePool, Numbering
 from extender.config.values import nearest, only_keys, seconds, whole_number
+from extender.config.wrappers import WRAPPERS
 from extender.errors import FieldError, InputError
 from extender.fields import Fields
 from extender.files.documents import located_in
 from extender.files.sections import split_sections
 from extender.files.text import display_name, read_text
+from extender.output import printable
 from policies.resources import CPU, MEMORY, Amounts, freeze, is_device, is_memory
 from policies.scoring import Scoring, Strategy
 
@@ -63,20 +66,25 @@ def read_config(name: str, text: str) -> Config:
             "the configuration is one document, so remove the --- and join them"
         )
     section, value = documents[0]
+    warnings: list[FieldError] = []
     with located_in(section.place):
-        return parse_config(Fields(value))
+        config = parse_config(Fields(value), warnings.append)
+    ignored = tuple(f"{section.place(each.path)}: {each}" for each in warnings)
+    for each in ignored:
+        _log.warning("%s", printable(each))
+    return replace(config, ignored=ignored)
 
 
-def parse_config(config: Fields) -> Config:
-    if config.raw.get("kind") == "KubeletConfiguration":
-        raise config.error("kind", "a KubeletConfiguration goes under a pool's `kubelet` key")
+def parse_config(config: Fields, warn: Warn = log_warning) -> Config:
+    if (kind := config.raw.get("kind")) in ("KubeletConfiguration", *WRAPPERS):
+        raise config.error("kind", f"a {kind} goes under a pool's `kubelet` key")
     only_keys(config, _KEYS)
     scoring = config.child("scoring")
     only_keys(scoring, _SCORING_KEYS)
     only_keys(config.child("probeOverhead"), (CPU, MEMORY))
     probe_cost = {name: cost for name, cost in config.amounts("probeOverhead").items() if cost}
     return Config(
-        node_pools=_pools(config),
+        node_pools=_pools(config, warn),
         mode=config.choice("mode", Mode) or _DEFAULT.mode,
         scoring=Scoring(
             scoring.choice("strategy", Strategy) or _DEFAULT.scoring.strategy, _weights(scoring)
@@ -90,19 +98,17 @@ def parse_config(config: Fields) -> Config:
     )
 
 
-def _pools(config: Fields) -> tuple[NodePool, ...]:
+def _pools(config: Fields, warn: Warn) -> tuple[NodePool, ...]:
     pools: dict[str, NodePool] = {}
     for number, entry in enumerate(config.children("nodePools", MAX_POOLS), 1):
         only_keys(entry, _POOL_KEYS)
         name = entry.scalar("name") or f"pool-{number}"
         if name in pools:
             raise entry.error("name", f"an earlier pool is also called {name!r}; rename one")
-        kubelet = parse_kubelet(
-            entry.child("kubelet"),
-            whole_number(entry, "threadsPerCore", 1, 8, 1),
-            whole_number(entry, "zonesPerSocket", 1, 64, 1),
-        )._replace(
-            adjacent_threads=entry.choice("threadNumbering", Numbering) is Numbering.ADJACENT
+        kubelet = parse_pasted(entry.child("kubelet"), warn)._replace(
+            threads_per_core=whole_number(entry, "threadsPerCore", 1, 8, 1),
+            zones_per_socket=whole_number(entry, "zonesPerSocket", 1, 64, 1),
+            adjacent_threads=entry.choice("threadNumbering", Numbering) is Numbering.ADJACENT,
         )
         if kubelet.full_pcpus_only and "threadsPerCore" not in entry:
             _log.warning("pool %r: full-pcpus-only has no effect until threadsPerCore is set", name)

@@ -52,6 +52,7 @@ class Config:
     exporter_period: float = 60  # seconds between an exporter's writes
     zone_preemption: bool = False
     http_timeout: float = 5  # seconds for which the scheduler waits for an answer
+    ignored: tuple[str, ...] = field(default=(), compare=False)  # a warning for each such setting
 
     @property
     def preempts_anywhere(self) -> bool:

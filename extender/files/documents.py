@@ -91,11 +91,9 @@ def objects_in(name: str, text: str) -> Iterator[Document]:
             yield from _objects(section, value, (), {}, None)
 
 
-def read_values(
-    file: str, on_error: OnError = None, *, as_kubectl: bool = True
-) -> Iterator[tuple[Section, object]]:
+def read_values(file: str, on_error: OnError = None) -> Iterator[tuple[Section, object]]:
     """The documents of one file that are not empty."""
-    for section in split_sections(display_name(file), read_text(file), as_kubectl=as_kubectl):
+    for section in split_sections(display_name(file), read_text(file), as_kubectl=True):
         with reporting(on_error):
             yield from section.decode()
 
