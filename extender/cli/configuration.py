@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from http import HTTPStatus
 
 from extender.cli.options import notice
-from extender.config.loader import load_config, read_config
+from extender.config.loader import load_config
 from extender.config.model import Config
 from extender.errors import InputError
-from extender.files.text import decode_text, display_name
+from extender.files.text import display_name
 from extender.kube.client import ApiError, KubeClient
 from extender.kube.releases import Release, find_releases
 from extender.output import printable, some
@@ -17,6 +17,10 @@ DEFAULTS = "the default configuration"
 
 class NoConfigError(Exception):
     """The installed configuration cannot be told. The message says why."""
+
+    def __init__(self, why: str, *, is_absent: bool = False) -> None:
+        super().__init__(why)
+        self.is_absent = is_absent  # there surely is none
 
 
 def config_for(command: str, path: str | None, client: KubeClient | None) -> tuple[Config, str]:
@@ -33,9 +37,14 @@ def config_for(command: str, path: str | None, client: KubeClient | None) -> tup
         try:
             config, source = installed_config(releases_of(client))
         except NoConfigError as error:
-            config, source, why = Config(), DEFAULTS, f", because {error}; --config gives another"
-    notice(printable(f"numafit {command}: notice: using {source}{why}"))
+            config, source, why = Config(), DEFAULTS, str(error)
+    say_using(command, source, why)
     return config, source
+
+
+def say_using(command: str, source: str, why: str) -> None:
+    because = f", because {why}; --config gives another" if why else ""
+    notice(printable(f"numafit {command}: notice: using {source}{because}"))
 
 
 def releases_of(client: KubeClient) -> list[Release]:
@@ -55,14 +64,15 @@ def installed_config(releases: Sequence[Release]) -> tuple[Config, str]:
     """Raises `InputError` if it is broken. One broken release among others only differs."""
     readings: dict[str, Config | InputError] = {}
     for release in releases:
-        if (text := release.config_text) is not None:
-            name = f"{release} (numafit.yaml)"
+        if release.runs_numafit:
             try:
-                readings[str(release)] = read_config(name, decode_text(name, text.encode()))
+                readings[str(release)] = release.config()
             except InputError as error:
                 readings[str(release)] = error
     if not readings:
-        raise NoConfigError("no ConfigMap of numafit's chart or manifests holds one")
+        raise NoConfigError(
+            "no ConfigMap of numafit's chart or manifests holds one", is_absent=True
+        )
     first, *others = readings.values()
     if any(each != first for each in others):
         raise NoConfigError(f"the installed ones differ ({some(list(readings))})")

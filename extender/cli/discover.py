@@ -3,19 +3,16 @@
 import argparse
 import textwrap
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from http import HTTPStatus
 
 import yaml
 
 from extender.cli.options import add_logging, add_output, add_source, notice, print_json
 from extender.config.model import Numbering
-from extender.discover.kubelets import Answer, Machine, ask
 from extender.discover.pools import Pool, make_pools
 from extender.errors import ClusterError, FieldError, InputError
 from extender.fields import Fields
-from extender.kube.client import ApiError
+from extender.kube.configz import Answer, Machine, ask, ask_all
 from extender.kube.credentials import Credentials
 from extender.kube.node_proxy import NodeProxy
 from extender.kube.resources import NODES, TOPOLOGIES, list_all
@@ -23,7 +20,6 @@ from extender.logs import configure_logging
 from extender.objects.topology import parse_nrt
 from extender.output import some
 
-_AT_ONCE = 16
 _TIMEOUT = 15.0
 
 
@@ -82,27 +78,14 @@ def _machines(proxy: NodeProxy) -> list[Machine]:
 
 def _ask_all(proxy: NodeProxy, machines: Sequence[Machine]) -> list[tuple[Machine, Answer]]:
     answers = []
-    threads = ThreadPoolExecutor(_AT_ONCE)
-    try:
-        asked = [threads.submit(ask, proxy, machine, _TIMEOUT) for machine in machines]
-        for machine, future in zip(machines, asked, strict=True):
-            try:
-                answers.append((machine, future.result()))
-            except ClusterError as error:
-                if _is_denied(error):
-                    raise
-                notice(f"left out {machine.name}: {error}")
-    finally:
-        threads.shutdown(cancel_futures=True)
+    for machine, answer in ask_all(lambda each: ask(proxy, each, _TIMEOUT), machines):
+        if isinstance(answer, ClusterError):
+            notice(f"left out {machine.name}: {answer}")
+        else:
+            answers.append((machine, answer))
     if machines and not answers:
         raise ClusterError("no kubelet answered; the API server must be able to reach their ports")
     return answers
-
-
-def _is_denied(error: ClusterError) -> bool:
-    """The caller lacks the right, so every other node would say the same."""
-    forbidden = isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN
-    return forbidden and "nodes/proxy" in str(error)
 
 
 def _as_yaml(pools: Sequence[Pool]) -> str:

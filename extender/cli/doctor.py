@@ -1,44 +1,71 @@
 """`numafit doctor`: finds set-up mistakes."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from http import HTTPStatus
 
 from extender.cache.snapshot import load_snapshot
 from extender.cli import options
+from extender.cli.configuration import (
+    DEFAULTS,
+    NoConfigError,
+    config_for,
+    installed_config,
+    releases_of,
+    say_using,
+)
 from extender.cli.loading import Notices, counting, live_feeds, snapshot_objects
-from extender.config.loader import load_config
 from extender.config.model import Config
 from extender.doctor.agents import check_agents
+from extender.doctor.bypass import check_bypass
 from extender.doctor.figures import check_figures
-from extender.doctor.findings import Check, Finding, render
+from extender.doctor.findings import Check, Finding, render, unchecked
 from extender.doctor.fingerprints import check_fingerprints
+from extender.doctor.installation import Installation, asking_numafit, check_config, examine_release
+from extender.doctor.kubelets import Answers, ask_kubelets, check_kubelets
 from extender.doctor.limits import check_limits
 from extender.doctor.pools import check_pools
 from extender.doctor.rbac import ServiceAccount, check_rbac
-from extender.doctor.scheduler import check_scheduler, profile_names, read_scheduler_configs
+from extender.doctor.replicas import SHIPPED_LEASE, check_replicas
+from extender.doctor.scheduler import Scheduler, examine_scheduler, read_scheduler_configs
 from extender.doctor.survey import Survey
 from extender.doctor.topology import check_topologies
 from extender.errors import ClusterError, InputError
 from extender.fields import Fields, Json
-from extender.kube.client import ApiError, KubeClient, connect
+from extender.kube.client import ApiError, KubeClient
+from extender.kube.credentials import Credentials
+from extender.kube.node_proxy import NodeProxy
+from extender.kube.releases import Release
 from extender.kube.resources import TOPOLOGIES, AbsentError, open_list
 from extender.output import counted, printable
 from extender.terminal import Progress, Style
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", metavar="FILE", help="the one that numafit serve is given")
+    parser.add_argument(
+        "--config",
+        metavar="FILE",
+        help="the one that numafit serve is given; default: the installed one",
+    )
     parser.add_argument(
         "--scheduler-config",
         metavar="FILE",
-        help="a KubeSchedulerConfiguration, or manifests with one in a ConfigMap",
+        help="a KubeSchedulerConfiguration, or manifests with one in a ConfigMap; "
+        "default: the installed one",
     )
     parser.add_argument(
         "--service-account",
         type=_service_account,
         metavar="NS/NAME",
-        help="check the rights of this ServiceAccount instead of your own",
+        help="check the rights of this ServiceAccount; default: those of numafit's pods, "
+        "or else your own",
+    )
+    parser.add_argument(
+        "--zoneless",
+        action="append",
+        default=[],
+        metavar="RESOURCE",
+        help="a device whose plugin reports no NUMA node, so that NRTs may lack it; repeatable",
     )
     parser.add_argument(
         "--ignore",
@@ -55,41 +82,145 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.snapshot and arguments.service_account:
         raise InputError("--service-account needs a live cluster; a snapshot holds no rights")
-    config = load_config(arguments.config)
-    path = arguments.scheduler_config
-    scheduler_configs = [] if path is None else read_scheduler_configs(path)
-    findings = [e for each in scheduler_configs for e in check_scheduler(each, config.http_timeout)]
-    examined = ["the scheduler's configuration"] if scheduler_configs else []
     with Progress() as progress, Notices("doctor", progress, most=0):  # they become findings
-        survey = None
-        if arguments.snapshot:
-            survey = _from_snapshot(arguments.snapshot, config, progress)
-        elif client := _client(arguments):
-            findings += check_rbac(client, arguments.service_account, config)
-            examined.append(f"the rights of {arguments.service_account or 'this user'}")
-            survey = _from_cluster(client, config, progress)
-        if survey:
-            progress.begin("checking")
-            survey.cache.finish_loading()
-            schedulers = {name for each in scheduler_configs for name in profile_names(each)}
-            findings += _check_cluster(survey, schedulers)
-            examined.insert(0, _extent(survey))
-
-    findings = [each for each in findings if each.check not in arguments.ignore]
+        examination = _Examination(arguments, progress)
+        examination.run()
+    ignored = [each for each in examination.findings if each.check in arguments.ignore]
+    findings = [each for each in examination.findings if each.check not in arguments.ignore]
     findings.sort(key=lambda each: not each.is_problem)
     if arguments.output == "json":
         options.print_json([each.as_json() for each in findings])
     else:
-        print("\n".join(render(findings, examined, Style())), flush=True)
-    if not scheduler_configs:
+        print("\n".join(render(findings, ignored, examination.examined, Style())), flush=True)
+    if not examination.schedulers:
         options.notice("numafit doctor: notice: give --scheduler-config to check the scheduler too")
     return int(any(each.is_problem for each in findings))
 
 
-def _client(arguments: argparse.Namespace) -> KubeClient | None:
+class _Examination:
+    """Gathers what the flags and the cluster offer, and runs the checks that it allows."""
+
+    def __init__(self, arguments: argparse.Namespace, progress: Progress) -> None:
+        self.findings: list[Finding] = []
+        self.examined: list[str] = []
+        self.schedulers: list[Scheduler] = []
+        self._arguments, self._progress = arguments, progress
+        self._installations: list[Installation] = []
+
+    def run(self) -> None:
+        arguments = self._arguments
+        path = arguments.scheduler_config
+        documents = [] if path is None else read_scheduler_configs(path)
+        config, _ = config_for("doctor", arguments.config, None)
+        self.findings += check_config(config)
+        client = None if arguments.snapshot else _client(arguments)
+        if client:
+            config = self._read_releases(client, None if arguments.config is None else config)
+        self.schedulers = [examine_scheduler(each, config.http_timeout) for each in documents]
+        self._check_schedulers()
+        if arguments.snapshot:
+            self._check_cluster(_from_snapshot(arguments.snapshot, config, self._progress), None)
+        elif client:
+            survey = _from_cluster(client, config, self._progress)
+            self._check_rights(client, survey)
+            self._check_cluster(survey, client)
+
+    def _read_releases(self, client: KubeClient, given: Config | None) -> Config:
+        """Returns the configuration to go by. A broken one is a finding here, and no error."""
+        releases: list[Release] = []
+        config, source, why = Config(), DEFAULTS, ""
+        try:
+            releases = releases_of(client)
+            config, source = installed_config(releases)
+        except NoConfigError as error:
+            why = str(error)
+            if given is None and not error.is_absent:
+                message = f"the nodes were checked against {DEFAULTS}, because {why}"
+                self.findings.append(unchecked(Check.CONFIG, message, "pass --config"))
+        except InputError:
+            why = "the installed one is broken"
+        self._installations = [examine_release(each) for each in releases]
+        self.findings += [finding for each in self._installations for finding in each.findings]
+        if given is None:
+            say_using("doctor", source, why)
+            return config
+        if not why and given != config:
+            message = f"the nodes were checked against --config, which differs from {source}"
+            fix = "leave --config out to check the one that numafit serve has"
+            self.findings.append(unchecked(Check.CONFIG, message, fix))
+        return given
+
+    def _check_schedulers(self) -> None:
+        """The one that is given is often the installed one, so no mistake is told twice."""
+        given = [finding for each in self.schedulers for finding in each.findings]
+        self.findings += given
+        if self.schedulers:
+            self.examined.append("the scheduler's configuration")
+        told = {each.message for each in given}
+        for release, schedulers, _ in self._installations:
+            for scheduler in schedulers:
+                self.schedulers.append(scheduler)
+                self.findings += (e for e in scheduler.findings if e.message not in told)
+                self.examined.append(f"the scheduler's configuration in {release}")
+
+    def _check_rights(self, client: KubeClient, survey: Survey) -> None:
+        def check(account: ServiceAccount | None) -> None:
+            self.findings += list(check_rbac(client, account, survey.cache.config))
+            self.examined.append(f"the rights of {account or 'this user'}")
+
+        given = self._arguments.service_account
+        accounts = {ServiceAccount(e.namespace, e.account) for e in survey.replicas if e.account}
+        if given or not accounts:
+            check(given)
+            return
+        try:
+            for account in sorted(accounts):
+                check(account)
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            message = "this user may not create SubjectAccessReviews to check numafit's rights"
+            self.findings.append(unchecked(Check.RBAC, message, "run doctor as a user who may"))
+
+    def _check_cluster(self, survey: Survey, client: NodeProxy | None) -> None:
+        survey.cache.finish_loading()
+        answers = ask_kubelets(client, survey, self._progress) if client else {}
+        self._progress.begin("checking")
+        names = asking_numafit(self.schedulers, survey.seen_with_numafit())
+        if "Pod" not in survey.unread:
+            untried = sorted(pod for pod, name in survey.untried.items() if name in names)
+            leases = self._leases(client) if client else {}
+            self.findings += check_replicas(survey.replicas, leases, untried)
+        if client and survey.replicas and not self._installations:
+            self.findings += list(self._not_given())
+        self.findings += _check_objects(survey, names, answers, self._arguments.zoneless)
+        self.examined.insert(0, _extent(survey, answers))
+
+    def _not_given(self) -> Iterator[Finding]:
+        """A static pod, for one, reads its files from the node."""
+        for check, whose, flag, given in (
+            (Check.CONFIG, "numafit", "--config", self._arguments.config),
+            (Check.SCHEDULER, "the scheduler", "--scheduler-config", self.schedulers),
+        ):
+            if not given and not any(each.check is check for each in self.findings):
+                message = f"{whose}'s configuration is in no ConfigMap that was found"
+                yield unchecked(check, message, f"pass {flag}")
+
+    def _leases(self, client: KubeClient) -> dict[Release | None, bool | None]:
+        def is_held(schedulers: Sequence[Scheduler]) -> bool | None:
+            lease = schedulers[0].lease if schedulers else SHIPPED_LEASE
+            return lease.is_held(client) if lease else None
+
+        if not self._installations:
+            return {None: is_held(self.schedulers)}
+        installed = (each for each in self._installations if each.release.runs_numafit)
+        return {each.release: is_held(each.schedulers) for each in installed}
+
+
+def _client(arguments: argparse.Namespace) -> NodeProxy | None:
     """None if there is no cluster, and only a scheduler's configuration was asked about."""
     try:
-        return connect(arguments.kubeconfig, arguments.context)
+        return NodeProxy(Credentials(arguments.kubeconfig, arguments.context))
     except ClusterError as error:
         wants = (arguments.kubeconfig, arguments.context, arguments.service_account)
         if any(wants) or not arguments.scheduler_config:
@@ -128,7 +259,9 @@ def _from_cluster(client: KubeClient, config: Config, progress: Progress) -> Sur
     return survey
 
 
-def _check_cluster(survey: Survey, schedulers: set[str]) -> Iterator[Finding]:
+def _check_objects(
+    survey: Survey, schedulers: set[str], answers: Answers, zoneless: Sequence[str]
+) -> Iterator[Finding]:
     if survey.unread:
         yield Finding(
             Check.RBAC,
@@ -136,19 +269,23 @@ def _check_cluster(survey: Survey, schedulers: set[str]) -> Iterator[Finding]:
             "so the checks that need them were skipped",
             "run doctor as a user who may",
         )
-    yield from check_topologies(survey)
+    yield from check_topologies(survey, zoneless)
     yield from check_figures(survey)
     yield from check_agents(survey)
     yield from check_fingerprints(survey)
     yield from check_pools(survey)
+    yield from check_kubelets(survey, answers)
+    yield from check_bypass(survey, schedulers)
     yield from check_limits(survey, schedulers)
 
 
-def _extent(survey: Survey) -> str:
+def _extent(survey: Survey, answers: Answers) -> str:
     infos = survey.cache.nodes().values()
     nodes, topologies = sum(bool(i.node) for i in infos), sum(bool(i.nrt) for i in infos)
     pods = len(survey.cache.pods())
-    return f"{counted(nodes, 'node')}, {counted(topologies, 'NRT')} and {counted(pods, 'pod')}"
+    extent = f"{counted(nodes, 'node')}, {counted(topologies, 'NRT')} and {counted(pods, 'pod')}"
+    asked = sum(not isinstance(each, ClusterError) for each in answers.values())
+    return extent + (f"; the settings of {counted(asked, 'kubelet')}" if asked else "")
 
 
 def _service_account(text: str) -> ServiceAccount:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import orjson
 
-from extender.discover.kubelets import Machine
 from extender.fields import Json
+from extender.kube.configz import Machine
 
 Label = tuple[str, str]
 # A set of nodes: bit i stands for the i-th.

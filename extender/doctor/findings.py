@@ -12,6 +12,9 @@ _OBJECTS_SHOWN = 5
 
 
 class Check(StrEnum):
+    SERVE = "serve"
+    CONFIG = "config"
+    BYPASS = "bypass"
     CRD = "crd"
     NRT = "nrt"
     AGENT = "agent"
@@ -30,6 +33,7 @@ class Finding(NamedTuple):
     fix: str
     objects: Sequence[str] = ()
     is_problem: bool = True  # otherwise a note, which leaves the exit status at 0
+    is_gap: bool = False  # a note that something could not be checked
 
     @property
     def level(self) -> str:
@@ -45,7 +49,13 @@ class Finding(NamedTuple):
         }
 
 
-def render(findings: Sequence[Finding], examined: Sequence[str], style: Style) -> Iterator[str]:
+def unchecked(check: Check, message: str, fix: str, objects: Sequence[str] = ()) -> Finding:
+    return Finding(check, message, fix, objects, is_problem=False, is_gap=True)
+
+
+def render(
+    findings: Sequence[Finding], ignored: Sequence[Finding], examined: Sequence[str], style: Style
+) -> Iterator[str]:
     for each in findings:
         heading = f"{each.level} ({each.check}): {each.message}"
         yield from style.wrap(heading, 0, RED if each.is_problem else YELLOW)
@@ -53,8 +63,11 @@ def render(findings: Sequence[Finding], examined: Sequence[str], style: Style) -
             yield from style.wrap(some(each.objects, _OBJECTS_SHOWN), 2, DIM, hanging=0)
         yield from style.wrap(f"fix: {each.fix}", 2, hanging=5)
         yield ""
-    problems = sum(each.is_problem for each in findings)
-    verdict = f"{counted(problems, 'problem')} found" if problems else "All is well"
-    yield from style.wrap(
-        f"{verdict}. Examined: {'; '.join(examined)}.", 0, RED if problems else GREEN
-    )
+    verdict, colour = "All is well", GREEN
+    if problems := sum(each.is_problem for each in findings):
+        verdict, colour = f"{counted(problems, 'problem')} found", RED
+    elif hidden := sum(each.is_problem for each in ignored):
+        verdict, colour = f"Nothing found but {counted(hidden, 'ignored problem')}", YELLOW
+    elif any(each.is_gap for each in (*findings, *ignored)):
+        verdict, colour = "No problem found, but not everything could be checked", YELLOW
+    yield from style.wrap(f"{verdict}. Examined: {'; '.join(examined)}.", 0, colour)

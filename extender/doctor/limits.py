@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from extender.doctor.findings import Check, Finding
-from extender.doctor.survey import Survey
+from extender.doctor.survey import DEFAULT_SCHEDULER, Survey
 from extender.output import counted
 from policies.explain.limits import AUTOSCALER_LIMIT, CAP_LIMIT, DRA_LIMIT
-
-_OWN_SCHEDULER = "numafit"
 
 
 def check_limits(survey: Survey, schedulers: set[str]) -> Iterator[Finding]:
@@ -32,13 +30,17 @@ def check_limits(survey: Survey, schedulers: set[str]) -> Iterator[Finding]:
         )
     now = survey.cache.now()
     if capped := [node.name for node, _ in survey.nodes() if node.cap and node.cap.in_force(now)]:
-        placed: Counter[str] = Counter()
-        for name in capped:
-            placed.update(survey.schedulers.get(name, ()))
+        nodes = survey.cache.nodes()
+        uids = (uid for name in capped for uid in nodes[name].pods)
+        placed = Counter(
+            survey.scheduler_of[uid] or DEFAULT_SCHEDULER
+            for uid in uids
+            if uid in survey.scheduler_of
+        )
         others = [
             f"{counted(count, 'pod')} of {name}"
             for name, count in placed.most_common()
-            if name not in (schedulers or {_OWN_SCHEDULER})
+            if name not in schedulers
         ]
         yield Finding(
             Check.LIMITS,

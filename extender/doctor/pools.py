@@ -31,12 +31,12 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
     contradicted = defaultdict(list)
     for node, nrt, _ in survey.topologies():
         if node.pool and not nrt.agent.state:
-            for contradiction in _contradictions(node.pool.kubelet, nrt.report):
+            for contradiction in contradictions(node.pool.kubelet, nrt.report):
                 contradicted[node.pool.name, contradiction].append(node.name)
-    for (name, (said, shown)), names in contradicted.items():
+    for (name, (key, said, shown)), names in contradicted.items():
         yield Finding(
             Check.POOLS,
-            f"pool {name} in nodePools has {said}, "
+            f"pool {name} in nodePools has {key}: {said}, "
             f"but the NRT of {counted(len(names), 'node')} {shown}",
             "correct the pool or its selector; numafit discover prints what the kubelets run with. "
             "If the pool is right, restart the exporter, which reads the kubelet's settings once",
@@ -61,14 +61,14 @@ def _unused(pool: NodePool, earlier: list[str]) -> Finding:
     )
 
 
-def _contradictions(declared: DeclaredSettings, report: Report) -> Iterator[tuple[str, str]]:
-    """What the pool says, and what the NRT shows instead."""
+def contradictions(declared: DeclaredSettings, report: Report) -> Iterator[tuple[str, str, str]]:
+    """A setting, what the pool says, and what the NRT shows instead."""
     for key, said, shown in (
         ("topologyManagerPolicy", declared.policy, report.policy),
         ("topologyManagerScope", declared.scope, report.scope),
     ):
         if said and shown and said != shown:
-            yield f"{key}: {said}", f"says {shown}, which wins"
+            yield key, said, f"says {shown}, which wins"
     layout, free, *_ = report.zones
     for key, is_on, resource, on, off in (
         ("cpuManagerPolicy", declared.static_cpu, CPU, "static", "none"),
@@ -76,12 +76,13 @@ def _contradictions(declared: DeclaredSettings, report: Report) -> Iterator[tupl
     ):
         row = layout.row.get(resource)
         if is_on and (row is None or not any(layout.allocatable[row])):
-            yield f"{key}: {on}", f"has no {resource} in its zones, so it is not checked"
+            yield key, on, f"has no {resource} in its zones, so it is not checked"
         elif is_on is False and row is not None and any(layout.allocatable[row]):
             pinned = "pinned" if free[row] != layout.allocatable[row] else "allocatable"
-            yield f"{key}: {off}", f"has {pinned} {resource} in its zones, which is not checked"
+            yield key, off, f"has {pinned} {resource} in its zones, which is not checked"
     if len(layout.ids) % declared.zones_per_socket:
         yield (
-            f"zonesPerSocket: {declared.zones_per_socket}",
+            "zonesPerSocket",
+            str(declared.zones_per_socket),
             f"has {counted(len(layout.ids), 'zone')}",
         )

@@ -1,15 +1,20 @@
 """Checks a KubeSchedulerConfiguration's use of numafit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from extender.config.model import SHIPPED_HTTP_TIMEOUT
 from extender.config.values import nearest
+from extender.doctor.extenders import Likeness, likeness, of_numafit
 from extender.doctor.findings import Check, Finding
+from extender.doctor.replicas import Lease
+from extender.doctor.survey import DEFAULT_SCHEDULER
 from extender.durations import parse_duration
 from extender.errors import FieldPath, InputError
 from extender.fields import Fields
 from extender.files.documents import Document, objects_in, read_objects
 from extender.files.text import display_name
+from policies.resources import is_device
 
 _KIND = "KubeSchedulerConfiguration"
 _SAMPLING = "percentageOfNodesToScore"
@@ -33,6 +38,17 @@ _EXTENDER_KEYS = (
     "managedResources",
     "ignorable",
 )
+_TOP_KEYS = ("leaderElection", "clientConnection", "profiles", "extenders", _SAMPLING)
+_PROFILE_KEYS = ("schedulerName", "plugins", "pluginConfig", _SAMPLING)
+_SURELY_A_TYPO = 0.85  # a newer scheduler may have keys of its own
+_ADD_NUMAFIT = "add one with urlPrefix: http://127.0.0.1:8888, as in deploy/scheduler-config.yaml"
+
+
+class Scheduler(NamedTuple):
+    profiles: list[str]  # their names. Every one asks the extenders
+    asks_numafit: bool
+    lease: Lease | None
+    findings: list[Finding]
 
 
 def read_scheduler_configs(path: str) -> list[Document]:
@@ -44,26 +60,34 @@ def read_scheduler_configs(path: str) -> list[Document]:
         elif document.kind == "ConfigMap":
             with document.located():
                 entries = document.fields.scalars("data")
-            for key, text in entries.items():
-                if _KIND in text:
-                    inner = objects_in(f"{document.file} ({document.name}/{key})", text)
-                    found += [each for each in inner if each.kind == _KIND]
+            found += scheduler_configs_in(document.file, entries, f"{document.name}/")
     if not found:
         raise InputError(f"{display_name(path)}: holds no {_KIND}, alone or in a ConfigMap")
     return found
 
 
-def check_scheduler(document: Document, http_timeout: float) -> list[Finding]:
+def scheduler_configs_in(source: str, files: Mapping[str, str], folder: str = "") -> list[Document]:
+    """`files` is the data of a ConfigMap."""
+    texts = {f"{source} ({folder}{key})": text for key, text in files.items() if _KIND in text}
+    return [e for name, text in texts.items() for e in objects_in(name, text) if e.kind == _KIND]
+
+
+def examine_scheduler(document: Document, http_timeout: float) -> Scheduler:
     """`http_timeout` is what numafit takes the scheduler's to be."""
     with document.located():
-        return list(_Checker(document, http_timeout).findings())
-
-
-def profile_names(document: Document) -> list[str]:
-    """Every profile of a scheduler asks its extenders."""
-    with document.located():
-        profiles = list(document.fields.children("profiles")) or [Fields(None)]
-        return [each.scalar("schedulerName") or "default-scheduler" for each in profiles]
+        config = document.fields
+        profiles = list(config.children("profiles")) or [Fields(None)]
+        election = config.child("leaderElection")
+        lease = Lease(
+            election.scalar("resourceNamespace") or "kube-system",
+            election.scalar("resourceName") or "kube-scheduler",
+        )
+        return Scheduler(
+            [each.scalar("schedulerName") or DEFAULT_SCHEDULER for each in profiles],
+            bool(of_numafit(list(config.children("extenders")))),
+            lease if election.flag("leaderElect", default=True) else None,
+            list(_Checker(document, http_timeout).findings()),
+        )
 
 
 class _Checker:
@@ -73,26 +97,89 @@ class _Checker:
     def findings(self) -> Iterator[Finding]:
         config = self._document.fields
         extenders = list(config.children("extenders"))
-        if not extenders:
-            yield self._finding(
-                (),
-                "the scheduler has no extenders, so it never asks numafit",
-                "add one with urlPrefix: http://127.0.0.1:8888, as in deploy/scheduler-config.yaml",
-            )
-        for extender in _of_numafit(extenders):
-            yield from self._verbs(extender)
+        ours = of_numafit(extenders)
+        binders = [each for each in extenders if each.scalar("bindVerb")]
+        yield from self._typos(config, _TOP_KEYS, _SURELY_A_TYPO)
+        for profile in config.children("profiles"):
+            yield from self._typos(profile, _PROFILE_KEYS, _SURELY_A_TYPO)
+        yield from self._identity(extenders, ours)
+        yield from self._binders(binders, ours)
+        for extender in extenders:
+            yield from self._validity(extender)
+        for extender in ours:
+            yield from self._verbs(extender, may_bind=not binders)
             yield from self._switches(extender)
             yield from self._timeout(extender)
         yield from self._sampling(config)
 
-    def _verbs(self, extender: Fields) -> Iterator[Finding]:
-        for key in extender.raw:
-            if key not in _EXTENDER_KEYS:
+    def _typos(self, section: Fields, valid: Sequence[str], cutoff: float) -> Iterator[Finding]:
+        for key in section.raw:
+            if key not in valid and (meant := nearest(str(key), valid, cutoff)):
                 yield self._finding(
-                    (*extender.path, key),
-                    f"the extender has an unknown key, {key!r}, so the scheduler will not start",
-                    f"the nearest valid one is {nearest(str(key), _EXTENDER_KEYS)}",
+                    (*section.path, key),
+                    f"there is an unknown key, {key!r}, so the scheduler will not start",
+                    f"the nearest valid one is {meant}",
                 )
+
+    def _identity(self, extenders: list[Fields], ours: list[Fields]) -> Iterator[Finding]:
+        if not extenders:
+            message = "the scheduler has no extenders, so it never asks numafit"
+            yield self._finding(
+                (), message, f"{_ADD_NUMAFIT}; in the chart, set scheduler.extender"
+            )
+        elif not ours:
+            yield self._finding(
+                ("extenders",),
+                f"the scheduler never asks numafit: no extender has its address or its verbs "
+                f"({_urls(extenders)})",
+                f"{_ADD_NUMAFIT}. numafit's URL has no path, and only one extender may bind",
+            )
+        elif likeness(ours[0]) is Likeness.SOME:
+            yield self._finding(
+                (*ours[0].path, "urlPrefix"),
+                f"{_urls(ours)} is taken to be numafit, but only its verbs suggest that",
+                f"none is needed if that is numafit's --bind address; otherwise {_ADD_NUMAFIT}",
+            )._replace(is_problem=False, is_gap=True)
+
+    def _binders(self, binders: list[Fields], ours: list[Fields]) -> Iterator[Finding]:
+        others = [each for each in binders if each not in ours[:1]]
+        fix = (
+            "only one extender may have a bindVerb, and numafit needs it. Take it away from "
+            f"{_urls(others)} if that works without; otherwise give that extender "
+            "a scheduler and nodes of its own"
+        )
+        if len(binders) > 1:
+            yield self._finding(
+                (*others[-1].path, "bindVerb"),
+                f"{len(binders)} extenders have a bindVerb ({_urls(binders)}), "
+                "so the scheduler will not start: only one extender can implement bind",
+                fix,
+            )
+        elif others and ours:
+            yield self._finding(
+                (*others[0].path, "bindVerb"),
+                f"another extender binds, so {_VERBS['bind'][0]}",
+                fix,
+            )
+
+    def _validity(self, extender: Fields) -> Iterator[Finding]:
+        """A mistake in any extender stops the scheduler."""
+        yield from self._typos(extender, _EXTENDER_KEYS, 0)
+        if extender.scalar("prioritizeVerb") and extender.integer("weight") < 1:
+            yield self._finding(
+                (*extender.path, "weight"),
+                "the extender has a prioritizeVerb and no weight, so the scheduler will not start",
+                "set weight: 5",
+            )
+        for managed in extender.children("managedResources"):
+            if not is_device(name := managed.scalar("name")):
+                yield self._finding(
+                    managed.path,
+                    f"{name!r} is no extended resource, so the scheduler will not start",
+                    "remove it from managedResources",
+                )
+
+    def _verbs(self, extender: Fields, *, may_bind: bool) -> Iterator[Finding]:
         if not extender.scalar("urlPrefix").startswith(("http://", "https://")):
             yield self._finding(
                 (*extender.path, "urlPrefix"),
@@ -102,17 +189,11 @@ class _Checker:
         for verb, (loss, is_vital) in _VERBS.items():
             key = f"{verb}Verb"
             path, given, fix = (*extender.path, key), extender.scalar(key), f"set {key}: {verb}"
-            if not given:
+            if given not in ("", verb):
+                yield self._finding(path, f"{key} is {given!r}, which numafit does not serve", fix)
+            elif not given and (may_bind or verb != "bind"):
                 message = f"the extender has no {key}, so {loss}"
                 yield self._finding(path, message, fix)._replace(is_problem=is_vital)
-            elif given != verb:
-                yield self._finding(path, f"{key} is {given!r}, which numafit does not serve", fix)
-        if extender.scalar("prioritizeVerb") and extender.integer("weight") < 1:
-            yield self._finding(
-                (*extender.path, "weight"),
-                "the extender has a prioritizeVerb and no weight, so the scheduler will not start",
-                "set weight: 5",
-            )
 
     def _switches(self, extender: Fields) -> Iterator[Finding]:
         if not extender.flag("nodeCacheCapable"):
@@ -189,10 +270,5 @@ class _Checker:
         return Finding(Check.SCHEDULER, message, fix, [place])
 
 
-def _of_numafit(extenders: list[Fields]) -> list[Fields]:
-    """The file does not say which extender is numafit, so this goes by URL, then by verb."""
-    named = [e for e in extenders if any(w in e.scalar("urlPrefix") for w in ("numafit", ":8888"))]
-    binders = [each for each in extenders if each.scalar("bindVerb") == "bind"]
-    if len(named) > 1:
-        named = [each for each in named if "numafit" in each.scalar("urlPrefix")] or named
-    return named or binders or extenders
+def _urls(extenders: Sequence[Fields]) -> str:
+    return ", ".join(each.scalar("urlPrefix") or "one with no urlPrefix" for each in extenders)

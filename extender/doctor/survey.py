@@ -1,6 +1,6 @@
 """The cluster as the checks see it."""
 
-from collections import Counter, defaultdict
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,18 +8,20 @@ from extender.cache.cache import Cache
 from extender.cache.feeds import Feeds
 from extender.cache.node_info import NodeInfo
 from extender.config.model import Config
+from extender.doctor.replicas import Replica, parse_replica
 from extender.errors import FieldError
 from extender.fields import Fields
 from extender.objects.nodes import Node
 from extender.objects.owners import is_per_node
-from extender.objects.pods import Pod
+from extender.objects.pods import Pod, pod_uid
 from extender.objects.topology import Nrt
 
+DEFAULT_SCHEDULER = "default-scheduler"
 _AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 
 
 class Survey:
-    """The cache, and the few facts about pods that it has no use for."""
+    """The cache, and the few facts that it has no use for."""
 
     def __init__(self, config: Config, *, is_live: bool) -> None:
         self.cache = Cache(config)
@@ -29,24 +31,41 @@ class Survey:
         self.unread: set[str] = set()  # the kinds that could not be listed
         self.autoscalers: list[str] = []
         self.claiming_pods: list[str] = []
-        # By node: how many pods each scheduler has put there.
-        self.schedulers: dict[str, Counter[str]] = defaultdict(Counter)
+        self.replicas: list[Replica] = []
+        # By UID. DaemonSet and static pods are left out: nobody chooses their node.
+        self.scheduler_of: dict[str, str] = {}
+        self.untried: dict[str, str] = {}  # the schedulers of pods that none has looked at
+        self.addressed: set[str] = set()  # the nodes whose kubelet has given an address
 
     def note(self, obj: Fields) -> None:
-        if obj.raw.get("kind") != "Pod":
-            return
         with suppress(FieldError):  # the feed reports it
-            metadata, spec = obj.child("metadata"), obj.child("spec")
-            if obj.child("status").text("phase") in ("Succeeded", "Failed"):
-                return
-            name = f"{metadata.scalar('namespace') or 'default'}/{metadata.scalar('name')}"
-            if any(each in metadata.scalar("name") for each in _AUTOSCALERS):
-                self.autoscalers.append(name)
-            if spec.items("resourceClaims"):
-                self.claiming_pods.append(name)
-            # Such pods are exempt from the cap, whoever places them.
-            if (node := spec.scalar("nodeName")) and not is_per_node(metadata):
-                self.schedulers[node][spec.scalar("schedulerName") or "default-scheduler"] += 1
+            if obj.raw.get("kind") == "Pod":
+                self._note_pod(obj)
+            elif obj.raw.get("kind") == "Node" and obj.child("status").items("addresses"):
+                self.addressed.add(obj.child("metadata").scalar("name"))
+
+    def _note_pod(self, pod: Fields) -> None:
+        metadata, spec, status = pod.child("metadata"), pod.child("spec"), pod.child("status")
+        scheduler = sys.intern(spec.scalar("schedulerName"))  # only files written by hand lack it
+        if not is_per_node(metadata):
+            self.scheduler_of[pod_uid(pod)] = scheduler
+        if status.text("phase") in ("Succeeded", "Failed"):
+            return
+        name = f"{metadata.scalar('namespace') or 'default'}/{metadata.scalar('name')}"
+        if any(each in metadata.scalar("name") for each in _AUTOSCALERS):
+            self.autoscalers.append(name)
+        if spec.items("resourceClaims"):
+            self.claiming_pods.append(name)
+        if not (spec.scalar("nodeName") or status.items("conditions")):
+            self.untried[name] = scheduler
+        if replica := parse_replica(pod):
+            self.replicas.append(replica)
+
+    def seen_with_numafit(self) -> set[str]:
+        """The schedulers that ask it, by the pods that it has bound and by where it runs."""
+        bound = (pod.uid for pod in self.cache.pods() if pod.record)
+        names = {self.scheduler_of[uid] for uid in bound if uid in self.scheduler_of}
+        return names | {DEFAULT_SCHEDULER for each in self.replicas if each.is_static}
 
     def taken_at(self) -> float:
         """A snapshot is as old as the last thing that happened in it."""

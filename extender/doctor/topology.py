@@ -1,14 +1,14 @@
 """Checks that every node has an NRT, and that it tells what numafit needs."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from extender.doctor.devices import check_devices
 from extender.doctor.findings import Check, Finding
 from extender.doctor.survey import Survey
 from extender.objects.cap_annotation import CAP_ANNOTATION
 from extender.objects.nodes import Node
 from extender.output import counted
-from policies.resources import is_device
 from policies.topology import Policy
 
 _EXPORTERS = (
@@ -23,7 +23,7 @@ _MALFORMED_FIXES = {
 }
 
 
-def check_topologies(survey: Survey) -> Iterator[Finding]:
+def check_topologies(survey: Survey, zoneless: Collection[str]) -> Iterator[Finding]:
     yield from _malformed(survey)
     if survey.lacks_crd:
         yield Finding(
@@ -35,7 +35,7 @@ def check_topologies(survey: Survey) -> Iterator[Finding]:
         yield from _missing(survey)
         yield from _strays(survey)
         yield from _policies(survey)
-        yield from _devices(survey)
+        yield from check_devices(survey, zoneless)
 
 
 def _malformed(survey: Survey) -> Iterator[Finding]:
@@ -139,28 +139,4 @@ def _policies(survey: Survey) -> Iterator[Finding]:
             "set cpuManagerPolicy: static on the kubelet, and check that the exporter "
             "can reach its pod-resources socket",
             empty,
-        )
-
-
-def _devices(survey: Survey) -> Iterator[Finding]:
-    lacking = defaultdict(list)
-    for node, nrt, _ in survey.topologies():
-        layout = nrt.report.zones.layout
-        if (nrt.report.policy or (node.pool and node.pool.kubelet.policy)) is Policy.NONE:
-            continue
-        if nrt.agent.state:  # what it lacks has no zone, and is not aligned
-            continue
-        for resource, amount in node.allocatable.items():
-            shown = resource in layout.row and any(layout.allocatable[layout.row[resource]])
-            if amount and is_device(resource) and not shown:
-                lacking[resource].append(node.name)
-    for resource, names in sorted(lacking.items()):
-        yield Finding(
-            Check.DEVICES,
-            f"{resource} is allocatable on {counted(len(names), 'node')} whose NRT lacks it, "
-            "so numafit cannot align it",
-            "restart the exporter, which misses a device plugin that registers after it, and check "
-            "its list of excluded resources. If the plugin reports no NUMA node, the kubelet "
-            "does not align the device either: pass --ignore devices",
-            names,
         )

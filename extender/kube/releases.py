@@ -2,30 +2,41 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from http import HTTPStatus
-from typing import NamedTuple
 
+from extender.config.loader import read_config
+from extender.config.model import Config
 from extender.fields import Fields, Json
+from extender.files.text import decode_text
 from extender.kube.client import ApiError, KubeClient
 
 # They are the same for every namespace and release name, on the ConfigMap and on the pods.
 SCHEDULER_LABELS = {"app.kubernetes.io/name": "numafit", "app.kubernetes.io/component": "scheduler"}
+INSTANCE_LABEL = "app.kubernetes.io/instance"
+_CONFIG_FILE = "numafit.yaml"
 _SELECTOR = {"labelSelector": ",".join(f"{key}={value}" for key, value in SCHEDULER_LABELS.items())}
 _USUAL_NAMESPACE = "numafit-system"
 
 
-class Release(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Release:
     namespace: str
     name: str  # of the ConfigMap
+    instance: str
     files: Mapping[str, str]
 
     def __str__(self) -> str:
         return f"ConfigMap {self.namespace}/{self.name}"
 
     @property
-    def config_text(self) -> str | None:
-        """None with `scheduler.extender: false`, which runs no numafit."""
-        return self.files.get("numafit.yaml")
+    def runs_numafit(self) -> bool:
+        """It does not with `scheduler.extender: false`."""
+        return _CONFIG_FILE in self.files
+
+    def config(self) -> Config:
+        name = f"{self} ({_CONFIG_FILE})"
+        return read_config(name, decode_text(name, self.files.get(_CONFIG_FILE, "").encode()))
 
 
 def find_releases(client: KubeClient) -> list[Release]:
@@ -38,9 +49,9 @@ def find_releases(client: KubeClient) -> list[Release]:
     releases = []
     for each in map(Fields, found):
         metadata = each.child("metadata")
-        releases.append(
-            Release(metadata.text("namespace"), metadata.text("name"), each.scalars("data"))
-        )
+        namespace, name = metadata.text("namespace"), metadata.text("name")
+        instance = metadata.child("labels").scalar(INSTANCE_LABEL)
+        releases.append(Release(namespace, name, instance, each.scalars("data")))
     return releases
 
 

@@ -55,7 +55,7 @@ class Lab:
 
     def doctor(self):
         flags = f"--kubeconfig={self.control.kubeconfig}", "--ignore=limits", "--output=json"
-        result = run_numafit("doctor", *flags)
+        result = run_numafit("doctor", *flags, "--ignore=serve")  # it runs outside the cluster
         return json.loads(result.stdout)
 
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from extender.cli.main import main
 from extender.config.loader import parse_config
-from extender.discover.kubelets import Machine, ask, cpu_shape
 from extender.discover.pools import make_pools
 from extender.errors import ClusterError
 from extender.fields import Fields
+from extender.kube.configz import Machine, ask, cpu_shape
 
 HOST = "kubernetes.io/hostname"
 POLICIES = ("none", "restricted", "best-effort")

@@ -1,13 +1,16 @@
-"""`numafit discover` against real kubelets, through a real API server's node proxy."""
+"""`numafit discover` and `doctor` against real kubelets, through a real API server's node proxy."""
 
+import json
 from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
+import yaml
 
 from extender.config.loader import load_config
 from policies.admission.settings import DeclaredSettings
 from policies.topology import Policy, Scope
+from tests.commands import numafit, saved
 from tests.lab import ControlPlane, free_port, make_node, run_numafit
 from tests.lab.kubelet import KubeletConfig, Machine, Node
 
@@ -44,6 +47,7 @@ def test_discover_prints_a_configuration_that_loads(tmp_path):
             reserved_cpus=frozenset({0}),
         )
         assert web.kubelet == DeclaredSettings(Policy.NONE, Scope.CONTAINER, False, False)
+        _doctor_compares_pools_with_the_kubelets(control, found.stdout, tmp_path)
 
         side_by_side = KubeletConfig(port=free_port(), reserved_cpus=(0, 1), **STRICT)
         with Node(control, "d", replace(SMT, adjacent_threads=True), side_by_side):
@@ -56,9 +60,40 @@ def test_discover_prints_a_configuration_that_loads(tmp_path):
         assert (partly.returncode, partly.stdout) == (1, found.stdout)
         assert "left out no-address" in partly.stderr
 
-        denied = run_numafit("discover", "--kubeconfig", _may_only_list(control))
+        lister = _may_only_list(control)
+        assert (
+            "3 nodes: this user may not get nodes/proxy"
+            in numafit("doctor", "--kubeconfig", lister).out
+        )
+        denied = run_numafit("discover", "--kubeconfig", lister)
         assert (denied.returncode, denied.stdout) == (2, "")
         assert denied.stderr.count('cannot get resource "nodes/proxy"') == 1
+
+
+def _doctor_compares_pools_with_the_kubelets(control, discovered, tmp_path):
+    def said(*pools):
+        config = saved(tmp_path / "pools.json", {"nodePools": pools})
+        flags = "--kubeconfig", control.kubeconfig, "--config", config, "-o", "json"
+        found = (each for each in numafit("doctor", *flags).json if each["check"] == "pools")
+        return [each["message"].removeprefix("on 2 nodes, ") for each in found]
+
+    gpu, web = yaml.safe_load(discovered)["nodePools"]
+    assert said(gpu, web) == []
+    assert said(web) == [
+        f"no pool matches, so numafit assumes {option}: false, but the kubelet has true"
+        for option in ("prefer-closest-numa-nodes", "full-pcpus-only")
+    ]
+    assert "pool gpu has threadsPerCore: 4, but the kubelet has 2" in said(
+        gpu | {"threadsPerCore": 4}
+    )
+    del gpu["kubelet"]["reservedSystemCPUs"]
+    assert said(gpu) == ["pool gpu has reservedSystemCPUs: none, but the kubelet has 0"]
+
+    stale = {"attributes": [{"name": "topologyManagerPolicy", "value": "single-numa-node"}]}
+    control.kubectl("patch", "noderesourcetopology/c", "--type=merge", "-p", json.dumps(stale))
+    assert (
+        "assume topologyManagerPolicy: single-numa-node, but the kubelet has none" in said(gpu)[1]
+    )
 
 
 def _may_only_list(control):

@@ -1,9 +1,21 @@
 import pytest
+import yaml
+from hypothesis import given
 
+from extender.config.model import Config
+from extender.doctor.kubelets import ask_kubelets, check_kubelets
+from extender.doctor.survey import Survey
+from extender.fields import Fields
+from extender.kube.credentials import Credentials
+from extender.kube.node_proxy import NodeProxy
+from extender.terminal import Progress
 from tests.commands import numafit, saved
+from tests.damage import damaged
 from tests.lab import wait_for
+from tests.lab.agent_nrt import agent_nrt
+from tests.lab.control_plane import SCHEDULER_CONFIG
 from tests.lab.objects import make_node, make_nrt, make_pod
-from tests.rig import START, cpu_zones, cpus, machine, on, stamp
+from tests.rig import START, Rig, cpu_zones, cpus, machine, on, stamp
 
 CAP = "numafit.dev/allocatable"
 
@@ -31,7 +43,49 @@ def problems(result):
 
 NODE, NRT = machine("n", 8, 8)
 WITH_GPU = make_node("n", {"cpu": 16, "example.com/gpu": 2, "example.com/gone": 0})
+BUSY = machine("n", 6, 8)
+NIC, GPU = "example.com/nic", "example.com/gpu"
+WHOLE_CORES = {"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}}
+ODD = on("n", cpus("odd", 1), "Failed", reason="SMTAlignmentError")
+
+
+def offering(*resources, name="n"):
+    return make_node(name, {"cpu": 16, **dict.fromkeys(resources, 2)})
+
+
+def placed_by(scheduler, phase="Running", name="a", **status):
+    return on("n", cpus(name, 1, schedulerName=scheduler), phase, **status)
+
+
+def with_agent(name, **kubelet):
+    settings = {"topologyManagerPolicy": "single-numa-node", "cpuManagerPolicy": "static"}
+    return agent_nrt(name, [{"cpu": 8000}] * 2, {}, settings | kubelet)
+
+
+def serving(phase, **status):
+    serve = {"name": "numafit", "image": "i", "args": ["serve"]}
+    return on("n", make_pod("scheduler", [serve], schedulerName="other"), phase, **status)
+
+
 MISTAKES = {
+    "lost-device": (
+        [offering(NIC), NRT, offering(NIC, name="m"), make_nrt("m", [{"cpu": 8, NIC: 1}] * 2)],
+        [],
+        f"devices: {NIC} is allocatable on 1 node whose NRT lacks it",
+    ),
+    "lost-gpu-beside-kvm": ([offering(GPU, "devices.kubevirt.io/kvm"), NRT], [], f"devices: {GPU}"),
+    "bypass": ([*BUSY, placed_by("volcano")], [], "bypass: volcano bypasses numafit"),
+    "bypass-refused": (
+        [NODE, NRT, placed_by("default-scheduler", "Failed", reason="TopologyAffinityError")],
+        [],
+        "The kubelet refused 1 ['default/a']",
+    ),
+    "whole-cores-no-pool": ([NODE, NRT, ODD], [], "SMTAlignmentError, such as default/odd"),
+    "whole-cores-no-threads": ([NODE, NRT, ODD], [{"kubelet": WHOLE_CORES}], "no pool explains"),
+    "whole-cores-no-option": ([NODE, NRT, ODD], [{"threadsPerCore": 2}], "no pool explains"),
+    "typo": ([NODE, NRT], [{"kubelet": WHOLE_CORES | {"cpuManagerPolcy": "x"}}], "did you mean"),
+    "nothing-read": ([NODE, NRT], [{"kubelet": {"kind": "MachineConfig"}}], "nothing was read"),
+    "replica-down": ([NODE, NRT, serving("Pending")], [], "no numafit replica is running"),
     "no-nodes": ([], [], "nrt: no Node was found"),
     "no-nrt": ([NODE, NRT, make_node("bare", {})], [], "with no NUMA check ['bare']"),
     "no-policy": ([NODE, {**NRT, "attributes": []}], [], "names no topology manager policy"),
@@ -85,7 +139,30 @@ def exclusive_only():
     return [node, nrt, running("a"), on("n", make_pod("shared", {"cpu": "100m"}))]
 
 
+def bound_by_numafit(scheduler):
+    return Rig(NODE, NRT).bound(cpus("b", 1, schedulerName=scheduler))
+
+
+def owned(pod, kind):
+    pod["metadata"]["ownerReferences"] = [{"kind": kind, "name": "n"}]
+    return pod
+
+
 HEALTHY = {
+    "zoneless": [offering("devices.kubevirt.io/kvm", "openshift.io/vf", "nvidia.com/gpumem"), NRT],
+    "gpu-of-a-machine-with-one-zone": [offering(GPU), make_nrt("n", cpu_zones(16))],
+    "gpu-that-an-agent-finds-zoneless": [WITH_GPU, NRT, offering(GPU, name="m"), with_agent("m")],
+    "other-scheduler-pins-nothing": [NODE, NRT, on("n", make_pod("a", {}, schedulerName="other"))],
+    "other-scheduler-finished": [NODE, NRT, placed_by("other", "Succeeded")],
+    "other-scheduler-best-effort": [*machine("n", 7, 8, policy="best-effort"), placed_by("other")],
+    "other-scheduler-asks-numafit": [*BUSY, placed_by("other"), bound_by_numafit("other")],
+    "daemon-set": [*BUSY, owned(placed_by("default-scheduler"), "DaemonSet")],
+    "static-numafit": [
+        *BUSY,
+        placed_by("default-scheduler"),
+        owned(serving("Running"), "Node"),
+    ],
+    "whole-cores-since-turned-off": [NODE, with_agent("n"), ODD],
     "matching": [*machine("n", 7, 8, pods=["a"]), running("a")],
     "lagging": [*machine("n", 7, 8, pods=["a"]), running("a"), running("b", START + 999)],
     "finished-pod-still-listed": [*machine("n", 8, 8, pods=["a"]), running("a", phase="Succeeded")],
@@ -112,7 +189,58 @@ def test_text_has_the_fix_and_a_check_can_be_ignored(doctor):
     assert status == 1
     assert "\n  n\n  fix: restart the exporter" in out
     assert "1 problem found. Examined: 1 node, 1 NRT and 0 pods." in out
-    assert doctor([WITH_GPU, NRT], "--ignore", "devices").status == 0
+    status, out, _ = doctor([WITH_GPU, NRT], "--ignore", "devices")
+    assert (status, "Nothing found but 1 ignored problem." in out) == (0, True)
+
+
+def test_one_device_can_be_declared_zoneless(doctor):
+    objects = [offering(GPU, "nvidia.com/gpu"), NRT]
+    (found,) = problems(doctor(objects, "-o", "json", "--zoneless", GPU))
+    assert "nvidia.com/gpu is allocatable" in found
+
+
+def test_a_pool_explains_a_whole_core_refusal(doctor):
+    pools = [{"threadsPerCore": 2, "kubelet": WHOLE_CORES}]
+    assert problems(doctor([NODE, NRT, ODD], "-o", "json", pools=pools)) == []
+
+
+def test_the_schedulers_configuration_tells_which_names_ask_numafit(doctor, tmp_path):
+    config = yaml.safe_load(SCHEDULER_CONFIG.read_text()) | {"profiles": [{"schedulerName": "z"}]}
+    flags = "-o", "json", "--scheduler-config", saved(tmp_path / "scheduler.json", config)
+    objects = [*BUSY, placed_by("z"), placed_by("numafit", name="b")]
+    (found,) = problems(doctor(objects, *flags))
+    assert found.endswith("['default/b']")
+
+
+def test_a_skipped_pod_and_a_pool_that_the_agent_overrules_are_notes(doctor):
+    skipped = on("n", cpus("a", 1, annotations={"numafit.dev/skip": "true"}))
+    pools = [{"kubelet": {"topologyManagerPolicy": "restricted", **WHOLE_CORES}}]
+    status, out, _ = doctor([NODE, with_agent("n"), skipped], "--ignore", "agent", pools=pools)
+    assert status == 0
+    assert "note (bypass): numafit.dev/skip lets 1 pod" in out
+    assert "topologyManagerPolicy: restricted, but the kubelet has single-numa-node" in out
+    assert "full-pcpus-only: true, but the kubelet has false" in out
+
+
+def test_kubelets_that_cannot_be_asked_are_named(control):
+    node, nrt = machine("n", 8, 8)
+    survey = Survey(Config(), is_live=True)
+    survey.feeds.nodes.put(node)
+    survey.feeds.topologies.put(nrt)
+    survey.addressed.add("n")
+    survey.cache.finish_loading()
+    proxy = NodeProxy(Credentials(str(control.kubeconfig), None))
+    for patience, cause in ((60, "not found"), (0, "for 0 s at most")):
+        (gap,) = check_kubelets(survey, ask_kubelets(proxy, survey, Progress(), patience))
+        assert (gap.is_gap, gap.objects, cause in gap.message) == (True, ["n"], True)
+
+
+@given(damaged(serving("Running", conditions=[{"type": "Ready", "status": "False"}])))
+def test_a_damaged_pod_hides_no_other(pod):
+    survey = Survey(Config(), is_live=False)
+    for each in (pod, serving("Running")):
+        survey.note(Fields(each))
+    assert survey.replicas[-1].trouble == ""
 
 
 def test_limits_are_notes_and_name_what_they_concern(doctor):

@@ -1,9 +1,12 @@
 import os
+import subprocess
 
 import pytest
 import yaml
+from hypothesis import given, settings
 
 from tests.commands import numafit, saved
+from tests.damage import damaged
 from tests.lab.control_plane import SCHEDULER_CONFIG
 
 
@@ -41,6 +44,8 @@ def test_the_shipped_configurations_are_clean(path):
         (edited(extenders=[]), "problem", "add one with urlPrefix"),
         (edited({"bindVerb": None}), "problem", "set bindVerb: bind"),
         (edited({"filterVerb": "predicates"}), "problem", "set filterVerb: filter"),
+        (edited({"urlPrefix": "http://gpu:9000"}), "note", "if that is numafit's --bind"),
+        (edited({"urlPrefix": "http://127.0.0.1:8888/gpu"}), "problem", "URL has no path"),
         (edited({"weight": 0}), "problem", "set weight"),
         (edited({"urlPrefix": "127.0.0.1:8888"}), "problem", "urlPrefix: http://"),
         (edited({"httpTimout": "5s"}), "problem", "httpTimeout"),
@@ -89,3 +94,77 @@ def test_a_file_that_cannot_be_checked_is_an_error(tmp_path, content, message):
     result = doctor(saved(tmp_path / "scheduler.json", content))
     assert result.status == 2
     assert message in result.err
+
+
+VGPU = {
+    "urlPrefix": "http://127.0.0.1:9001",
+    "filterVerb": "filter",
+    "bindVerb": "bind",
+    "weight": 1,
+    "nodeCacheCapable": True,
+    "managedResources": [{"name": "example.com/vgpu"}],
+}
+
+
+def beside(other, ours=()):
+    config = edited(ours)
+    config["extenders"].append(other)
+    return config
+
+
+WILL_NOT_START = {
+    "two-binders": beside(VGPU),
+    "weightless-other": beside({"urlPrefix": "http://gpu", "prioritizeVerb": "score"}),
+    "typo-in-other": beside({"urlPrefix": "http://gpu", "filterverb": "filter"}),
+    "managed-cpu": beside({"urlPrefix": "http://gpu", "managedResources": [{"name": "cpu"}]}),
+    "typo-at-the-top": edited(leaderelection={}),
+    "typo-in-profile": edited(profiles=[{"schedulerName": "numafit", "pluginconfig": []}]),
+}
+
+
+@pytest.mark.parametrize(
+    "config", [edited(), *WILL_NOT_START.values()], ids=["ok", *WILL_NOT_START]
+)
+def test_it_agrees_with_kube_scheduler_on_what_will_not_start(tmp_path, binary, config):
+    path = saved(tmp_path / "scheduler.json", config)
+    flags = [f"--config={path}", f"--write-config-to={tmp_path}/out", "--secure-port=0"]
+    command = [binary("kube-scheduler"), *flags, "--master=http://127.0.0.1:1"]
+    real = subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+    result = doctor(path)
+
+    assert result.status == real.returncode == (config != edited()), real.stderr
+    assert ["will not start" in each["message"] for each in result.json] == [True] * result.status
+
+
+def test_a_second_binder_is_never_the_fix(tmp_path):
+    (finding,) = doctor(saved(tmp_path / "s.json", beside(VGPU, {"bindVerb": None}))).json
+    assert (finding["level"], "set bindVerb" in finding["fix"]) == ("problem", False)
+    assert "Take it away from http://127.0.0.1:9001" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        VGPU,
+        VGPU | {"prioritizeVerb": "prioritize"},
+        {"urlPrefix": "http://gpu-share:8888", "filterVerb": "filter"},
+        edited({"urlPrefix": "http://gpu:80", "preemptVerb": None})["extenders"][0],
+        {"urlPrefix": "http://[", "filterVerb": "filter"},
+    ],
+)
+def test_an_only_extender_that_is_not_numafit(tmp_path, other):
+    (finding,) = doctor(saved(tmp_path / "s.json", edited(extenders=[other]))).json
+    assert (finding["level"], "never asks numafit" in finding["message"]) == ("problem", True)
+
+
+@pytest.mark.parametrize("url", ["http://localhost:7000/", "https://numafit.example:443/a"])
+def test_numafit_at_another_address(tmp_path, url):
+    assert doctor(saved(tmp_path / "s.json", edited({"urlPrefix": url}))).json == []
+
+
+@settings(max_examples=50)
+@given(damaged(beside(VGPU)))
+def test_fuzz(tmp_path_factory, config):
+    result = doctor(saved(tmp_path_factory.getbasetemp() / "fuzzed.json", config))
+    assert result.status in (0, 1) or "fuzzed.json" in result.err

@@ -1,18 +1,22 @@
-"""Asks one kubelet for all that its pool's entry needs."""
+"""Asks kubelets for all that their pools' entries need."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http import HTTPStatus
 from typing import NamedTuple
 
 from extender.config.kubelet import admission_fields, parse_kubelet
 from extender.config.model import Numbering
 from extender.errors import ClusterError, FieldError
 from extender.fields import Fields, Json
+from extender.kube.client import ApiError
 from extender.kube.node_proxy import NodeProxy
 
 _GAUGE = re.compile(r"^machine_cpu_(\w+)(?:\{.*\})? ([0-9]{1,6})(?: |$)", re.MULTILINE)
 _MAX_THREADS = 8
+_AT_ONCE = 16
 
 
 class Machine(NamedTuple):
@@ -27,8 +31,30 @@ class Answer(NamedTuple):
     unknown: tuple[str, ...] = ()  # keys that the kubelet's options need and that were not found
 
 
-def ask(proxy: NodeProxy, machine: Machine, timeout: float) -> Answer:
-    """Raises `ClusterError` if the kubelet gives no usable configuration."""
+def ask_all(
+    ask_one: Callable[[Machine], Answer], machines: Sequence[Machine]
+) -> Iterator[tuple[Machine, Answer | ClusterError]]:
+    """In their order. It raises if the caller lacks the right, as every node would say the same."""
+    threads = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        asked = [threads.submit(ask_one, machine) for machine in machines]
+        for machine, future in zip(machines, asked, strict=True):
+            try:
+                yield machine, future.result()
+            except ClusterError as error:
+                forbidden = isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN
+                if forbidden and "nodes/proxy" in str(error):
+                    raise
+                yield machine, error
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def ask(proxy: NodeProxy, machine: Machine, timeout: float, *, briefly: bool = False) -> Answer:
+    """Raises `ClusterError` if the kubelet gives no usable configuration.
+
+    With `briefly`, cAdvisor's long reply is fetched only if a CPU option needs the hardware.
+    """
     try:
         kubelet = admission_fields(Fields(proxy.configz(machine.name, timeout)))
     except FieldError as error:
@@ -36,17 +62,17 @@ def ask(proxy: NodeProxy, machine: Machine, timeout: float) -> Answer:
     declared = parse_kubelet(Fields(kubelet))
     if not declared.full_pcpus_only:  # it moves no verdict then, and would only split pools
         kubelet.pop("reservedSystemCPUs", None)
+    needed = {
+        "threadsPerCore": declared.full_pcpus_only,
+        "zonesPerSocket": declared.align_by_socket,
+    }
     hardware: Json = {}
-    if declared.static_cpu:
+    if declared.static_cpu and (any(needed.values()) or not briefly):
         with suppress(ClusterError):  # reported below, where it matters
             hardware = cpu_shape(proxy.cadvisor_metrics(machine.name, timeout), machine)
     threads = hardware.get("threadsPerCore", 1)
     if declared.full_pcpus_only and threads > 1:
         hardware["threadNumbering"] = thread_numbering(declared.reserved_cpus, threads).value
-    needed = {
-        "threadsPerCore": declared.full_pcpus_only,
-        "zonesPerSocket": declared.align_by_socket,
-    }
     unknown = tuple(key for key in needed if needed[key] and key not in hardware)
     return Answer({**hardware, "kubelet": kubelet}, unknown)
 

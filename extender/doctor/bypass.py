@@ -1,0 +1,59 @@
+"""Finds the pods that reach an aligning node without numafit's check."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from extender.cache.lifecycles import KUBELET_REASONS
+from extender.doctor.findings import Check, Finding
+from extender.doctor.survey import DEFAULT_SCHEDULER, Survey
+from extender.objects.pods import SKIP_ANNOTATION, Pod
+from extender.output import counted
+
+
+def check_bypass(survey: Survey, schedulers: Collection[str]) -> Iterator[Finding]:
+    """`schedulers` are the profiles that ask numafit."""
+    by_scheduler, skipping = defaultdict(list), []
+    for pod in _at_risk(survey):
+        if pod.traits.skips_numa:
+            skipping.append(pod.full_name)
+        elif not pod.record:
+            by_scheduler[survey.scheduler_of[pod.uid]].append(pod)
+    ours = min(schedulers, default="numafit")
+    for stated, pods in sorted(by_scheduler.items()):
+        if (name := stated or DEFAULT_SCHEDULER) in schedulers:
+            continue
+        refused = sum(pod.progress.finished for pod in pods)
+        yield Finding(
+            Check.BYPASS,
+            f"{name} bypasses numafit, and has put {counted(len(pods), 'pod')} with pinned "
+            f"resources on {counted(len({pod.node for pod in pods}), 'aligning node')}. "
+            + (
+                f"The kubelet refused {refused:,}" if refused else "The kubelet may refuse the next"
+            ),
+            f"set schedulerName: {ours} in their workloads, or attach numafit to {name}",
+            sorted(pod.full_name for pod in pods),
+            is_problem=bool(stated),  # a file without the field may only have been trimmed
+        )
+    if skipping:
+        yield Finding(
+            Check.BYPASS,
+            f"{SKIP_ANNOTATION} lets {counted(len(skipping), 'pod')} with pinned resources "
+            "bypass numafit on aligning nodes",
+            "remove the annotation from their workloads once it is no longer needed",
+            sorted(skipping),
+            is_problem=False,
+        )
+
+
+def _at_risk(survey: Survey) -> Iterator[Pod]:
+    """DaemonSet and static pods are left out, as there is no other node to choose for them."""
+    machines = {
+        node.name: info.sample.machine
+        for node, info in survey.nodes()
+        if info.sample and info.sample.machine.settings.policy.aligns
+    }
+    for pod in survey.cache.pods():
+        machine = machines.get(pod.node)
+        counts = not pod.progress.finished or pod.progress.failure in KUBELET_REASONS
+        if machine and counts and pod.uid in survey.scheduler_of and machine.pins(pod.demand):
+            yield pod

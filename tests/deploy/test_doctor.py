@@ -1,0 +1,128 @@
+"""`numafit doctor` with no flags, on the chart as Helm installs it in a real API server."""
+
+import time
+
+import pytest
+
+from tests.commands import numafit, saved
+from tests.deploy.chart import CHART, IMAGES, NAMESPACE
+from tests.lab import make_pod, wait_for
+from tests.lab.control_plane import SCHEDULER_CONFIG, object_path
+from tests.rig import cpus, machine, stamp
+
+NAME = "zones-numafit-scheduler"
+CONFIG_MAP = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{NAME}"
+READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+CRASHING = {
+    "phase": "Pending",
+    "initContainerStatuses": [
+        {
+            "name": "numafit",
+            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+            "lastState": {"terminated": {"exitCode": 2, "message": "first\nno such key\n"}},
+        }
+    ],
+}
+
+
+@pytest.fixture
+def doctor(cluster):
+    cluster.create(*machine("n", 8, 8))
+    return lambda *flags: numafit("doctor", "--kubeconfig", cluster.kubeconfig, *flags)
+
+
+def problems(result):
+    lines = [each for each in result.out.splitlines() if each.startswith("problem ")]
+    assert result.status == bool(lines)
+    assert not (lines and "All is well" in result.out)
+    return lines
+
+
+def replica(cluster, name, status):
+    deployment = cluster.api.get(f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments/{NAME}")
+    pod = {"apiVersion": "v1", "kind": "Pod", **deployment["spec"]["template"]}
+    pod["metadata"] |= {"namespace": NAMESPACE, "name": name}
+    cluster.create(pod)
+    cluster.api.patch(f"{object_path(pod)}/status", {"status": status})
+
+
+def lease(cluster, renewed):
+    moment = stamp(renewed).replace("Z", ".000000Z")
+    cluster.apply(
+        {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"namespace": "kube-system", "name": "numafit"},
+            "spec": {"holderIdentity": "a", "leaseDurationSeconds": 3600, "renewTime": moment},
+        }
+    )
+
+
+def test_without_numafit_all_is_not_well(cluster, doctor):
+    result = doctor()
+    assert (problems(result), "not everything could be checked" in result.out) == ([], True)
+
+    cluster.create(cpus("waiting", 1, uid=""))
+    (found,) = problems(doctor())
+    assert "no scheduler has tried 1 pod meant for it" in found
+
+
+def test_a_numafit_without_the_charts_config_map_needs_both_files(cluster, doctor, tmp_path):
+    serve = {"name": "numafit", "image": "i", "args": ["serve"]}
+    pod = cluster.create(make_pod("own", [serve], nodeName="n"))
+    cluster.api.patch(f"{object_path(pod)}/status", {"status": READY})
+    flags = ["--scheduler-config", SCHEDULER_CONFIG, "--config", saved(tmp_path / "c.json", {})]
+    assert "fix: pass --scheduler-config" in doctor(*flags[2:]).out
+    assert "fix: pass --config" in doctor(*flags[:2]).out
+    assert "All is well" in doctor(*flags).out
+
+
+def test_replicas_lease_and_rights(cluster, helm, doctor):
+    helm.run("install", "zones", CHART, IMAGES)
+    (found,) = problems(doctor())
+    assert "no numafit replica is running" in found
+    lease(cluster, time.time())
+    result = doctor()
+    assert (problems(result), "no pod of this cluster runs numafit" in result.out) == ([], True)
+
+    replica(cluster, "a", CRASHING)
+    wait_for(lambda: len(problems(doctor())) == 1, "the chart's rights")
+    assert problems(doctor())[0].endswith("numafit in CrashLoopBackOff: no such key")
+
+    replica(cluster, "b", READY)
+    result = doctor()
+    assert problems(result) == []
+    assert "note (serve): only 1 of 2" in result.out
+    assert f"using the configuration in ConfigMap {NAMESPACE}/{NAME}" in result.err
+    assert f"the scheduler's configuration in ConfigMap {NAMESPACE}/{NAME}" in result.out
+
+    lease(cluster, 0)
+    cluster.kubectl("delete", "clusterrolebinding", "zones-numafit-serve")
+    wait_for(lambda: "(rbac)" in str(problems(doctor())), "the rights to go")
+    assert f"let ServiceAccount {NAMESPACE}/{NAME} list" in problems(doctor())[0]
+    assert "holds the scheduler's Lease" in problems(doctor())[-1]
+
+
+def test_the_releases_two_configurations(cluster, helm, doctor, tmp_path):
+    helm.run("install", "zones", CHART, IMAGES)
+    replica(cluster, "a", READY)
+    wait_for(lambda: "All is well" in doctor().out, "the chart's rights")
+    other = doctor("--config", saved(tmp_path / "other.json", {"mode": "observe"}))
+    assert (other.status, "All is well" in other.out, "differs" in other.out) == (0, False, True)
+
+    installed = cluster.api.get(CONFIG_MAP)["data"]
+    for file, text, expected in [
+        ("numafit.yaml", "nodepools: []", "(numafit.yaml):1: nodepools: unknown key"),
+        ("numafit.yaml", "nodePools: [{kubelet: {a: b}}]", "nothing was read"),
+        ("numafit.yaml", "nodePools: [{selector: {a: b}}]", "matches no node"),
+        ("numafit.yaml", "httpTimeout: 1m", "counts on 60 s"),
+        ("scheduler.yaml", installed["scheduler.yaml"].replace("false", "true"), "is ignorable"),
+        ("scheduler.yaml", installed["scheduler.yaml"] + "[", "cannot be read"),
+    ]:
+        cluster.api.patch(CONFIG_MAP, {"data": installed | {file: text}})
+        (found,) = problems(doctor())
+        assert expected in found
+
+    helm.run("uninstall", "zones")
+    helm.run("install", "zones", CHART, IMAGES, "--set=scheduler.extender=false")
+    assert "never asks numafit" in problems(doctor("--scheduler-config", SCHEDULER_CONFIG))[0]
