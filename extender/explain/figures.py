@@ -1,6 +1,6 @@
 """A refusal in words and figures: what the pod needs, and what each zone has."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, islice
 
 from extender.output import counted
@@ -20,23 +20,28 @@ _ZONES_NAMED = 8
 _CHOICES_TRIED = 256
 
 
-def figure(resource: str, amount: int) -> str:
-    """Exact where that is short. Otherwise rounded down, so that it never seems enough."""
+def figure(resource: str, amount: int, above: Iterable[int] = ()) -> str:
+    """Exact where that is short. Otherwise rounded down, so that it never seems enough.
+
+    It is rounded up where it would else read the same as a smaller amount in `above`.
+    """
     exact = format_amount(resource, amount)
     if resource != CPU and not is_device(resource) and len(exact) > _LONGEST_EXACT:
         for suffix, unit in _UNITS:
             if amount >= unit:
-                return f"~{amount * 100 // unit / 100:g}{suffix}"
+                hundredths = amount * 100 // unit
+                hundredths += any(hundredths * unit <= 100 * e < 100 * amount for e in above)
+                return f"~{hundredths / 100:g}{suffix}"
     return exact
 
 
-def quantity(resource: str, amount: int) -> str:
+def quantity(resource: str, amount: int, above: Iterable[int] = ()) -> str:
     """Such as `8 CPUs`, `4Gi of memory` or `2 example.com/gpu`."""
     if resource == CPU:
         return f"{figure(CPU, amount)} CPU{'s' if amount > ONE_CPU else ''}"
     if resource == PODS:
         return counted(amount, "pod slot")
-    return f"{figure(resource, amount)} {'' if is_device(resource) else 'of '}{resource}"
+    return f"{figure(resource, amount, above)} {'' if is_device(resource) else 'of '}{resource}"
 
 
 def quantities(amounts: Mapping[str, int]) -> str:
@@ -53,7 +58,7 @@ def in_figures(refusal: Refusal, view: NodeView, shape: Shape) -> str:
     if not resource:
         return MEANING[code]
     who = f"container {container}" if container else "the pod"
-    needs = f"{who} needs {quantity(resource, needed)}"
+    needs = f"{who} needs {quantity(resource, needed, free)}"
     if code is Code.NODE_TOTAL and resource not in view.room:
         return f"{needs}; the node has none"
     if code in (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP) or estimate is None:
@@ -77,6 +82,9 @@ def _in_zones(refusal: Refusal, estimate: ZoneEstimate, demand: Demand) -> str:
         width = width if is_memory(resource) else 0
         rows = {name: row for name, row in rows.items() if name == resource or is_memory(name)}
     if sum(sorted(free)[-width:]) < needed:
+        others = {name: row for name, row in rows.items() if name != resource}
+        if width == 1 and (lacks := _what_each_lacks(layout.names, others, ask.needs)):
+            cause = f"; besides, {lacks}"
         rows = {resource: free}
     elif len(ask.widths) > 1:
         counts = joined(map(str, sorted(ask.widths)))
@@ -88,8 +96,10 @@ def _in_zones(refusal: Refusal, estimate: ZoneEstimate, demand: Demand) -> str:
         cause = f"; but {_why_room_is_no_use(short, width, estimate, demand)}"
     else:
         rows = {name: row for name, row in rows.items() if min(row) < ask.needs[name]}
+        if width == 1 and len(rows) > 1:
+            cause = f"; so {_what_each_lacks(layout.names, rows, ask.needs)}"
     span = {0: "", 1: " in one zone"}.get(width, f" in {width} zones")
-    wanted = quantities({name: ask.needs.get(name, needed) for name in rows})
+    wanted = joined(quantity(name, ask.needs.get(name, needed), row) for name, row in rows.items())
     has = [
         f"{name} has {' + '.join(figure(each, row[zone]) for each, row in rows.items())}"
         for zone, name in enumerate(layout.names[:_ZONES_NAMED])
@@ -98,6 +108,16 @@ def _in_zones(refusal: Refusal, estimate: ZoneEstimate, demand: Demand) -> str:
     moved = any(row != before[layout.row[name]] for name, row in rows.items())
     after = " after the earlier containers" if moved else ""
     return f"{wanted}{span}; {', '.join(has)}{more}{after}{cause}"
+
+
+def _what_each_lacks(
+    zones: Sequence[str], rows: Mapping[str, PerZone], needs: Mapping[str, int]
+) -> str:
+    gaps = {
+        zone: {name: needs[name] - row[at] for name, row in rows.items() if row[at] < needs[name]}
+        for at, zone in enumerate(zones[:_ZONES_NAMED])
+    }
+    return ", ".join(f"{zone} lacks {quantities(gap)}" for zone, gap in gaps.items() if gap)
 
 
 def _has_room(rows: Mapping[str, PerZone], needs: Mapping[str, int], width: int) -> bool:
