@@ -7,10 +7,13 @@ from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.latency import PODS_PER_NODE, warm_cycles
 from benchmarks.report import milliseconds, print_table, ratio
-from benchmarks.rig import Rig, synthetic_rig
+from benchmarks.rig import Rig, synthetic_rig, verb_body
+from tests.lab import make_pod
 
 _READS = 20
 _CYCLES = 600
+_WAITING = 60
+_SEARCHES = ("/?q=7-1", "/?free.cpu=8&sort=cpu")
 
 
 def _read(rig: Rig, path: str) -> None:
@@ -18,13 +21,12 @@ def _read(rig: Rig, path: str) -> None:
         reply.read()
 
 
-def _cost(rig: Rig, path: str) -> float:
+def _cost(rig: Rig, path: str, reads: int) -> float:
     """CPU seconds for one read."""
-    _read(rig, path)
     before = rig.cpu_seconds()
-    for _ in range(_READS):
+    for _ in range(reads):
         _read(rig, path)
-    return (rig.cpu_seconds() - before) / _READS
+    return (rig.cpu_seconds() - before) / reads
 
 
 def _filter_while_reading(rig: Rig, path: str | None) -> float:
@@ -45,20 +47,33 @@ def _filter_while_reading(rig: Rig, path: str | None) -> float:
     return median(timings.numafit) / median(timings.baseline)
 
 
+def _refuse_pods(rig: Rig) -> None:
+    """Each is of another shape, and fits no zone."""
+    for number in range(_WAITING):
+        amounts = {"cpu": 2, "memory": f"{10**7 + number}Mi"}
+        rig.numafit.timed("/filter", verb_body(make_pod(f"w{number}", amounts), rig.names))
+
+
+def _row(rig: Rig, path: str | None, note: str = "") -> tuple[str, str, str, str]:
+    costs = (milliseconds(_cost(rig, path, reads)) if path else "" for reads in (1, _READS))
+    title = f"`{path}`{note}" if path else "nothing"
+    return title, next(costs), next(costs), ratio(_filter_while_reading(rig, path))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.status", description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     nodes = parser.parse_args().nodes
     with synthetic_rig(nodes, PODS_PER_NODE, seed=1) as rig:
-        rows = [
-            (
-                f"`{path}`" if path else "nothing",
-                milliseconds(_cost(rig, path)) if path else "",
-                ratio(_filter_while_reading(rig, path)),
-            )
-            for path in (None, "/metrics", "/")
-        ]
-    header = ("read without pause", "CPU for one read", "median filter, against doing nothing")
+        rows = [_row(rig, path) for path in (None, "/metrics", "/", *_SEARCHES)]
+        _refuse_pods(rig)
+        rows.append(_row(rig, "/", f", with pods of {_WAITING} shapes waiting"))
+    header = (
+        "read without pause",
+        "CPU, first read",
+        "later",
+        "median filter, against doing nothing",
+    )
     print_table(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods", header, rows)
 
 

@@ -41,6 +41,17 @@ def spare_capacity(
     return tuple(spares)
 
 
+@lru_cache(maxsize=8192)
+def whole_zones(zones: Zones, managed: frozenset[str]) -> tuple[int, int]:
+    """How many zones have nothing pinned in them, and how many have anything to pin."""
+    rows = [zones.layout.row[resource] for resource in managed]
+    sizes = zones.layout.allocatable
+    usable = [z for z in range(len(zones.layout.ids)) if any(sizes[row][z] for row in rows)]
+    return sum(all(zones.free[row][z] >= sizes[row][z] for row in rows) for z in usable), len(
+        usable
+    )
+
+
 def _used_up(zones: Zones, settings: KubeletSettings, managed: frozenset[str]) -> set[int]:
     """The zones that could hold a pinned container when empty, and now cannot."""
     layout = zones.layout

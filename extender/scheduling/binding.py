@@ -99,6 +99,7 @@ class Binder:
                 turn = self._order.next_turn(node) if takes_zones else nullcontext()
         except NotPermittedError as error:
             self._metrics.binds.labels("refused").inc()
+            self._feedback.vetoed_with_gang(pod, node, str(error))
             raise BindError(str(error)) from error
         finally:
             landed()
@@ -117,7 +118,7 @@ class Binder:
         if not is_member and cache.hold_of(pod.uid):
             cache.set_holds({pod.uid: None})
         self._metrics.binds.labels("bound").inc()
-        log.debug("bound %s to %s", pod.full_name, node)
+        self._feedback.bound(pod, node, record.placement if record else None)
 
     def forget_lost_bindings(self) -> None:
         """Call it only while the watch of pods is current: its silence is then the evidence."""

@@ -1,4 +1,4 @@
-"""Sets numafit's verdicts beside the kubelets', in metrics, logs and Events."""
+"""Tells of binds and vetoes, and sets them beside the kubelets' verdicts."""
 
 import logging
 import threading
@@ -9,15 +9,22 @@ from extender.cache.cache import Cache, PodChange
 from extender.cache.lifecycles import KUBELET_REASONS
 from extender.objects.pods import Pod
 from extender.scheduling.events import Events
-from extender.scheduling.history import History, Outcome, figures
+from extender.scheduling.history import History, Outcome
 from extender.scheduling.metrics import Metrics
 from policies.fit import Judge, NodeView
-from policies.refusal import Code, Refusal
+from policies.placement import Placement
+from policies.reasons import PREFIX
+from policies.refusal import Code
 from policies.zones.estimate import LONGEST_HOLD
 
 log = logging.getLogger(__name__)
 
 _REMEMBERED_VERDICTS = 8192
+_ENFORCING = "numafit keeps pods of this shape off that node until something changes there."
+_OBSERVING = {  # by whether numafit had foreseen it
+    True: "numafit only observes that node. In enforce mode it would have kept this pod off it.",
+    False: "numafit only observes that node, so pods of this shape may be sent there again.",
+}
 
 
 class Feedback:
@@ -40,10 +47,18 @@ class Feedback:
                 self._verdicts[pod.uid] = code
         if code:
             outcome = Outcome.VETOED if view.enforced else Outcome.OBSERVED
-            self._history.add(pod, outcome, view.name, figures(judge, view, code))
+            self._history.add(pod, outcome, view.name, code, view)
             log.info("%s %s on %s: %s", pod.full_name, outcome, view.name, code)
             if not view.enforced:
                 self._metrics.observed.labels(code).inc()
+
+    def vetoed_with_gang(self, pod: Pod, node: str, cause: str) -> None:
+        log.info("%s %s on %s: %s", pod.full_name, Outcome.VETOED, node, cause.removeprefix(PREFIX))
+
+    def bound(self, pod: Pod, node: str, placement: Placement | None) -> None:
+        zones = placement.zones if placement else ()
+        extra = {"zones": ",".join(map(str, zones))} if zones else {}
+        log.info("bound %s to %s", pod.full_name, node, extra=extra)
 
     def _pod_changed(self, change: PodChange) -> None:
         cache, (old, pod, listed, was_assumed, view) = self._cache, change
@@ -62,7 +77,7 @@ class Feedback:
             if pod.uid in self._verdicts:
                 verdict = "no" if self._verdicts[pod.uid] else "yes"
         self._metrics.kubelet_refusals.labels(reason, verdict).inc()
-        self._history.add(pod, Outcome.KUBELET, pod.node, Refusal(reason))
+        self._history.add(pod, Outcome.KUBELET, pod.node, reason)
         log.warning(
             "the kubelet of %s refused %s: %s",
             pod.node,
@@ -71,9 +86,7 @@ class Feedback:
             extra={"verdict": verdict},
         )
         view = self._cache.view(pod.node)
-        if view and view.enforced:
-            message = (
-                f"The kubelet of {pod.node} refused this pod with {reason}. numafit keeps pods"
-                " of this shape off that node until something changes there."
-            )
+        if view:
+            sequel = _ENFORCING if view.enforced else _OBSERVING[verdict == "no"]
+            message = f"The kubelet of {pod.node} refused this pod with {reason}. {sequel}"
             self._events.add(pod, Code.KUBELET_REFUSED, message, self._cache.now(), kind="Warning")

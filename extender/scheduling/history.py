@@ -1,4 +1,4 @@
-"""Recent refusals, with their figures, for people to look at."""
+"""Recent refusals, for people to look at. Their figures are worked out when someone does."""
 
 from collections import Counter, deque
 from collections.abc import Mapping
@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from extender.cache.cache import Cache
 from extender.objects.pods import Pod
-from policies.fit import Judge, NodeView
-from policies.refusal import Code, Refusal
-from policies.zones.estimate import LONGEST_HOLD
+from policies.fit import Judge, NodeView, Shape
+from policies.refusal import Code
 
 _KEPT = 100
 
@@ -24,9 +23,11 @@ class Outcome(StrEnum):
 class Entry(NamedTuple):
     time: float
     pod: str
+    shape: Shape
     outcome: Outcome
     node: str  # one of the nodes that refused in this way
-    refusal: Refusal
+    code: Code
+    view: NodeView | None  # that node at the time, if the verdict is numafit's
     nodes: int = 1  # how many did
 
 
@@ -40,21 +41,16 @@ class History:
     def entries(self) -> deque[Entry]:
         return self._entries.copy()
 
-    def add(self, pod: Pod, outcome: Outcome, node: str, refusal: Refusal, nodes: int = 1) -> None:
-        self._entries.append(Entry(self._cache.now(), pod.full_name, outcome, node, refusal, nodes))
+    def add(
+        self, pod: Pod, outcome: Outcome, node: str, code: Code, view: NodeView | None = None
+    ) -> None:
+        now, shape = self._cache.now(), self._cache.shape_of(pod)
+        self._entries.append(Entry(now, pod.full_name, shape, outcome, node, code, view))
 
     def refused_everywhere(
         self, pod: Pod, judge: Judge, refused: Mapping[str, Code], tally: Counter[Code]
     ) -> None:
         """One entry for each code."""
-        examples = dict(zip(refused.values(), refused, strict=True))
-        for code, node in examples.items():
-            refusal = figures(judge, self._cache.view(node), code)
-            self.add(pod, Outcome.PENDING, node, refusal, tally[code])
-
-
-def figures(judge: Judge, view: NodeView | None, code: Code) -> Refusal:
-    """The bare code if the node has changed since, or has no figures to give."""
-    has_figures = view and code is not Code.UNREADABLE_TOPOLOGY
-    verdict = judge.verdict(view, waited=LONGEST_HOLD) if view and has_figures else None
-    return verdict if isinstance(verdict, Refusal) and verdict.code is code else Refusal(code)
+        cache, first = self._cache, (self._cache.now(), pod.full_name, judge.shape, Outcome.PENDING)
+        for code, node in dict(zip(refused.values(), refused, strict=True)).items():
+            self._entries.append(Entry(*first, node, code, cache.view(node), tally[code]))

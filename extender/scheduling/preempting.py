@@ -1,5 +1,6 @@
 """The preempt verb: no pod is evicted unless that frees a zone that the preemptor can use."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,6 +13,7 @@ from extender.cache.node_info import NodeInfo
 from extender.cache.trust import DOUBT_PERIODS
 from extender.faults import Part
 from extender.objects.pods import Pod
+from extender.output import some
 from extender.scheduling.evictions import Evictions
 from extender.scheduling.gangs.queue import Gangs
 from extender.scheduling.holding import code_on, held_against, judges, rank_of
@@ -22,6 +24,9 @@ from policies.reasons import UNRESOLVABLE
 from policies.refusal import Code
 from policies.zones.lifecycle import NEVER
 
+log = logging.getLogger(__name__)
+
+_NAMED = 20
 _REMEMBERED_NOMINATIONS = 4096
 # Seconds. After this, nodes that would need further victims are dropped without a search.
 _SEARCH_TIME = 1.0
@@ -69,7 +74,19 @@ class Preemptor:
             is_same = name in kept and set(kept[name]) <= set(victims)
             result = "kept" if is_same else "extended" if name in kept else "dropped"
             self._metrics.preemptions.labels(result).inc()
+        self._log_added(pod, offered, kept)
         return kept
+
+    def _log_added(self, pod: Pod, offered: Victims, kept: Victims) -> None:
+        """One line for the call, since the scheduler evicts on only one of the nodes."""
+        added = [
+            f"{victim.full_name} on {name}"
+            for name, victims in kept.items()
+            for uid in victims
+            if uid not in offered.get(name, ()) and (victim := self._cache.pod(uid))
+        ]
+        if added:
+            log.info("the scheduler may also evict %s for %s", some(added, _NAMED), pod.full_name)
 
     def _needs_no_victims(self, pod: Pod, offered: Victims) -> bool:
         return (

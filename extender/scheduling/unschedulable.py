@@ -30,6 +30,12 @@ _LONGEST_WAIT = 0.05  # seconds, of a call for the background
 _FOR_A_NUDGE = 0.05  # seconds
 
 
+class Refused(NamedTuple):
+    pod: Pod
+    since: float
+    nodes: int  # where, for `is_among`; ANY_NODE if that is not known
+
+
 class _Waiter(NamedTuple):
     rank: Rank
     pod: Pod
@@ -133,6 +139,20 @@ class UnschedulablePods:
         """Since when each pod has waited."""
         with self._lock:
             return list(self._since.values())
+
+    def refused(self) -> list[Refused]:
+        """The pods of `waits`."""
+        with self._lock:
+            groups = [(uid, since, self._members[uid][0]) for uid, since in self._since.items()]
+            waiters = [(uid, since, group.waiters.get(uid)) for uid, since, group in groups]
+        return [
+            Refused(pod, since, waiter.refused_on if waiter else ANY_NODE)
+            for uid, since, waiter in waiters
+            if (pod := waiter.pod if waiter else self._cache.pod(uid))
+        ]
+
+    def is_among(self, nodes: int, name: str) -> bool:
+        return self._sets.holds(nodes, name)
 
     def settle(self) -> None:
         """Before a call: the first few shapes get the room that has just freed up."""

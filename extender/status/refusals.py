@@ -1,18 +1,21 @@
 """Recent refusals, as the zone map lists them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
+from extender.explain.figures import in_figures
 from extender.scheduling.history import Entry, Outcome
 from extender.scheduling.service import Service
-from policies.refusal import Code
-
-_WHOLE_NODE = (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP)
+from policies.fit import Judge, NodeView, Shape
+from policies.reasons import MEANING
+from policies.refusal import Code, Refusal
+from policies.zones.estimate import LONGEST_HOLD
 
 
 class Row(NamedTuple):
     entry: Entry
-    free: list[tuple[str, int]]  # by zone; one figure with no name is the whole node's
+    reason: str
 
 
 class Comparison(NamedTuple):
@@ -35,11 +38,12 @@ def recent_refusals(service: Service, wanted: Callable[[Entry], bool]) -> Refusa
     enforced: dict[tuple[str, Outcome, Code], Row] = {}
     sent: dict[tuple[str, str], dict[Outcome, Row]] = {}
     for entry in filter(wanted, reversed(entries)):
-        row = Row(entry, _named_figures(service, entry))
+        service.right_of_way.give_way()
+        row = Row(entry, reason(entry.code, entry.shape, entry.view))
         if entry.outcome in (Outcome.OBSERVED, Outcome.KUBELET):
             sent.setdefault((entry.pod, entry.node), {}).setdefault(entry.outcome, row)
         else:
-            enforced.setdefault((entry.pod, entry.outcome, entry.refusal.code), row)
+            enforced.setdefault((entry.pod, entry.outcome, entry.code), row)
     compared = [
         Comparison(
             next(iter(rows.values())).entry, rows.get(Outcome.OBSERVED), rows.get(Outcome.KUBELET)
@@ -49,12 +53,14 @@ def recent_refusals(service: Service, wanted: Callable[[Entry], bool]) -> Refusa
     return Refusals(list(enforced.values()), compared)
 
 
-def _named_figures(service: Service, entry: Entry) -> list[tuple[str, int]]:
-    free = entry.refusal.free
-    if entry.refusal.code in _WHOLE_NODE:
-        return [("", amount) for amount in free]
-    view = service.cache.view(entry.node)
-    names = view.estimate.likely.layout.names if view and view.estimate else ()
-    if len(names) != len(free):  # the node has gone or changed since
-        names = tuple(f"zone {index}" if len(free) > 1 else "" for index in range(len(free)))
-    return list(zip(names, free, strict=True))
+def reason(code: Code, shape: Shape, view: NodeView | None) -> str:
+    """In the words of `explain`. Without figures if the view gives another verdict."""
+    if view is None or code is Code.UNREADABLE_TOPOLOGY:  # also the code for a fault in a verdict
+        return MEANING[code]
+    judge = Judge(shape)
+    verdict = judge.verdict(view, waited=LONGEST_HOLD)
+    if not (isinstance(verdict, Refusal) and verdict.code is code):
+        return MEANING[code]
+    if view.estimate:
+        view = replace(view, estimate=view.estimate._replace(likely=judge.deciding(view.estimate)))
+    return in_figures(verdict, view, shape)

@@ -1,18 +1,33 @@
-"""Figures as people read them."""
+"""Names and figures as people read them."""
 
-from extender.status.census import AgentUse, State
+import re
+
+from extender.cache.placements import Source
+from extender.status.census import AgentUse, Mark, State
 from policies.quantity import format_amount
-from policies.resources import CPU, ONE_CPU, is_memory
+from policies.resources import CPU, MEMORY, ONE_CPU, is_device, is_memory
 
 _BYTE_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+_NUMBER = re.compile("[0-9]+")
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
-STATES = {
+TAGS: dict[State | Mark, str] = {
     State.CURRENT: "current",
     State.BEHIND: "NRT behind",
     State.UNCERTAIN: "zones uncertain",
     State.DOUBTED: "in doubt",
     State.NO_TOPOLOGY: "no NRT",
+    Mark.CORDONED: "cordoned",
+    Mark.NOT_READY: "not ready",
+    Mark.NO_ZONES: "NRT has no zones",
+    Mark.UNREADABLE_NRT: "unreadable NRT",
+    Mark.UNREADABLE_NODE: "unreadable Node",
+    Mark.UNREADABLE_POD: "unreadable Pod",
+}
+SOURCES = {
+    Source.KUBELET: "read from the kubelet",
+    Source.PREDICTED: "predicted",
+    Source.INFERRED: "inferred",
 }
 AGENT_PROBLEMS: dict[AgentUse | None, str] = {
     AgentUse.PARTIAL: "cannot read all of the kubelet's state; numafit doctor says what it lacks",
@@ -31,7 +46,7 @@ def amount(value: int, resource: str) -> str:
     for suffix, unit in _BYTE_UNITS if is_memory(resource) else ():
         if value >= unit:
             return f"{value * 10 // unit / 10:g}{suffix}"
-    return format_amount(resource, value)
+    return f"{value:,}" if is_device(resource) else format_amount(resource, value)
 
 
 def duration(seconds: float) -> str:
@@ -39,3 +54,12 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * unit:
             return f"{seconds // unit:.0f} {name}"
     return f"{max(seconds, 0):.0f} s"
+
+
+def display_order(resource: str) -> tuple[bool, bool, bool, str]:
+    return resource != CPU, resource != MEMORY, not is_device(resource), resource
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """`gpu-2` comes before `gpu-10`."""
+    return _NUMBER.sub(lambda digits: digits[0].zfill(20), name), name

@@ -1,75 +1,120 @@
 """One page of the zone map."""
 
+import time
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from extender.scheduling.history import Entry
 from extender.scheduling.service import Service
+from extender.status.capacity import Capacity, total
 from extender.status.cards import Card, card_of
-from extender.status.census import Census, State, take_census
+from extender.status.census import SELDOM_NEEDED, Census, Counted, Mark, State, take_census
 from extender.status.refusals import Refusals, recent_refusals
+from extender.status.search import Query, View
+from extender.status.unreadable import Unreadable, unreadable_objects
+from extender.status.waiting import Miss, WaitingPods
 
-PAGE_SIZE = 24
+NODES_ON_A_PAGE = 24
+PODS_ON_A_PAGE = 100
+_PODS_BESIDE_NODES = 5
+_PLACING_TIME = 0.3  # seconds of CPU, after which the pods that a search finds get no zones
+
+_Item = TypeVar("_Item")
 
 
-class Query(NamedTuple):
-    text: str = ""  # a part of a node's name, its pool's, or a refused pod's
-    state: State | None = None
-    node: str = ""  # this node alone, in full
-    page: int = 1
+class Paging(NamedTuple):
+    page: int
+    pages: int
+    matches: int
+
+
+class Waiting(NamedTuple):
+    total: int  # in the whole cluster
+    longest: float
+    by_node: Counter[str | None]  # of their nearest miss
+    matches: int
+    shown: list[Miss]
 
 
 class ZoneMap(NamedTuple):
-    query: Query  # with a page that exists
+    query: Query
     not_ready: list[str]
     missing: list[str]  # the resources that numafit has to do without
     census: Census
-    states: Counter[State]
-    matches: int
-    pages: int
+    capacity: Capacity
+    tags: Counter[State | Mark | None]  # of the nodes that the search finds; None counts them all
+    paging: Paging
     cards: list[Card]
+    waiting: Waiting
+    unreadable: list[Unreadable]
     refusals: Refusals
 
 
-def zone_map(service: Service, query: Query) -> ZoneMap:
-    census, text = take_census(service), query.text.lower()
+class ZoneMaps:
+    """For one thread at a time."""
 
-    def is_sought(node: str) -> bool:
-        if query.node:
-            return node == query.node
-        return text in node.lower() or text in _pool_of(service, node).lower()
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._waiting = WaitingPods(service)
 
-    def concerns(entry: Entry) -> bool:
-        return is_sought(entry.node) or (not query.node and text in entry.pod.lower())
+    def page(self, query: Query) -> ZoneMap:
+        service, census = self._service, take_census(self._service)
+        about = {query.node} if query.node else {e.name for e in census.nodes if query.is_about(e)}
 
-    service.right_of_way.give_way()
-    names = [
-        name
-        for name, state in census.states.items()
-        if query.state in (None, state) and is_sought(name)
-    ]
-    names.sort()
-    pages = max(1, -(-len(names) // PAGE_SIZE))
-    page = min(max(query.page, 1), pages)
-    cards = []
-    for name in names[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]:
-        service.right_of_way.give_way()
-        if card := card_of(service, name, whole=bool(query.node)):
-            cards.append(card)
-    return ZoneMap(
-        query._replace(page=page),
-        service.why_not_ready(),
-        [watch.name for watch in service.watches() if watch.missing],
-        census,
-        Counter(census.states.values()),
-        len(names),
-        pages,
-        cards,
-        recent_refusals(service, concerns),
-    )
+        def concerns(name: str, node: str | None) -> bool:
+            is_named = query.text in name.lower() and not (query.node or query.pool)
+            return is_named or node in about
+
+        waiters = self._waiting.all(census.nodes)
+        sought = [each for each in waiters if concerns(each.pod.full_name, each.nearest)]
+        found = list(filter(query.finds, self._paced(census.nodes)))
+        if query.view is View.WAITING:
+            cards, (paging, listed) = [], _page_of(sought, query.page, PODS_ON_A_PAGE)
+        else:
+            nodes = (each for each in found if query.state in (None, *each.tags))
+            in_order = [e for _, e in sorted((query.order(e), e) for e in self._paced(nodes))]
+            paging, shown = _page_of(in_order, query.page, NODES_ON_A_PAGE)
+            cards = list(self._cards(shown, query))
+            listed = sought[: PODS_ON_A_PAGE if query.node else _PODS_BESIDE_NODES]
+        return ZoneMap(
+            query,
+            service.why_not_ready(),
+            [e.name for e in service.watches() if e.missing and e.name not in SELDOM_NEEDED],
+            census,
+            total(census.pools.values()),
+            Counter(tag for each in found for tag in (None, *each.tags)),
+            paging,
+            cards,
+            Waiting(
+                len(waiters),
+                census.now - waiters[0].since if waiters else 0,
+                Counter(each.nearest for each in waiters),
+                len(sought),
+                [self._waiting.miss(each) for each in listed],
+            ),
+            [each for each in unreadable_objects(service) if concerns(each.name, each.node)],
+            recent_refusals(service, lambda entry: concerns(entry.pod, entry.node)),
+        )
+
+    def _cards(self, nodes: Sequence[Counted], query: Query) -> Iterator[Card]:
+        give_up = time.thread_time() + _PLACING_TIME
+        for node in self._paced(nodes):
+            yield card_of(
+                self._service,
+                node,
+                lambda pod: bool(query.node) or query.names(pod),
+                whole=bool(query.node),
+                places_pods=time.thread_time() < give_up,
+            )
+
+    def _paced(self, nodes: Iterable[Counted]) -> Iterator[Counted]:
+        for node in nodes:
+            self._service.right_of_way.give_way()
+            yield node
 
 
-def _pool_of(service: Service, name: str) -> str:
-    info = service.cache.node(name)
-    node = info.node if info else None
-    return node.pool.name if node and node.pool else ""
+def _page_of(items: list[_Item], wanted: int, size: int) -> tuple[Paging, list[_Item]]:
+    """The nearest page that exists."""
+    pages = max(1, -(-len(items) // size))
+    page = min(max(wanted, 1), pages)
+    return Paging(page, pages, len(items)), items[(page - 1) * size : page * size]

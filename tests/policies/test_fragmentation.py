@@ -2,15 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.fragmentation import spare_capacity
+from policies.fragmentation import spare_capacity, whole_zones
 from policies.topology import KubeletSettings, Layout, Policy, at_face_value
 
 SINGLE = KubeletSettings(Policy.SINGLE_NUMA_NODE)
 GPU = "example.com/gpu"
 
 
-def spare(settings=SINGLE, sizes=None, unmanaged=(), **free):
-    """(free, stranded) by resource, in zones of 8 of each unless `sizes` says otherwise."""
+def state(sizes=None, unmanaged=(), **free):
+    """Zones of 8 of each unless `sizes` says otherwise, and the resources that are pinned."""
     names = sorted(free)
     scale = {name: 1000 if name == "cpu" else 1 for name in names}
     ids = tuple(range(len(free[names[0]])))
@@ -20,8 +20,14 @@ def spare(settings=SINGLE, sizes=None, unmanaged=(), **free):
         for table in (whole, free)
     )
     layout = Layout(ids, tuple(map(str, ids)), tuple(names), allocatable, allocatable, ())
-    managed = frozenset(names) - set(unmanaged)
-    found = spare_capacity(at_face_value(layout, rows), settings, managed)
+    return at_face_value(layout, rows), frozenset(names) - set(unmanaged)
+
+
+def spare(settings=SINGLE, **node):
+    """(free, stranded) by resource."""
+    zones, managed = state(**node)
+    found = spare_capacity(zones, settings, managed)
+    scale = {name: 1000 if name == "cpu" else 1 for name in managed}
     return {name: (free // scale[name], lost // scale[name]) for name, free, lost in found}
 
 
@@ -69,3 +75,9 @@ def test_the_roomiest_zone_is_never_stranded_and_packing_ends_it(free):
     assert 0 <= stranded <= total - max(free)
     packed = [min(8, max(0, total - 8 * zone)) for zone in range(len(free))]
     assert spare(cpu=packed)["cpu"] == (total, 0)
+
+
+def test_a_zone_is_whole_while_nothing_is_pinned_in_it():
+    assert whole_zones(*state(cpu=(8, 8, 7), **{GPU: (8, 7, 8)})) == (1, 3)
+    assert whole_zones(*state(unmanaged=["memory"], cpu=(8, 8), memory=(1, 8))) == (2, 2)
+    assert whole_zones(*state(sizes={"cpu": (8, 0)}, cpu=(3, 0))) == (0, 1)

@@ -40,6 +40,15 @@ def _machine(name, *used, annotations=None):
     return [node, make_nrt(name, zones, pods=names), *pods]
 
 
+def cordoned(node):
+    return node | {"spec": {"unschedulable": True}}
+
+
+def unreachable(node):
+    conditions = [{"type": "Ready", "status": "Unknown"}]
+    return node | {"status": node["status"] | {"conditions": conditions}}
+
+
 def busy_cluster():
     cap = json.dumps({"cpu": "61500m", "memory": "244Gi", "expires": stamp(START + 1500)})
     leaving = _machine("radio-1", (14, 40), (22, 64))
@@ -61,7 +70,7 @@ def busy_cluster():
     rig.bound(observed, "canary-1", phase="Pending")
     rig.put(on("canary-1", observed, "Failed", reason="TopologyAffinityError"))
     rig.wait(6)
-    rig.filter(_pod("ml/trainer-0", 24, 64, 2), ["gpu-3"])
+    rig.filter(_pod("ml/trainer-0", 16, 32, 3), ["gpu-1", "gpu-3"])
     rig.wait(14)
     rig.filter(_pod("ran/du-7", 16, 32), ["radio-2"])
     rig.wait(3)

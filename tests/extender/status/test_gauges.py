@@ -3,6 +3,7 @@ import json
 from prometheus_client.parser import text_string_to_metric_families
 
 from extender.kube.watch import WatchHealth
+from tests.extender.status.scene import cordoned
 from tests.lab import make_node, make_nrt
 from tests.rig import START, Rig, cpu_zones, cpus, machine, stamp
 
@@ -90,6 +91,41 @@ def test_every_node_is_counted_once():
     rig.wait(61)
     rig.cache.catch_up()
     assert gauge(rig, "capped_nodes") == 0
+
+
+def test_capacity_by_pool():
+    pools = [{"name": name, "selector": {"pool": name}} for name in ("a", "closed")]
+    node, nrt = machine("n3", 8, 8, labels={"pool": "closed"})
+    rig = Rig(
+        *machine("n1", 6, 7, labels={"pool": "a"}),
+        *machine("n2", 8, 8, pods=[], labels={"pool": "a"}),
+        *(cordoned(node), nrt),
+        *machine("n4", 2, 0),
+        config={"nodePools": pools},
+    )
+
+    def figures(pool):
+        names = ("capacity", "free_capacity", "stranded_capacity", "most_free_in_zone")
+        cores = [gauge(rig, f"pool_{name}", pool=pool, resource="cpu") for name in names]
+        return cores + [gauge(rig, f"pool_{e}", pool=pool) for e in ("zones", "whole_zones_free")]
+
+    assert figures("a") == [32, 29, 6, 8, 4, 2]
+    assert figures("closed") == [0] * 6
+    assert figures("(none)") == [16, 2, 0, 2, 2, 0]
+    assert gauge(rig, "free_capacity", resource="cpu") == 29 + 16 + 2
+    rig.bound(cpus("p", 1), "n2")
+    assert figures("a") == [32, 28, 6, 8, 4, 1]
+
+
+def test_a_pod_is_counted_as_misaligned_while_it_spans_too_many_zones():
+    rig = Rig(*machine("n", 8, 8, pods=[], policy="best-effort"))
+    for name in "ab":
+        rig.bound(cpus(name, 5))
+    assert gauge(rig, "misaligned_pods", cause="span") == 0
+    spanning = rig.bound(cpus("c", 5))
+    assert [gauge(rig, "misaligned_pods", cause=e) for e in ("span", "dra_device")] == [1, 0]
+    rig.remove(spanning)
+    assert gauge(rig, "misaligned_pods", cause="span") == 0
 
 
 def test_watches():
