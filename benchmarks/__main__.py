@@ -29,6 +29,7 @@ STANDALONE = (
     "cache",
     "explain",
     "jobs",
+    "plan",
     "priority",
     "reservation",
     "status",

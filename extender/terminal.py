@@ -5,6 +5,7 @@ import shutil
 import sys
 import textwrap
 import time
+from collections.abc import Iterable, Iterator, Sequence
 
 from extender.output import printable
 
@@ -39,6 +40,14 @@ class Style:
                 break_on_hyphens=False,
             )
         return [self.paint(line, colour) for line in lines]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], style: Style) -> Iterator[str]:
+    lines = [header, *([*map(printable, row)] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        text = "  ".join(map(str.ljust, line, widths)).rstrip()
+        yield style.paint(text, DIM if line is header else "")
 
 
 class Progress:

@@ -152,14 +152,18 @@ class NodeInfo(NamedTuple):
 
     def without(self, gone: Collection[str], now: float) -> NodeView | None:
         """The view once these pods have left."""
+        return self.after_departures(gone, now).view
+
+    def after_departures(self, gone: Collection[str], now: float) -> "NodeInfo":
+        """For a what-if."""
         if not gone:
-            return self.view
+            return self
         info = self
         for uid in gone:
             info = info.without_pod(uid, now)
         # Nothing has really changed, so no ban ends, and no doubt is worth a longer wait.
         zones = info.zones._replace(changed_at=self.zones.changed_at)
-        return info._replace(trust=self.trust, zones=zones).advanced(now).view
+        return info._replace(trust=self.trust, zones=zones).advanced(now)
 
     def _view(self, node: Node, estimate: ZoneEstimate | None, now: float) -> NodeView:
         allocatable, requested = node.allocatable, self.requested

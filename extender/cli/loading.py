@@ -65,7 +65,8 @@ class Notices(logging.Handler):
     def __exit__(self, *_: object) -> None:
         logging.getLogger("extender").removeHandler(self)
         if 0 < self._most < self._count:
-            self._say(f"and {self._count - self._most:,} more; numafit doctor sums them up")
+            rest = "numafit doctor sums up the cluster's, and numafit size gives a manifest's"
+            self._say(f"and {self._count - self._most:,} more; {rest}")
 
     def emit(self, record: logging.LogRecord) -> None:
         self._count += 1

@@ -15,6 +15,8 @@ COMMANDS = {
     "agent": "keep this node's NRT current, with the kubelet's exact state",
     "size": "show what a pod really requests, and why",
     "explain": "show where a pod fits, and why not elsewhere",
+    "plan": "see whether a drain fits, how many nodes are needed, or which pods to move",
+    "zones": "show which pod holds which NUMA zone",
     "check": "find names that are too long for their pods to start",
     "webhook": "run the admission webhook that makes the same check",
     "recommend": "measure what the system uses on each node, and hold it back",

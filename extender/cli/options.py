@@ -3,8 +3,12 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
 
 from extender.address import Address
+from extender.config.values import whole_number
+from extender.errors import FieldError
+from extender.fields import Fields
 from extender.output import dump_json
 
 _HIGHEST_PORT = 65535
@@ -23,6 +27,18 @@ def address(text: str) -> Address:
             f"the port must be a number up to {_HIGHEST_PORT}, got {port!r}"
         )
     return Address((host[1:-1] if bracketed else host) or "0.0.0.0", int(port))
+
+
+def whole(name: str, most: int) -> Callable[[str], int]:
+    """The argparse type for a number from 1 to `most`."""
+
+    def read(text: str) -> int:
+        try:
+            return whole_number(Fields({name: text}), name, 1, most, 1)
+        except FieldError as error:
+            raise argparse.ArgumentTypeError(error.problem) from error
+
+    return read
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:

@@ -1,19 +1,20 @@
 """Works out an explanation: each node's verdict, how many replicas fit, and what would help."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from time import monotonic
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from extender.cache.cache import Cache
 from extender.errors import NumafitError
-from extender.explain.gang import gang_wait
-from extender.explain.sites import NODE_NAME, NODE_SELECTOR, Site, sites_for
+from extender.explain.gang import gang_wait, starting_together
+from extender.explain.room import MOST_PODS, Suggestion, ways_to_make_room
+from extender.explain.sites import Site, excluded_by, sites_for
 from extender.explain.subject import Subject
 from extender.explain.verdicts import Verdict, verdict_on
+from extender.pace import Pace
+from extender.plan.checks import Check
 from extender.scheduling.gangs.roll import Wait
 from policies.explain.misses import nearness
-from policies.explain.shrink import Change, smallest_cut, unpinned
+from policies.explain.shrink import smallest_cut, unpinned
 from policies.fit import Judge, Shape
 from policies.planning.replicas import Filling, KeepGoing, fill, filled, takes_one
 from policies.pods.spec import PodSpec, Qos
@@ -22,33 +23,11 @@ from policies.refusal import Code
 # A cut for one more replica is looked for on this many of the nearest misses.
 _SEARCHED_NODES = 200
 _SEARCH_SECONDS = 10.0
+_OF_LABELS = (Check.NODE_SELECTOR, Check.NODE_AFFINITY)
 
 
 class OutOfTimeError(NumafitError):
     pass
-
-
-class Pace:
-    """Bounds the work. `pause` is called between its small pieces."""
-
-    def __init__(self, pause: Callable[[], None], seconds: float = math.inf) -> None:
-        self._pause = pause
-        self._deadline = monotonic() + seconds
-        self.ran_out = False
-
-    def __call__(self) -> bool:
-        self._pause()
-        self.ran_out = monotonic() > self._deadline
-        return not self.ran_out
-
-    def within(self, seconds: float) -> "Pace":
-        return Pace(self._pause, min(seconds, self._deadline - monotonic()))
-
-
-class Suggestion(NamedTuple):
-    action: str  # resize, unpin, dropNodeSelector or dropNodeName
-    nodes: list[str]  # where the pod fits once changed
-    changes: tuple[Change, ...] = ()
 
 
 class Explanation(NamedTuple):
@@ -68,6 +47,12 @@ class Explanation(NamedTuple):
 
     @property
     def fits(self) -> bool:
+        """Never for a pod that the scheduler has refused, or may not try."""
+        pending = self.subject.pod.pending
+        return self.has_room and not (pending.refusal or pending.gates)
+
+    @property
+    def has_room(self) -> bool:
         return self.replicas == self.wanted and not self.gang
 
 
@@ -83,11 +68,13 @@ def explain(cache: Cache, subject: Subject, wanted: int, pace: Pace) -> Explanat
     fillings = trial.place(judge, fitting) if len(fitting) < wanted else {}
     replicas = trial.total(fitting, fillings) if len(fitting) < wanted else wanted
     exact = replicas == wanted or not pace.ran_out
-    elsewhere = len(trial.fitting(judge, [s for s in sites if s.excluded_by == NODE_NAME]))
+    elsewhere = len(trial.fitting(judge, [s for s in sites if s.excluded_by == Check.NODE_NAME]))
     gang = gang_wait(cache, subject.pod, max(subject.own_replicas, wanted))
     result = Explanation(
         subject, shape, now, verdicts, wanted, replicas, exact, elsewhere=elsewhere, gang=gang
     )
+    if replicas == wanted and gang and gang.code is Code.GANG_DOES_NOT_FIT:
+        return result._replace(suggestions=list(_for_the_operator(cache, result, pace)))
     if replicas == wanted or not exact:
         return result
 
@@ -97,7 +84,8 @@ def explain(cache: Cache, subject: Subject, wanted: int, pace: Pace) -> Explanat
             return verdict
         site, filling = verdict.site, fillings[verdict.name]
         held = site.held and filled(site.held, shape, filling._replace(zones=None))
-        after = verdict_on(Site(filled(site.view, shape, filling), held), judge)
+        view = filled(site.view, shape, filling)
+        after = verdict_on(Site(view, held, node=site.node), judge)
         # Only the room that is held for others can have stopped the filling any earlier.
         return Verdict(after.site, Code.NOMINATED) if after.fits else after
 
@@ -108,9 +96,25 @@ def explain(cache: Cache, subject: Subject, wanted: int, pace: Pace) -> Explanat
     misses = sorted((v for v in map(for_next_replica, verdicts) if not v.fits), key=distance)
     search = pace.within(_SEARCH_SECONDS)
     suggestions = list(_Trial(subject, shape, wanted, search).suggest(verdicts, misses))
-    return result._replace(
-        misses=misses, suggestions=suggestions, search_is_complete=not search.ran_out
-    )
+    result = result._replace(misses=misses, search_is_complete=not search.ran_out)
+    return result._replace(suggestions=[*suggestions, *_for_the_operator(cache, result, pace)])
+
+
+def _for_the_operator(cache: Cache, result: Explanation, pace: Pace) -> Iterator[Suggestion]:
+    subject, misses = result.subject, result.misses
+    if missed := [e.site for e in misses if e.code is Code.SMT_ALIGNMENT and not e.refusal]:
+        yield Suggestion("declare", [e.view.name for e in missed], setting=missed[0].lacks)
+        return
+    will_fit = result.wanted == 1 and any(each.only_waits for each in misses)
+    if will_fit or subject.pod.node or subject.one_per_node or result.wanted > MOST_PODS:
+        return
+    pods = [subject.pod] * result.wanted
+    if result.gang and result.gang.code is Code.GANG_DOES_NOT_FIT:
+        pods = starting_together(cache, subject.pod, max(subject.own_replicas, result.wanted))
+    elif result.gang:
+        return
+    names = (e.name for e in misses or result.verdicts if e.site.excluded_by not in _OF_LABELS)
+    yield from ways_to_make_room(cache, pods, names, pace)
 
 
 class _Trial(NamedTuple):
@@ -146,6 +150,7 @@ class _Trial(NamedTuple):
         subject = self.subject
         # A kubelet's refusal bans one exact shape, and dodging that by a byte would mend nothing.
         open_sites = [v.site for v in verdicts if not (v.site.excluded_by or v.only_waits)]
+        open_sites = [site for site in open_sites if not site.lacks_for_pod]
         searched = open_sites
         if self.wanted == 1:
             searched = [each.site for each in misses if each.refusal][:_SEARCHED_NODES]
@@ -155,10 +160,12 @@ class _Trial(NamedTuple):
 
         if cut := smallest_cut(subject.spec, fits, _core_sizes(searched)):
             yield Suggestion("resize", self.fitting(self._judge(cut.pod), open_sites), cut.changes)
-        for action, check in (("dropNodeName", NODE_NAME), ("dropNodeSelector", NODE_SELECTOR)):
-            freed = [v.site._replace(excluded_by="") for v in verdicts if v.code == check]
-            if subject.pod.node and check == NODE_SELECTOR:
-                freed = [site for site in freed if site.view.name == subject.pod.node]
+        pod, excluded = subject.pod, [v.site for v in verdicts if v.site.excluded_by]
+        for action, changed in (
+            ("dropNodeName", pod._replace(node="")),
+            ("dropNodeSelector", pod._replace(traits=pod.traits._replace(node_selector=()))),
+        ):
+            freed = [e for e in excluded if e.node and not excluded_by(changed, e.node)]
             if freed and self._all_fit(judge := Judge(self.shape), sites := open_sites + freed):
                 yield Suggestion(action, self.fitting(judge, sites))
         is_pinned = subject.spec.qos is Qos.GUARANTEED

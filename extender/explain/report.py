@@ -1,9 +1,12 @@
 """An explanation as JSON. CPU is in millicores, and the rest in base units."""
 
 from extender.explain import wording
-from extender.explain.analysis import Explanation, Suggestion
+from extender.explain.analysis import Explanation
+from extender.explain.room import Suggestion
+from extender.explain.scheduler import rules_named_in
 from extender.explain.verdicts import Verdict
 from extender.fields import Json
+from extender.plan.report import moves_of
 from extender.scheduling.gangs.roll import Wait
 from policies.explain.misses import BY_ZONE
 from policies.planning.replicas import KeepGoing
@@ -28,11 +31,17 @@ def as_json(explanation: Explanation, pause: KeepGoing) -> Json:
         "workloadReplicas": subject.own_replicas,
         "replicas": explanation.wanted,
         "replicasThatFit": explanation.replicas,
+        "fits": explanation.fits,
+        "dependsOn": wording.conditions(explanation),
         **_gang(explanation.gang),
+        **_scheduler(explanation),
         "complete": explanation.count_is_exact and explanation.search_is_complete,
         "suggestions": [_suggestion(each) for each in explanation.suggestions],
         "notApplied": list(subject.unapplied_checks()),
-        "notes": list(wording.notes(explanation)),
+        "notes": [
+            *(f"But {e}." for e in wording.obstacles(explanation)),
+            *wording.notes(explanation),
+        ],
         "nearestMisses": [node(each) for each in nearest],
         "nodes": [node(each) for each in explanation.verdicts],
     }
@@ -43,6 +52,14 @@ def _gang(wait: Wait | None) -> Json:
         return {}
     counts = {"size": wait.size, "exist": wait.exist, "fit": wait.fit}
     return {"gang": {"code": wait.code, "reason": wait.text, **counts}}
+
+
+def _scheduler(explanation: Explanation) -> Json:
+    pending = explanation.subject.pod.pending
+    said = {"message": pending.refusal, "unchecked": rules_named_in(pending.refusal)}
+    return ({"scheduler": said} if pending.refusal else {}) | (
+        {"schedulingGates": pending.gates} if pending.gates else {}
+    )
 
 
 def _node(verdict: Verdict, explanation: Explanation) -> Json:
@@ -83,4 +100,6 @@ def _suggestion(suggestion: Suggestion) -> Json:
             for container, resource, before, after in suggestion.changes
         ],
         "nodes": suggestion.nodes,
+        **({"moves": moves_of(suggestion.moves)} if suggestion.moves else {}),
+        **({"count": suggestion.new_nodes} if suggestion.new_nodes else {}),
     }

@@ -1,19 +1,21 @@
 """The nodes, as they stand for the pod that is being explained."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from extender.cache.cache import Cache
 from extender.cache.holds import Rank
 from extender.cache.node_info import NodeInfo
 from extender.explain.subject import Subject
+from extender.explain.whole_cores import missing_setting
+from extender.objects.nodes import Node
 from extender.objects.pods import Pod
+from extender.plan.checks import Check, failed_check
 from extender.scheduling.holding import held_against, holds_before, rank_of, room_on
 from policies.fit import NodeView
 from policies.planning.replicas import KeepGoing
 from policies.refusal import Code
-
-NODE_NAME = "NodeName"
-NODE_SELECTOR = "NodeSelector"
+from policies.resources import is_device
 
 
 class Site(NamedTuple):
@@ -21,21 +23,50 @@ class Site(NamedTuple):
 
     view: NodeView
     held: NodeView | None = None  # with the pods for which room is held, where they count
-    excluded_by: str = ""  # NODE_NAME or NODE_SELECTOR
+    excluded_by: str = ""  # one of the scheduler's checks
     resident: bool = False  # the pod is there already, and part of `view`
     held_by: Code | None = None  # if the pod itself would take that room
+    node: Node | None = None
+    # The setting that an SMTAlignmentError here shows missing: for such a pod, and for any.
+    lacks_for_pod: str = ""
+    lacks: str = ""
 
 
 def sites_for(cache: Cache, subject: Subject, pause: KeepGoing) -> list[Site]:
     """In order of name."""
     cache.catch_up()
-    sites, place = [], rank_of(cache, subject.pod)
+    pod, sites = subject.pod, []
+    place, devices = rank_of(cache, pod), listed_devices(cache, pod)
     for _, info in sorted(cache.nodes().items(), key=lambda each: each[0]):
         pause()
-        if info.view:
-            site = _site(cache, subject.pod, place, info, info.view)
-            sites.append(site._replace(excluded_by=_excluded_by(subject, site, info)))
+        if not (info.node and info.view):
+            continue
+        site, node = _site(cache, pod, place, info, info.view), info.node
+        if not site.resident and (lacking := [e for e in devices if e not in node.allocatable]):
+            view = replace(site.view, room={**site.view.room, **dict.fromkeys(lacking, 0)})
+            site = site._replace(view=view)
+        check = None if site.resident else excluded_by(pod, node)
+        site = site._replace(node=node, excluded_by=check or "")
+        if info.zones.finished:
+            own = missing_setting(info, pod.demand)
+            site = site._replace(lacks_for_pod=own, lacks=own or missing_setting(info))
+        sites.append(site)
     return sites
+
+
+def listed_devices(cache: Cache, pod: Pod) -> list[str]:
+    """The pod's extended resources that the scheduler is taken to count.
+
+    Some node lists those, and no pod has been given them on a node that does not.
+    """
+    views = [info.view for info in cache.nodes().values() if info.view]
+    return [
+        name
+        for name, _ in pod.demand.requests
+        if is_device(name)
+        and (f"Insufficient {name}" in pod.pending.refusal or any(name in e.room for e in views))
+        and not any(e.requested.get(name) and name not in e.room for e in views)
+    ]
 
 
 def _site(cache: Cache, pod: Pod, place: Rank, info: NodeInfo, view: NodeView) -> Site:
@@ -51,8 +82,7 @@ def _site(cache: Cache, pod: Pod, place: Rank, info: NodeInfo, view: NodeView) -
     return Site(view, room.behind, held_by=held_against(cache, pod, place, info))
 
 
-def _excluded_by(subject: Subject, site: Site, info: NodeInfo) -> str:
-    labels = info.node.labels if info.node else ()
-    if not site.resident and any(label not in labels for label in subject.node_selector):
-        return NODE_SELECTOR
-    return NODE_NAME if subject.pod.node not in ("", site.view.name) else ""
+def excluded_by(pod: Pod, node: Node) -> Check | None:
+    if pod.node == node.name:  # no scheduler looks, and the kubelet minds only these taints
+        node = node._replace(taints=tuple(e for e in node.taints if e.effect == "NoExecute"))
+    return failed_check(pod, node) or (Check.NODE_NAME if pod.node not in ("", node.name) else None)

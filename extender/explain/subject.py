@@ -3,17 +3,27 @@
 from typing import NamedTuple
 
 from extender.config.model import Config
+from extender.explain.scheduler import AFFINITY, HOST_PORTS
 from extender.fields import Fields
+from extender.objects.affinity import SPREAD, VOLUMES
+from extender.objects.node_rules import Toleration
 from extender.objects.pod_spec import parse_pod_spec
-from extender.objects.pods import Pod, parse_pod
+from extender.objects.pods import Pod, Progress, parse_pod
 from extender.objects.workloads import Workload
-from policies.budgets import Labels
 from policies.pods.defaults import with_defaults
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, PodSpec
 from policies.quantity import from_amount
 
-_CLAIMED_VOLUMES = {"persistentVolumeClaim", "ephemeral"}
+# The DaemonSet controller gives these to its pods.
+_OF_DAEMONS = tuple(
+    Toleration(f"node.kubernetes.io/{name}", None, effect)
+    for effect, names in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("unschedulable", "disk-pressure", "memory-pressure", "pid-pressure")),
+    )
+    for name in names
+)
 
 
 class Subject(NamedTuple):
@@ -25,17 +35,17 @@ class Subject(NamedTuple):
     spec: PodSpec  # defaulted
     # None when only the cache's summary of the pod is at hand. `spec` then has what is pinned.
     manifest: Fields | None
+    one_per_node: bool = False
 
     @property
-    def node_selector(self) -> Labels:
-        return self.pod.traits.node_selector
-
-    @property
-    def one_per_node(self) -> bool:
-        return self.kind == "DaemonSet"
-
-    def sets(self, field: str) -> bool:
-        return bool(self.manifest and self.manifest.child("spec").raw.get(field))
+    def unbound(self) -> Pod:
+        """The pod itself while it is pending, and else a new one like it."""
+        pod = self.pod
+        return (
+            pod
+            if pod.is_pending
+            else pod._replace(uid="", node="", progress=Progress(), record=None)
+        )
 
     def demand_with(self, spec: PodSpec) -> Demand:
         demand = pod_demand(spec)
@@ -44,30 +54,36 @@ class Subject(NamedTuple):
 
     def unapplied_checks(self) -> dict[str, bool]:
         """The scheduler's own checks, each with whether this pod has rules for it."""
-        volumes = self.manifest.child("spec").raw.get("volumes") if self.manifest else None
+        rules = self.pod.rules
         return {
-            "taints and cordons": False,
-            "affinity": self.sets("affinity"),
-            "topology spread": self.sets("topologySpreadConstraints"),
-            "volumes": isinstance(volumes, list)
-            and any(isinstance(each, dict) and each.keys() & _CLAIMED_VOLUMES for each in volumes),
-            "host ports": False,
-            "scheduling gates": self.sets("schedulingGates"),
-        }
+            AFFINITY: bool(rules.affinity or rules.anti_affinity),
+            SPREAD: False,
+            VOLUMES: False,
+            HOST_PORTS: bool(rules.host_ports),
+        } | dict.fromkeys(rules.unchecked, True)
 
 
 def subject_of(workload: Workload, config: Config, namespace: str) -> Subject:
     """`namespace` is for a manifest that names none."""
     with workload.document.located():
-        pod = parse_pod(workload.pod, config)
+        namespace = workload.namespace or namespace
+        metadata = workload.pod.child("metadata").raw | {"namespace": namespace}
+        pod = parse_pod(
+            Fields(workload.pod.raw | {"metadata": metadata}, workload.pod.path), config
+        )
+        if workload.per_node:
+            nodes = pod.rules.nodes._replace(tolerations=pod.rules.nodes.tolerations + _OF_DAEMONS)
+            traits = pod.traits._replace(is_per_node=True)
+            pod = pod._replace(traits=traits, rules=pod.rules._replace(nodes=nodes))
         return Subject(
             workload.kind,
             workload.name,
-            workload.namespace or namespace,
+            namespace,
             workload.replicas,
             pod if workload.kind == "Pod" else pod._replace(uid=""),
             with_defaults(parse_pod_spec(workload.pod)),
             workload.pod,
+            workload.per_node,
         )
 
 

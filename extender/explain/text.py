@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from extender.explain import wording
 from extender.explain.analysis import Explanation
-from extender.explain.figures import figure, quantities
+from extender.explain.figures import figure, joined, quantities
 from extender.explain.report import zones_used
 from extender.explain.verdicts import DOUBTS, Verdict
+from extender.objects.pods import Pod
 from extender.output import counted, some
+from extender.plan.checks import Check
 from extender.terminal import BOLD, DIM, GREEN, RED, YELLOW, Style
 from policies.explain.misses import asks_of, shortage
 from policies.pods.spec import Role
@@ -37,10 +39,18 @@ def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
     if wanted > 1:
         least = "" if explanation.count_is_exact else "at least "
         answer += f"; {least}{explanation.replicas:,} of {wanted:,} replicas fit"
+    colour = GREEN if explanation.fits else RED
+    if conditions := wording.conditions(explanation):
+        answer += f", leaving aside its {joined(conditions)}"
+        colour = YELLOW if explanation.fits else RED
     name = style.paint(f"{subject.kind} {subject.namespace}/{subject.name}", BOLD)
-    yield f"{name} {style.paint(answer, GREEN if explanation.fits else RED)}"
+    yield f"{name} {style.paint(answer, colour)}"
     if gang := explanation.gang:
         yield from style.wrap(f"but {gang.text} ({gang.code})", 2, RED)
+    for obstacle in wording.obstacles(explanation):
+        yield from style.wrap(f"but {obstacle}", 2, RED)
+    if said := subject.pod.pending.refusal:
+        yield from style.wrap(f"the scheduler says: {said}", 2)
     yield from style.wrap(f"{demand.qos}, requests {quantities(dict(demand.requests))}", 2)
     pinning = [each for each in demand.containers if any(amount for _, amount in each.pinned)]
     for each in pinning[:_CONTAINERS_LISTED]:
@@ -57,17 +67,18 @@ def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
 
 
 def _nodes(explanation: Explanation, style: Style) -> Iterator[str]:
-    return _groups(explanation.verdicts, style)
+    return _groups(explanation.verdicts, explanation.subject.pod, style)
 
 
 def _next_replica(explanation: Explanation, style: Style) -> Iterator[str]:
     placed = explanation.replicas
     if placed and explanation.misses and not explanation.subject.one_per_node:
         yield style.paint(f"With {placed:,} placed, replica {placed + 1:,} fits nowhere", BOLD)
-        yield from _groups(sorted(explanation.misses, key=lambda each: each.name), style)
+        misses = sorted(explanation.misses, key=lambda each: each.name)
+        yield from _groups(misses, explanation.subject.pod, style)
 
 
-def _groups(verdicts: Sequence[Verdict], style: Style) -> Iterator[str]:
+def _groups(verdicts: Sequence[Verdict], pod: Pod, style: Style) -> Iterator[str]:
     groups: dict[tuple[str, str, bool], list[Verdict]] = defaultdict(list)
     for each in verdicts:
         resource = each.refusal.resource if each.refusal and each.code not in DOUBTS else ""
@@ -82,9 +93,16 @@ def _groups(verdicts: Sequence[Verdict], style: Style) -> Iterator[str]:
             said += "; observe mode lets it through" if observed else ""
             colour = YELLOW if observed or code in DOUBTS else RED if isinstance(code, Code) else ""
         yield from style.wrap(f"{counted(len(members), 'node'):>11}  {said}", 0, colour, 13)
+        if code is Check.TAINT:
+            yield from style.wrap(some(_taints(members, pod)), 13, DIM, 0)
         yield from style.wrap(some([_with_zones(each) for each in members]), 13, DIM, 0)
     if rest := sum(len(groups[key]) for key in order[_GROUPS_LISTED:]):
         yield f"{counted(rest, 'node'):>11}  other reasons; -o json has them all"
+
+
+def _taints(verdicts: Sequence[Verdict], pod: Pod) -> list[str]:
+    taints = {taint for each in verdicts if each.site.node for taint in each.site.node.taints}
+    return sorted(map(str, pod.rules.nodes.untolerated(taints)))
 
 
 def _with_zones(verdict: Verdict) -> str:
@@ -95,6 +113,7 @@ def _with_zones(verdict: Verdict) -> str:
 def _nearest(explanation: Explanation, style: Style) -> Iterator[str]:
     waiting = [each for each in explanation.misses if each.only_waits]
     misses = [*waiting[:1], *(each for each in explanation.misses if each.refusal)]
+    misses += (e for e in explanation.misses if e.code is Code.SMT_ALIGNMENT and not e.refusal)
     if misses:
         yield style.paint("Nearest misses", BOLD)
     for verdict in misses[:_MISSES_DRAWN]:
@@ -143,18 +162,22 @@ def _bar(free: int, total: int) -> str:
 
 
 def _suggestions(explanation: Explanation, style: Style) -> Iterator[str]:
-    if not explanation.misses:
+    if not (explanation.misses or explanation.suggestions):
         return
     yield style.paint("What would help", BOLD)
     lines = []
     if waiting := [each.name for each in explanation.misses if each.only_waits]:
         lines.append(f"wait, as only a doubt keeps it from {some(waiting)}")
     outcome = "it fits" if explanation.wanted == 1 else f"all {explanation.wanted:,} fit"
-    lines += [
-        f"{wording.advice(each)}. Checked: {outcome} then, on {some(each.nodes)}"
-        for each in explanation.suggestions
-    ]
-    for index, line in enumerate(lines or ["no change to the pod was found that makes it fit"]):
+    outcome = "its gang fits" if explanation.gang else outcome
+    # What leaves the pod as it is comes first.
+    for each in sorted(explanation.suggestions, key=lambda e: not (e.moves or e.new_nodes)):
+        where = "" if each.new_nodes else f", on {some(each.nodes)}"
+        checked = "" if each.setting else f". Checked: {outcome} then{where}"
+        lines.append(wording.advice(each) + checked)
+    for index, line in enumerate(
+        lines or ["no move, new node or change to the pod was found that helps"]
+    ):
         sentence = f"Or {line}" if index else line[0].upper() + line[1:]
         yield from style.wrap(f"{sentence}.", 2)
 

@@ -55,6 +55,13 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(site: Site, judge: Judge) -> Verdict:
+    verdict = _predicted(site, judge)
+    # No wait would help: that kubelet has refused such a pod by a rule that numafit lacks.
+    is_missed = site.lacks_for_pod and not site.resident and (verdict.fits or verdict.only_waits)
+    return Verdict(site, Code.SMT_ALIGNMENT) if is_missed else verdict
+
+
+def _predicted(site: Site, judge: Judge) -> Verdict:
     if site.excluded_by or site.resident:
         return Verdict(site, site.excluded_by)
     if not has_pod_slot(site.view):

@@ -115,12 +115,15 @@ def open_list(
             raise
 
 
+def list_or_raise(client: KubeClient, resource: Resource) -> Iterator[Json]:
+    """Every object, once."""
+    _, pages = open_list(client, resource)
+    return (item for page in pages for item in page["items"])
+
+
 def list_all(client: KubeClient, resource: Resource) -> Iterator[Json]:
-    """Every object, once. An absent optional resource gives a warning and no objects."""
+    """An absent optional resource gives a warning and no objects."""
     try:
-        _, pages = open_list(client, resource)
+        yield from list_or_raise(client, resource)
     except AbsentError as absence:
         absence.warn()
-        return
-    for page in pages:
-        yield from page["items"]

@@ -9,7 +9,8 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple, Protocol
@@ -276,6 +277,24 @@ class Watcher:
             is_bug = not isinstance(error, ClusterError)
             log.warning("cannot watch %s; trying again: %s", self._name, text, exc_info=is_bug)
             self._follower.error = text
+
+
+@contextmanager
+def watching(
+    client: KubeClient, sinks: Mapping[Resource, Sink], pause: Callable[[], None]
+) -> Iterator[None]:
+    """For a command. It is entered once every first list has come, in this order."""
+    with ExitStack() as stack:
+        for resource, sink in sinks.items():
+            watcher = Watcher(client, resource, sink)
+            watcher.start()
+            stack.callback(watcher.stop)
+            while not (health := watcher.health()).listed:
+                if health.error:
+                    raise ClusterError(f"cannot watch {resource.name}: {health.error}")
+                pause()
+                time.sleep(0.02)
+        yield
 
 
 def backoff(attempts: int, timing: Timing) -> float:

@@ -124,15 +124,8 @@ class Evictions:
 
     def _evict(self, client: KubeClient, victim: Pod, *, dry_run: bool = False) -> bool:
         """False if it is refused, as for a PodDisruptionBudget."""
-        options: Json = {"preconditions": {"uid": victim.uid}}
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": victim.name, "namespace": victim.traits.namespace},
-            "deleteOptions": options | ({"dryRun": ["All"]} if dry_run else {}),
-        }
         try:
-            client.post(f"{victim.path}/eviction", eviction, _TIMEOUT)
+            client.post(f"{victim.path}/eviction", eviction_of(victim, dry_run=dry_run), _TIMEOUT)
         except ApiError as error:
             if error.status in _IS_GONE:
                 return True
@@ -162,6 +155,16 @@ class Evictions:
     def _failed(self, plan: Plan, error: ClusterError) -> None:
         self._metrics.evictions.labels("failed").inc()
         log.warning("cannot preempt for %s: %s", next(iter(plan.nodes)).full_name, error)
+
+
+def eviction_of(pod: Pod, *, dry_run: bool) -> Json:
+    options: Json = {"preconditions": {"uid": pod.uid}}
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.traits.namespace},
+        "deleteOptions": options | ({"dryRun": ["All"]} if dry_run else {}),
+    }
 
 
 _WHY = "whose NUMA zones had no room for this pod"

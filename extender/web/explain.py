@@ -11,7 +11,7 @@ from werkzeug import exceptions
 from extender.cache.cache import Cache
 from extender.config.values import whole_number
 from extender.errors import InputError
-from extender.explain.analysis import OutOfTimeError, Pace, explain
+from extender.explain.analysis import OutOfTimeError, explain
 from extender.explain.report import as_json
 from extender.explain.subject import Subject, subject_in_cache, subject_of
 from extender.fields import Fields
@@ -19,6 +19,7 @@ from extender.files.documents import Document, objects_in
 from extender.files.text import decode_text
 from extender.objects.workloads import workloads_in
 from extender.output import dump_json
+from extender.pace import Pace
 from extender.scheduling.right_of_way import RightOfWay
 from extender.scheduling.service import Service
 from extender.web.bodies import json_response, read_body
@@ -116,18 +117,23 @@ def _explained(service: Service, body: bytes, query: Mapping[str, str]) -> bytes
         documents = [documents[0]._replace(fields=pod, path=(key,))]
     elif "name" in asked and (is_question or not documents):
         documents = []
+    skipped: list[str] = []
     if documents or "name" not in asked:
-        subjects = _from_manifests(documents, cache, namespace)
+        subjects = _from_manifests(documents, cache, namespace, skipped)
     else:
         subjects = [_by_name(cache, namespace, asked.scalar("name"), pace)]
     answers = (as_json(explain(cache, subject, wanted, pace), pace) for subject in subjects)
-    return b"[%b]" % b",".join(map(dump_json, answers))
+    noted = (each | {"notes": [*each["notes"], *skipped]} for each in answers)
+    return b"[%b]" % b",".join(map(dump_json, noted))
 
 
-def _from_manifests(documents: list[Document], cache: Cache, namespace: str) -> list[Subject]:
-    workloads = workloads_in(documents, cache.runtime_classes())
+def _from_manifests(
+    documents: list[Document], cache: Cache, namespace: str, skipped: list[str]
+) -> list[Subject]:
+    workloads = workloads_in(documents, cache.runtime_classes(), on_skip=skipped.append)
     if not workloads:
-        raise InputError('send a pod, a workload, or {"namespace": "...", "name": "..."}')
+        wanted = 'send a pod, a workload, or {"namespace": "...", "name": "..."}'
+        raise InputError("; ".join([*skipped, wanted]))
     if len(workloads) > MAX_WORKLOADS:
         raise InputError(
             f"the request has {len(workloads)} workloads; the limit is {MAX_WORKLOADS}"

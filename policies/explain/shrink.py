@@ -66,18 +66,16 @@ def smallest_cut(
 
     if works({}):
         return None
-    # Going without a device or hugepages makes it another pod, so that comes last.
-    for may_drop in (False, True):
-        found = [
-            setting
-            for core in sorted({1, *cores})
-            for setting in _candidates(list(_knobs(pod, core, may_drop)), works)
-        ]
-        if found:
-            best = {k: amount for k, amount in min(found, key=_size).items() if amount != k.amount}
-            changes = (Change(_name(pod, k), k.resource, k.amount, best[k]) for k in best)
-            return Cut(_adjusted(pod, best), tuple(changes))
-    return None
+    found = [
+        setting
+        for core in sorted({1, *cores})
+        for setting in _candidates(list(_knobs(pod, core)), works)
+    ]
+    if not found:
+        return None
+    best = {k: amount for k, amount in min(found, key=_size).items() if amount != k.amount}
+    changes = (Change(_name(pod, k), k.resource, k.amount, best[k]) for k in best)
+    return Cut(_adjusted(pod, best), tuple(changes))
 
 
 def unpinned(pod: PodSpec) -> PodSpec:
@@ -129,17 +127,19 @@ def _size(setting: _Setting) -> tuple[Fraction, int, int]:
     return sum(map(abs, cuts), Fraction(0)), sum(map(bool, cuts)), sum(cut < 0 for cut in cuts)
 
 
-def _knobs(pod: PodSpec, core: int, may_drop: bool) -> Iterator[_Knob]:
+def _knobs(pod: PodSpec, core: int) -> Iterator[_Knob]:
     holders: dict[int | None, Quantities] = {i: c.requests for i, c in enumerate(pod.containers)}
     if pod.pod_level:
         holders[None] = pod.pod_level.requests
     of_containers = peaks(pod.containers, lambda each: each.requests)
     for holder, requests in holders.items():
         for resource, value in sorted(requests.items()):
+            if is_device(resource):  # with fewer, it would be another workload
+                continue
             amount = to_amount(resource, value)
             exclusive = pod.qos is Qos.GUARANTEED and not pod.pod_level and value.denominator == 1
             step = core * ONE_CPU if resource == CPU and exclusive else _step(resource)
-            least = 0 if may_drop and (is_device(resource) or is_hugepages(resource)) else step
+            least = step
             if holder is None and resource in of_containers:
                 least = max(least, to_amount(resource, of_containers[resource].total))
             if amount > least or (amount and resource == CPU and exclusive and core > 1):
@@ -152,9 +152,7 @@ def _step(resource: str) -> int:
             return max(1, int(parse_quantity(resource.removeprefix(HUGEPAGES_PREFIX))))
         except QuantityError:
             return _MEBIBYTE
-    if resource == CPU:
-        return _SHARED_CPU_STEP
-    return 1 if is_device(resource) else _MEBIBYTE
+    return _SHARED_CPU_STEP if resource == CPU else _MEBIBYTE
 
 
 def _name(pod: PodSpec, knob: _Knob) -> str | None:
@@ -174,11 +172,9 @@ def _adjusted(pod: PodSpec, setting: _Setting) -> PodSpec:
 
 
 def _set(old: Requirements, resource: str, amount: int) -> Requirements:
-    """A limit that equals the request moves with it, and an amount of 0 is left out."""
+    """A limit that equals the request moves with it."""
     requests, limits = dict(old.requests), dict(old.limits)
     for side in (requests, limits):
         if side.get(resource) == old.requests[resource]:
             side[resource] = from_amount(resource, amount)
-            if not amount:
-                del side[resource]
     return Requirements(requests, limits)

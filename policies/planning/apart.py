@@ -1,6 +1,6 @@
 """Keeps apart the pods that the scheduler would not put in one place."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 NODE = ""  # the topology key of a rule that is about single nodes, such as a host port
@@ -23,5 +23,5 @@ def marks(rules: Sequence[Apart], node: str, labels: Mapping[str, str]) -> list[
     return [(each, value) for each, value in zip(rules, values, strict=True) if value is not None]
 
 
-def collide(new: Iterable[Mark], taken: set[Mark]) -> bool:
+def collide(new: Iterable[Mark], taken: Container[Mark]) -> bool:
     return any((each._replace(side=not each.side), value) in taken for each, value in new)

@@ -56,12 +56,12 @@ class Room(NamedTuple):
             if code := next(filter(None, (_refusal(each, judge) for each in views)), None):
                 return code
             room = Room(
-                _with_pod(room.view, judge),
+                with_pod(room.view, judge),
                 tuple(
-                    each._replace(view=_with_pod(each.view, judge, room.view, each.is_later))
+                    each._replace(view=with_pod(each.view, judge, room.view, each.is_later))
                     for each in room.moments
                 ),
-                room.behind and _with_pod(room.behind, judge),
+                room.behind and with_pod(room.behind, judge),
                 room.is_sure and all(judge.chance(each) == 1 for each in views),
             )
         is_kept = (len(_fitting(e.view, e.holders)[0]) == len(e.holders) for e in room.moments)
@@ -83,7 +83,7 @@ def _fitting(view: NodeView, judges: Sequence[Judge]) -> tuple[list[Judge], Node
     for judge in judges:
         if not _refusal(view, judge):
             fitting.append(judge)
-            view = _with_pod(view, judge)
+            view = with_pod(view, judge)
     return fitting, view
 
 
@@ -96,8 +96,22 @@ def _settled(view: NodeView) -> NodeView:
     return replace(view, estimate=_of_states(estimate, states))
 
 
-def _with_pod(
-    view: NodeView, judge: Judge, earlier: NodeView | None = None, is_later: bool = False
+def once_started(view: NodeView) -> NodeView:
+    """The node once its pods' init containers are done, and no doubt about order is left."""
+    estimate = view.estimate
+    if estimate is None or estimate.certain:
+        return view
+    states = [each._replace(starting=None) for each in estimate.possibilities]
+    return replace(view, estimate=_of_states(estimate, states))
+
+
+def with_pod(
+    view: NodeView,
+    judge: Judge,
+    earlier: NodeView | None = None,
+    is_later: bool = False,
+    *,
+    has_started: bool = False,
 ) -> NodeView:
     """If the view `is_later`, the pod got its zones on the `earlier` one."""
     view, demand = filled(view, judge.shape, Filling(1)), judge.shape.demand
@@ -110,7 +124,8 @@ def _with_pod(
         placement = predict(estimate.machine, demand, met or zones)
         if not isinstance(placement, Placement):
             return zones
-        return hold_startup(occupy(zones, placement), placement)
+        zones = occupy(zones, placement)
+        return zones if has_started else hold_startup(zones, placement)
 
     before = (Possibility(estimate.likely, 1),) if estimate.certain else estimate.possibilities
     states = [Possibility(after(each.zones), each.chance) for each in before]

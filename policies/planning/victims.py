@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import combinations_with_replacement, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from policies.budgets import DisruptionBudget
 
 _MAX_TRIES = 300
 _MAX_LISTED = 3000  # sets of one size
+
+_Pod = TypeVar("_Pod")
 
 
 class Victim(NamedTuple):
@@ -56,19 +58,23 @@ def fewest_victims(
 
 
 def _cheapest_first(ranked: Victims) -> Iterator[list[Victim]]:
-    """Of pods that free the same, only the least important are tried."""
     alike: dict[Hashable, list[Victim]] = defaultdict(list)
     for each in ranked:
         alike[each.frees, each.budgets].append(each)
-    kinds = list(alike.values())
     for size in range(1, len(ranked) + 1):
-        choices = list(islice(combinations_with_replacement(range(len(kinds)), size), _MAX_LISTED))
-        sets = (
-            [v for kind, n in Counter(each).items() for v in kinds[kind][:n]] for each in choices
-        )
-        yield from sorted((each for each in sets if len(each) == size), key=cost)
-        if len(choices) == _MAX_LISTED:
+        sets, are_all = sets_of(list(alike.values()), size)
+        yield from sorted(sets, key=cost)
+        if not are_all:
             return
+
+
+def sets_of(kinds: Sequence[Sequence[_Pod]], size: int) -> tuple[list[list[_Pod]], bool]:
+    """Of alike pods, only the first are taken. Also says whether these are all such sets."""
+    choices = list(islice(combinations_with_replacement(range(len(kinds)), size), _MAX_LISTED))
+    sets = (
+        [pod for kind, n in Counter(each).items() for pod in kinds[kind][:n]] for each in choices
+    )
+    return [each for each in sets if len(each) == size], len(choices) < _MAX_LISTED
 
 
 def _reprieve(victims: list[Victim], fits_without: Callable[[Victims], bool]) -> list[Victim]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
+from policies.admission import occupy
 from policies.admission.requests import requests_of
 from policies.admission.scope import least_widths
 from policies.placement import Placement
 from policies.pods.demand import Demand
-from policies.topology import KubeletSettings, Layout, Policy, Scope
-from policies.zones.inference import Resident, readmitted
+from policies.topology import KubeletSettings, Layout, Policy, Scope, vacant
 from policies.zones.lifecycle import PodLifecycle
 from policies.zones.locating import locate
-from policies.zones.machine import MachineType
+from policies.zones.machine import MachineType, predict
 from policies.zones.state import ZoneState
 
 
@@ -18,10 +18,8 @@ def assigned(
     state: ZoneState, pods: Sequence[PodLifecycle], machine: MachineType
 ) -> dict[str, Placement]:
     """By UID, for `pods` that are oldest first. Which of identical pods has which is a guess."""
-    if state.unplaced:
-        residents = [Resident(pod.uid, pod.demand) for pod in pods]
-        nothing = (0,) * len(state.zones.free)
-        state = readmitted(residents, state.zones, nothing, machine) or state
+    if (replayed := _in_order_of_age(state, pods, machine)) is not None:
+        return replayed
     left = {key: list(held) for key, held in state.slots}
     found, unplaced = {}, [pod for pod in pods if pod.uid in state.unplaced]
     for pod in sorted(pods, key=lambda each: each.recorded is None):
@@ -34,6 +32,22 @@ def assigned(
         found[pod.uid] = _as_recorded([e for e, _ in sorted(places, key=lambda e: -e[1])], pod)
         state = state.noting(pod.uid, found[pod.uid])
     return found
+
+
+def _in_order_of_age(
+    state: ZoneState, pods: Sequence[PodLifecycle], machine: MachineType
+) -> dict[str, Placement] | None:
+    """As an empty node would admit them, if some are not known and that agrees with the rest."""
+    known = {key: held[0] for key, held in state.slots if isinstance(key, str)}
+    if all(pod.uid in known for pod in pods):
+        return None
+    zones, found = vacant(state.zones.layout), {}
+    for pod in pods:
+        placement, told = predict(machine, pod.demand, zones), known.get(pod.uid, pod.recorded)
+        if not isinstance(placement, Placement) or (told and told.zones != placement.zones):
+            return None
+        zones, found[pod.uid] = occupy(zones, placement), placement
+    return found if zones.free == state.zones.free else None
 
 
 def _as_recorded(placements: Sequence[Placement], pod: PodLifecycle) -> Placement:

@@ -58,7 +58,7 @@ def infer(
     hides = any(_hides(pod.demand, layout, settings) for pod in pods)
     if not (hides or counted_twice or any(shortfall)):
         return {at_its_word(pods, reported): 1.0}
-    if replayed := readmitted(pods, reported, shortfall, machine):
+    if replayed := _replay(pods, reported, shortfall, machine):
         return {replayed: 1.0}
     overlooked, shortfall = _overlooked(pods, shortfall, machine)
     shown = [pod for pod in pods if pod not in overlooked]
@@ -88,7 +88,7 @@ def _hides(demand: Demand, layout: Layout, settings: KubeletSettings) -> bool:
     return passes_over or any(each.leftovers or (spans and each.memory) for each in units)
 
 
-def readmitted(
+def _replay(
     pods: Sequence[Resident], reported: Zones, shortfall: PerResource, machine: MachineType
 ) -> ZoneState | None:
     """Admits the pods again on an empty node. None if others must have come and gone between."""

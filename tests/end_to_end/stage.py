@@ -24,6 +24,7 @@ _RIGHTS = [
     ("policy", ["poddisruptionbudgets"], _READ),
     ("scheduling.x-k8s.io", ["podgroups"], _READ),
     ("", ["persistentvolumeclaims"], _READ),
+    ("resource.k8s.io", ["resourceclaims", "resourceslices"], _READ),
     ("", ["pods"], ["get"]),
     ("", ["pods/binding", "pods/eviction", "events"], ["create"]),
     ("", ["pods/status"], ["patch"]),

@@ -48,7 +48,7 @@ class Rules:
     def apart(self, pod: Pod) -> tuple[Apart, ...]:
         own = pod.rules
         return (
-            *(each for port in own.host_ports for each in _apart_by(port)),
+            *(each for port in own.host_ports for each in apart_by(port)),
             *(Apart(term, term.key, True) for term in own.anti_affinity),
             *(Apart(term, term.key, False) for term in self._against if _is(term, pod)),
         )
@@ -177,7 +177,7 @@ class Rules:
             yield domain, {pod: parts[domain][key] for pod, key in lists.items()}
 
 
-def _apart_by(port: HostPort) -> Iterator[Apart]:
+def apart_by(port: HostPort) -> Iterator[Apart]:
     """A port on one address collides with itself, and with the same port on every address."""
     yield from (Apart(port, NODE, side) for side in (True, False))
     if port.address:

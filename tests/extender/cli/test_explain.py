@@ -45,8 +45,11 @@ def test_a_pending_pod_is_explained(snapshot):
         "    node-1  [#.......] 7 of 8\n"
         "  worker-2 "
     ) in out
-    assert "Lower cpu of container app from 8 to 7. Checked: it fits then, on worker-1." in out
-    assert all(check in out.splitlines()[-1] for check in ("taints", "affinity", "volumes"))
+    assert (
+        "  Add 1 node like worker-1. Checked: it fits then.\n"
+        "  Or lower cpu of container app from 8 to 7. Checked: it fits then, on worker-1.\n"
+    ) in out
+    assert all(check in out.splitlines()[-1] for check in ("ports", "affinity", "volumes"))
 
 
 @pytest.mark.parametrize(
@@ -173,7 +176,8 @@ def test_kubectl_runs_it_on_a_live_cluster_with_the_right_to_read_only(control, 
         timeout=120,
     )
 
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr.count("\n")) == (0, 1)
+    assert "using the default configuration" in result.stderr
     (answer,) = json.loads(result.stdout)
     assert [node["name"] for node in answer["nodes"] if node["fits"]] == ["worker-1"]
     missing = numafit("explain", "trainer", "-n", "default", "--kubeconfig", kubeconfig)

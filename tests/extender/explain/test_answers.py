@@ -43,7 +43,8 @@ def test_a_refusal_has_its_figures_and_a_checked_change():
         "needed": 8000,
         "freeByZone": {"node-0": 6000, "node-1": 7000},
     }
-    resize, unpin = answer["suggestions"]
+    resize, unpin, more = answer["suggestions"]
+    assert (more["action"], more["count"], more["nodes"]) == ("addNodes", 1, ["a"])
     assert (resize["text"], resize["nodes"]) == ("lower cpu of container app from 8 to 7", ["a"])
     assert (unpin["action"], unpin["nodes"]) == ("unpin", ["a", "b"])
     assert any("autoscaler" in note for note in answer["notes"])
@@ -213,7 +214,7 @@ def test_verdicts_and_suggestions_agree_with_filter(objects, pod):
     answer = ask(rig, pod)
     assert codes(answer) == {name: rig.refusal(pod, name) or "" for name in codes(answer)}
 
-    for suggestion in answer["suggestions"][:1]:
+    for suggestion in [e for e in answer["suggestions"] if e["action"] in ("resize", "unpin")][:1]:
         changed = copy.deepcopy(pod)
         parts = changed["spec"]["containers"] + changed["spec"].get("initContainers", [])
         resources = {each["name"]: each["resources"] for each in parts}

@@ -5,7 +5,7 @@ from itertools import count, islice
 import pytest
 import yaml
 
-from extender.explain import analysis
+from extender import pace
 from extender.web import explain
 from extender.web.app import create_app
 from tests.lab.objects import make_list, make_pod
@@ -73,7 +73,7 @@ def test_there_is_no_answer_before_the_cache_is_ready(rig):
 
 @pytest.mark.parametrize(("steps", "status"), [(2, 503), (12, 200)])
 def test_the_work_ends_at_its_deadline(rig, monkeypatch, steps, status):
-    monkeypatch.setattr(analysis, "monotonic", count(step=explain.MAX_SECONDS / steps).__next__)
+    monkeypatch.setattr(pace, "monotonic", count(step=explain.MAX_SECONDS / steps).__next__)
     reply = rig.http.post("/explain?replicas=29", json=cpus("p", 1))
 
     assert reply.status_code == status

@@ -60,8 +60,8 @@ def sized(name, cpu, **more):
         pytest.param(
             make_pod("p", [sized("app", 1, **{"a.io/gpu": 2})]),
             within(**{"a.io/gpu": 0}),
-            [("app", "a.io/gpu", 0)],
-            id="a-device-goes-only-as-a-last-resort",
+            None,
+            id="no-device-is-dropped",
         ),
         pytest.param(
             make_pod("p", [container("app", {"cpu": 1})], resources={"requests": {"cpu": 8}}),

@@ -1,0 +1,217 @@
+"""One copy of the cluster, once every pod has started and every terminating one has gone."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from extender.cache.cache import Cache
+from extender.cache.node_info import NodeInfo
+from extender.objects.nodes import Node
+from extender.objects.pods import Pod
+from extender.plan.checks import failed_check
+from extender.plan.neighbours import Neighbours, Ties
+from extender.scheduling.holding import judges, leaving
+from policies.fit import Judge, NodeView
+from policies.planning.replicas import takes_one
+from policies.planning.room import once_started, with_pod
+from policies.resources import is_device
+
+
+@dataclass(eq=False)
+class PodKind:
+    """Pods that every rule treats alike."""
+
+    pod: Pod  # one of them
+    judge: Judge
+    ties: Ties
+    devices: Sequence[str]  # that a node must list
+    # Of the first so many nodes, those that took one before anything was changed.
+    fitting: list[str] = field(default_factory=list)
+    looked_at: int = 0
+
+
+class Change(NamedTuple):
+    """What has been done to one node."""
+
+    view: NodeView
+    gone: frozenset[str] = frozenset()  # UIDs
+    added: tuple[PodKind, ...] = ()
+
+
+class _Step(NamedTuple):
+    name: str
+    before: Change | None
+    counted: Sequence[tuple[Ties, int]]
+
+
+class ClusterCopy:
+    """`wanted` are the pods that room is sought for. With `must_be_sure`, odds are not enough."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        wanted: Collection[Pod],
+        pause: Callable[[], object],
+        *,
+        must_be_sure: bool = False,
+    ) -> None:
+        cache.catch_up()
+        self.cache, self.now, self.pause = cache, cache.now(), pause
+        self._own, self._must_be_sure = {pod.uid for pod in wanted}, must_be_sure
+        self.infos: dict[str, NodeInfo] = {}
+        self.nodes: dict[str, Node] = {}
+        self.changes: dict[str, Change] = {}
+        self.closed: set[str] = set()  # nodes that take no pod
+        self.new: set[str] = set()  # nodes that do not exist yet
+        self._names: list[str] = []
+        self._views: dict[str, NodeView] = {}
+        self._kinds: dict[object, PodKind] = {}
+        self._steps: list[_Step] = []
+        self._ignored: set[str] = set()
+        infos = [info for _, info in sorted(cache.nodes().items(), key=lambda each: each[0])]
+        self._neighbours = Neighbours([*wanted, *cache.pods()])
+        for info in infos:
+            self.add_node(info)
+
+    def add_node(self, info: NodeInfo) -> None:
+        if (node := info.node) and info.view:
+            self.pause()
+            self.infos[node.name], self.nodes[node.name] = info, node
+            self._names.append(node.name)
+            # The scheduler must be set to ignore what it has placed on a node that lists none.
+            self._ignored.update(
+                k for k, n in info.requested.items() if n and k not in node.allocatable
+            )
+            for pod in self.residents(node.name):
+                self._neighbours.count(self._neighbours.ties_of(pod), node, 1)
+
+    def residents(self, name: str) -> list[Pod]:
+        """Those that were there at the start, and are not about to leave."""
+        info = self.infos[name]
+        gone = leaving(info, self.now)
+        return [pod for uid, pod in info.pods.items() if uid not in gone]
+
+    def holders(self, name: str) -> list[Pod]:
+        """Other pods that the node holds room for."""
+        info = self.infos[name]
+        holds = sorted(info.holds.values(), key=lambda each: each.rank)
+        return [e.pod for e in holds if e.pod.uid not in self._own and e.pod.uid not in info.pods]
+
+    def kind_of(self, pod: Pod) -> PodKind:
+        (judge,), ties = judges(self.cache, [pod]), self._neighbours.ties_of(pod)
+        if (
+            key := (judge.shape, pod.traits.node_selector, pod.rules.nodes, ties)
+        ) not in self._kinds:
+            devices = [k for k, _ in pod.demand.requests if is_device(k) and k not in self._ignored]
+            self._kinds[key] = PodKind(pod, judge, ties, devices)
+        return self._kinds[key]
+
+    def view(self, name: str) -> NodeView:
+        return self.changes[name].view if name in self.changes else self._first_view(name)
+
+    def may_run(self, kind: PodKind, name: str) -> bool:
+        """Whatever other pods are there."""
+        node = self.nodes[name]
+        return all(each in node.allocatable for each in kind.devices) and not failed_check(
+            kind.pod, node
+        )
+
+    def suits_neighbours(self, kind: PodKind, name: str) -> bool:
+        return self._neighbours.allow(kind.ties, self.nodes[name])
+
+    def takes(self, kind: PodKind, name: str) -> bool:
+        return self._fits(kind, self.view(name)) and self.suits_neighbours(kind, name)
+
+    def nodes_for(self, kind: PodKind) -> Iterator[str]:
+        """The open nodes that take one now. Those that have been changed come first."""
+        changed = self.changes.copy()
+        yield from (e for e in changed if e not in self.closed and self.takes(kind, e))
+        for name in self._at_first_fitting(kind):
+            if not (name in changed or name in self.closed) and self.suits_neighbours(kind, name):
+                yield name
+
+    def add(self, kind: PodKind, name: str) -> None:
+        view, gone, added = self.changes.get(name) or Change(self.view(name))
+        after = Change(with_pod(view, kind.judge, has_started=True), gone, (*added, kind))
+        self._step(name, after, [(kind.ties, 1)])
+
+    def add_all(self, kinds: Iterable[PodKind], names: Iterable[str | None]) -> None:
+        for kind, name in zip(kinds, names, strict=True):
+            if name:
+                self.add(kind, name)
+
+    def drain(self, pods: Iterable[Pod], name: str) -> None:
+        """The node is closed and these pods leave it. No trial undoes that."""
+        self.closed.add(name)
+        self._count(name, [(self._neighbours.ties_of(pod), 1) for pod in pods], -1)
+
+    def remove(self, pods: Collection[Pod], name: str) -> None:
+        """They leave before any pod that has been added comes."""
+        _, gone, added = self.changes.get(name) or Change(self.view(name))
+        gone = gone.union(pod.uid for pod in pods)
+        view = self._view_without(name, gone)
+        for kind in added:
+            view = with_pod(view, kind.judge, has_started=True)
+        ties = map(self._neighbours.ties_of, pods)
+        self._step(name, Change(view, gone, added), [(each, -1) for each in ties])
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undoes what is done to pods, and to `closed`, inside it."""
+        start, closed = len(self._steps), self.closed.copy()
+        try:
+            yield
+        finally:
+            self.closed = closed
+            while len(self._steps) > start:
+                name, before, counted = self._steps.pop()
+                if before:
+                    self.changes[name] = before
+                else:
+                    del self.changes[name]
+                self._count(name, counted, -1)
+
+    def _step(self, name: str, after: Change, counted: Sequence[tuple[Ties, int]]) -> None:
+        self.pause()
+        self._steps.append(_Step(name, self.changes.get(name), counted))
+        self.changes[name] = after
+        self._count(name, counted, 1)
+
+    def _count(self, name: str, counted: Iterable[tuple[Ties, int]], sign: int) -> None:
+        for ties, change in counted:
+            self._neighbours.count(ties, self.nodes[name], sign * change)
+
+    def _fits(self, kind: PodKind, view: NodeView) -> bool:
+        return (
+            takes_one(kind.judge, view)
+            and self.may_run(kind, view.name)
+            and not (self._must_be_sure and kind.judge.chance(view) < 1)
+        )
+
+    def _at_first_fitting(self, kind: PodKind) -> Iterator[str]:
+        """No node is judged twice, nor before it is needed."""
+        index = 0
+        while index < len(kind.fitting) or kind.looked_at < len(self._names):
+            if index < len(kind.fitting):
+                yield kind.fitting[index]
+                index += 1
+                continue
+            self.pause()
+            name, kind.looked_at = self._names[kind.looked_at], kind.looked_at + 1
+            if self._fits(kind, self._first_view(name)):
+                kind.fitting.append(name)
+
+    def _first_view(self, name: str) -> NodeView:
+        if name not in self._views:
+            self._views[name] = self._view_without(name, frozenset())
+        return self._views[name]
+
+    def _view_without(self, name: str, gone: frozenset[str]) -> NodeView:
+        info = self.infos[name]
+        view = info.without(gone | leaving(info, self.now), self.now)
+        assert view
+        view = once_started(view)
+        for judge in judges(self.cache, self.holders(name)):
+            view = with_pod(view, judge, has_started=True) if takes_one(judge, view) else view
+        return view

@@ -1,0 +1,1 @@
+"""`numafit zones`: the pods in each NUMA zone."""
