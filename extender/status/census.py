@@ -96,6 +96,7 @@ class Counted(NamedTuple):
 @dataclass
 class Census:
     now: float
+    position: int  # in the cache's log of changes; the nodes are no older
     nodes: list[Counted] = field(default_factory=list)
     mismatched: Counter[str] = field(default_factory=Counter)  # nodes, by what has long been off
     agents: Counter[AgentUse | None] = field(default_factory=Counter)
@@ -120,7 +121,8 @@ class Census:
 
 
 def take_census(service: Service) -> Census:
-    cache, census = service.cache, Census(service.cache.now())
+    cache = service.cache
+    census = Census(cache.now(), cache.position())
     now, infos, unreadable = census.now, cache.nodes(), _unreadable_by_node(service)
     lasting = LASTING_PERIODS * cache.config.exporter_period
     for index, (name, info) in enumerate(infos.items()):

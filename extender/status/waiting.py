@@ -10,7 +10,7 @@ from extender.scheduling.gangs.roll import Wait
 from extender.scheduling.holding import code_on, held_against, matches_selector, rank_of
 from extender.scheduling.node_sets import ANY_NODE
 from extender.scheduling.service import Service
-from extender.status.census import Counted
+from extender.status.census import Census, Counted
 from extender.status.refusals import reason
 from extender.status.wording import natural_order
 from policies.explain.misses import Ask, asks_of, nearness
@@ -22,6 +22,7 @@ from policies.zones.machine import MachineType
 # Seconds of CPU for one page: for pods that are new to it, and for those whose nodes have changed.
 _FIRST_SEARCHES = 1.0
 _LATER_SEARCHES = 0.1
+_ONE_SEARCH = 1.0  # for a pod of very many containers, the nearest so far must do
 _NODES_AT_A_TIME = 64
 
 
@@ -53,11 +54,11 @@ class WaitingPods:
         self._service = service
         self._found: dict[Hashable, _Found] = {}
 
-    def all(self, nodes: Sequence[Counted]) -> list[Waiter]:
+    def all(self, census: Census) -> list[Waiter]:
         """The longest wait first."""
         waiters = sorted(self._waiters(), key=lambda e: (e.since, natural_order(e.pod.full_name)))
         kinds = [self._kind(each) for each in waiters]
-        self._search(dict(zip(kinds, waiters, strict=True)), nodes)
+        self._search(dict(zip(kinds, waiters, strict=True)), census)
         return [
             each._replace(nearest=self._found[kind].node) if kind in self._found else each
             for kind, each in zip(kinds, waiters, strict=True)
@@ -87,10 +88,10 @@ class WaitingPods:
         is_known = waiter.refused_on != ANY_NODE
         return shape, waiter.refused_on if is_known else (pod.traits.node_selector, pod.rules.nodes)
 
-    def _search(self, kinds: dict[Hashable, Waiter], nodes: Sequence[Counted]) -> None:
-        cache, started = self._service.cache, time.thread_time()
+    def _search(self, kinds: dict[Hashable, Waiter], census: Census) -> None:
+        started, position, nodes = time.thread_time(), census.position, census.nodes
         found = self._found = {kind: e for kind, e in self._found.items() if kind in kinds}
-        position, known = cache.position(), {each.name for each in nodes}
+        known = {"", *(each.name for each in nodes)}
         is_new = {kind: kind not in found or found[kind].node not in known for kind in kinds}
         for kind in sorted(kinds, key=lambda e: -1 if is_new[e] else found[e].position):
             limit = _FIRST_SEARCHES if is_new[kind] else _LATER_SEARCHES
@@ -119,13 +120,17 @@ class WaitingPods:
     def _nearest(self, waiter: Waiter, views: Iterable[NodeView]) -> str:
         cache = self._service.cache
         shape, best, nearest = cache.shape_of(waiter.pod), -1.0, ""
-        ceiling = _Ceiling(shape)
+        ceiling, give_up = _Ceiling(shape), time.thread_time() + _ONE_SEARCH
         for view in views:
             try:
-                if ceiling.is_above(best, view) and (share := nearness(shape, view)) > best:
+                if not ceiling.is_above(best, view):
+                    continue
+                if (share := nearness(shape, view)) > best:
                     best, nearest = share, view.name
             except Exception:
                 cache.faults.add(Part.VERDICT, f"node {view.name}")
+            if time.thread_time() > give_up:
+                break
         return nearest
 
 

@@ -1,6 +1,7 @@
 """Names and figures as people read them."""
 
 import re
+from functools import lru_cache
 
 from extender.cache.placements import Source
 from extender.status.census import AgentUse, Mark, State
@@ -60,6 +61,7 @@ def display_order(resource: str) -> tuple[bool, bool, bool, str]:
     return resource != CPU, resource != MEMORY, not is_device(resource), resource
 
 
+@lru_cache(maxsize=16384)
 def natural_order(name: str) -> tuple[str, str]:
     """`gpu-2` comes before `gpu-10`."""
     return _NUMBER.sub(lambda digits: digits[0].zfill(20), name), name

@@ -65,7 +65,7 @@ class ZoneMaps:
             is_named = query.text in name.lower() and not (query.node or query.pool)
             return is_named or node in about
 
-        waiters = self._waiting.all(census.nodes)
+        waiters = self._waiting.all(census)
         sought = [each for each in waiters if concerns(each.pod.full_name, each.nearest)]
         found = list(filter(query.finds, self._paced(census.nodes)))
         if query.view is View.WAITING:

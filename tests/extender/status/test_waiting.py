@@ -100,7 +100,7 @@ def test_no_node_is_nearer_than_the_nearest_miss(nodes, sizes):
     rig = Rig(*objects, pod)
     rig.service.waiting.enter(stored := rig.cache.pod("p"), None, None)
 
-    pods = waiting.WaitingPods(rig.service).all(take_census(rig.service).nodes)
+    pods = waiting.WaitingPods(rig.service).all(take_census(rig.service))
 
     shape = rig.cache.shape_of(stored)
     shares = {name: nearness(shape, info.view) for name, info in rig.cache.nodes().items()}
