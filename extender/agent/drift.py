@@ -30,6 +30,8 @@ class Drift:
     def is_settled(self, checkpoints: Checkpoints, now: float) -> bool:
         """False while the files may be half written."""
         drift = checkpoints.memory_drift if checkpoints.counts_add_up else None
+        if drift is not None:  # so the others were half written
+            self._first_seen.pop(None, None)
         if drift != self._known:
             self._reads.append(drift)
             has_lasted = now >= self._first_seen.setdefault(drift, now) + _LONGEST_WRITE

@@ -38,13 +38,14 @@ class Matcher:
         running = {uid for uid in found if any(shown[e] >= claimed[e] for e in keys[uid])}
         pods = {uid: each for uid, each in checkpoints.pods.items() if uid not in left}
         used = dict(checkpoints.memory_used)
-        for uid in sorted(left):
-            for block in (b for held in checkpoints.pods[uid].values() for b in held.memory):
-                # As the kubelet will, before it judges the next pod.
-                cells = [(zone, block.resource) for zone in block.zones]
-                amounts = [used.get(cell, 0) for cell in cells]
-                freed = in_turn(amounts, block.size, range(len(cells)))
-                used |= {c: n - less for c, n, less in zip(cells, amounts, freed, strict=True)}
+        stale = (b for uid in left for held in checkpoints.pods[uid].values() for b in held.memory)
+        # The kubelet frees them before it judges the next pod, in any order. This one frees most:
+        # a refusal would show the truth, while a pod that is kept out would show nothing.
+        for block in sorted(stale, key=lambda each: (len(each.zones), each)):
+            cells = [(zone, block.resource) for zone in block.zones]
+            amounts = [used.get(cell, 0) for cell in cells]
+            freed = in_turn(amounts, block.size, range(len(cells)))
+            used |= {c: n - less for c, n, less in zip(cells, amounts, freed, strict=True)}
         blocks = (b for each in pods.values() for held in each.values() for b in held.memory)
         in_use = {zone for block in blocks for zone in block.zones}
         groups = {z: group for z, group in checkpoints.memory_groups.items() if z in in_use}

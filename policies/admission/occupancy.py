@@ -87,7 +87,10 @@ def release(zones: Zones, placement: Placement) -> Zones:
     grants = placement.lasting + placement.lingering
     blocks = blocks_of(grants, layout)
     masks = {block.mask for block in blocks if block.is_memory}
-    if any(a & b for a, b in combinations(masks, 2)):
+    if zones.memory_blocks:
+        # The kubelet takes them in any order. With the narrowest first, it strands no bytes.
+        blocks.sort(key=lambda block: block.mask.bit_count())
+    elif any(a & b for a, b in combinations(masks, 2)):
         # Against the group rule, so one block could give back another's bytes and strand its own.
         blocks = [block for grant in grants for block in blocks_of([grant], layout)]
     for block in blocks:

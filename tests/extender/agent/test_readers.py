@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.agent.checkpoints import Files, parse_checkpoints
+from extender.agent.checkpoints import Block, Files, Held, parse_checkpoints
 from extender.agent.holdings import Matcher
 from extender.cpusets import format_cpuset, parse_cpuset
 from extender.errors import InputError
@@ -74,6 +74,16 @@ class TestCheckpoints:
         assert (len(first.pods), first.running) == (3, set(UIDS.values()))
         assert first.pods.keys() - second.pods.keys() == {next(iter(UIDS.values()))}
         assert sum(first.memory_used.values()) - sum(second.memory_used.values()) == 1 << 30
+
+    @pytest.mark.parametrize("uids", ["ab", "ba"])
+    def test_departed_pods_in_overlapping_groups_free_all_their_memory(self, uids):
+        blocks = Block("memory", (0, 1), 6), Block("memory", (0,), 2)
+        pods = {u: {"app": Held(memory=frozenset({e}))} for u, e in zip(uids, blocks, strict=True)}
+        used = {(0, "memory"): 5, (1, "memory"): 3}
+        checkpoints, matcher = parsed(FILES)._replace(pods=pods, memory_used=used), Matcher()
+        matcher.match(checkpoints, pods.values())
+
+        assert not any(matcher.match(checkpoints, []).memory_used.values())
 
     def test_of_two_pods_with_equal_memory_neither_is_taken_for_the_one_that_runs(self):
         checkpoints = parsed(FILES)

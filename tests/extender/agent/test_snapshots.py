@@ -75,3 +75,7 @@ def test_a_burst_does_not_hold_back_a_miscount(take, half_written):
     results = published(take, [MORE, MORE, MORE, half_written] * 6)
 
     assert results == [None] * 16 + [GI, GI, GI, None] * 2
+
+
+def test_blocks_that_add_up_now_and_then_never_cost_the_holdings(take):
+    assert published(take, [UNEVEN, UNEVEN, MORE] * 12) == [None] * 36

@@ -172,6 +172,22 @@ def test_a_zone_keeps_its_group_for_as_long_as_it_has_a_block(counter, has_newco
     assert codes == ["UnexpectedAdmissionError"] * (len(pods) - 1) + [None]
 
 
+def test_a_pod_with_a_wide_and_a_narrow_block_frees_both():
+    gi, kubelet = 1 << 30, {"topologyManagerPolicy": "best-effort"}
+    sizes = {"wide": "6Gi", "narrow": "2Gi"}
+    both = [container(name, {"cpu": 0.5, "memory": size}) for name, size in sizes.items()]
+    grants = (("wide", 0, 3), ("wide", 1, 3), ("narrow", 0, 2))
+    placement = Placement(tuple(Grant(name, "memory", zone, n * gi) for name, zone, n in grants))
+    zones, held = [{"cpu": 8000, "memory": 16 * gi}] * 2, {"p": (("default", "p"), placement)}
+    rig = Rig(
+        NODE, pod := on("n", make_pod("p", both, uid="p")), agent_nrt("n", zones, held, kubelet)
+    )
+
+    rig.remove(pod)
+
+    assert rig.likely(resource="memory") == (16 * gi, 16 * gi)
+
+
 def test_a_kubelet_counts_as_down_for_five_periods_at_most(rig):
     rig.put(edited(nrt(), kubeletDown=True))
     rig.wait(299)
