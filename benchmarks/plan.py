@@ -46,7 +46,9 @@ def _load(arguments: argparse.Namespace) -> tuple[Cache, float]:
         pods = [running_pod(e.shape, e.name, machine.name) for e in machine.residents]
         for pod in pods:
             pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "owner"}]
-        objects, start = [machine.node(), machine.nrt(), *pods], time.monotonic()
+        node = machine.node()
+        node["metadata"]["labels"]["policy"] = machine.policy
+        objects, start = [node, machine.nrt(), *pods], time.monotonic()
         for each in objects:
             feeds.by_kind[each["kind"]].add(Fields(each))
         seconds += time.monotonic() - start
@@ -58,12 +60,16 @@ def _load(arguments: argparse.Namespace) -> tuple[Cache, float]:
 
 def _pod(cpus: int, gpus: int = 0) -> Pod:
     amounts = {"cpu": cpus, "memory": "8Gi"} | ({GPU: gpus} if gpus else {})
-    return parse_pod(Fields(make_pod(f"of-{cpus}", amounts)), Config())
+    pod = make_pod(f"of-{cpus}", amounts, nodeSelector={"policy": "single-numa-node"})
+    return parse_pod(Fields(pod), Config())
 
 
 def _questions(cache: Cache) -> dict[str, Callable[[], str]]:
     infos = cache.nodes()
-    like = max(infos.values(), key=lambda each: each.node.allocatable.get(GPU, 0))
+    like = max(
+        (each for each in infos.values() if ("policy", "single-numa-node") in each.node.labels),
+        key=lambda each: (each.node.allocatable.get(GPU, 0), -each.node.allocatable["cpu"]),
+    )
 
     def drain(count: int) -> str:
         plan = plan_drain(cache, sorted(infos)[:count], Pace())

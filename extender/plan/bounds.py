@@ -10,9 +10,19 @@ from policies.admission.requests import requests_of
 from policies.admission.scope import least_widths
 from policies.fit import NodeView, Shape
 from policies.resources import PODS
+from policies.topology import vacant
+from policies.zones.machine import admitter_for
 from policies.zones.state import ZoneState
 
 TOO_MANY = 1 << 30
+
+
+def is_too_large(shape: Shape, view: NodeView) -> bool:
+    """Whether the kubelet would refuse the pod even if the node were empty."""
+    if view.estimate is None or shape.skips_numa:
+        return False
+    empty = vacant(view.estimate.likely.layout)
+    return admitter_for(view.estimate.machine, shape.demand).refuses(empty) is not None
 
 
 def least_for_totals(shape: Shape, view: NodeView, pods: Sequence[Pod]) -> int:

@@ -10,7 +10,7 @@ from extender.cache.holds import Tier, rank
 from extender.faults import Part
 from extender.objects.pods import Pod
 from extender.pace import Pace
-from extender.plan.bounds import TOO_MANY, least_for_totals, least_for_zones
+from extender.plan.bounds import TOO_MANY, is_too_large, least_for_totals, least_for_zones
 from extender.plan.cluster import ClusterCopy, PodKind
 from extender.plan.movable import Budgets, Move, Stays, why_it_stays
 from extender.plan.placing import best_placing, by_score, in_placing_order
@@ -157,7 +157,8 @@ class _Search:
                 return
             if name in receiving or not copy.may_run(kind, name):
                 continue
-            view = copy.view(name)
+            if is_too_large(shape, view := copy.view(name)):
+                continue
             pods = [
                 e for e in copy.residents(name) if e.node and not (e.is_leaving or e.uid in moved)
             ]
@@ -195,13 +196,15 @@ class _Search:
             for chosen in sorted(filter(self._is_affordable, sets), key=self._cost):
                 if to_beat and self._cost(chosen) >= to_beat:
                     break
+                if not pace():
+                    break
+                if not self._may_do(name, kind, chosen):
+                    continue
                 if (tries := tries + 1) == _FEW_TRIES and self._is_hopeless(name, kind, pods):
                     return None
-                if not (are_all := are_all and pace()):
-                    break
                 if moves := self._moves(name, kind, chosen, pace):
                     return moves
-            if not are_all:
+            if pace.ran_out or not are_all:
                 self.is_best &= to_beat is not None and size == to_beat[0]
                 return None if to_beat else self._by_reprieve(name, kind, pods)
         return None
@@ -213,9 +216,15 @@ class _Search:
         ):
             if not self._pace():
                 return None
-            if self._makes_room(name, kind, rest := [each for each in pods if each is not pod]):
+            rest = [each for each in pods if each is not pod]
+            if self._may_do(name, kind, rest) and self._makes_room(name, kind, rest):
                 pods = rest
         return self._moves(name, kind, pods, self._pace) if self._is_affordable(pods) else None
+
+    def _may_do(self, name: str, kind: PodKind, pods: Sequence[Pod]) -> bool:
+        shape, info, view = kind.judge.shape, self._copy.infos[name], self._copy.view(name)
+        is_enough = least_for_totals(shape, view, pods) < TOO_MANY
+        return is_enough and least_for_zones(shape, info, view, pods) < TOO_MANY
 
     def _is_hopeless(self, name: str, kind: PodKind, pods: Sequence[Pod]) -> bool:
         return not (kind.ties.needs or self._makes_room(name, kind, pods))
