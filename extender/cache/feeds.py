@@ -31,6 +31,7 @@ class Feed:
     ) -> None:
         self.kind = kind
         self.problems: dict[str, str] = {}
+        self.origins: dict[str, tuple[str, str]] = {}  # of those: the name, and a pod's node
         self._key_of = key_of
         self._store = store
         self._known = known
@@ -38,6 +39,12 @@ class Feed:
     def add(self, fields: Fields) -> None:
         """Takes a listed object, and raises if it is malformed."""
         self._store(self._key_of(fields), fields, True)
+
+    def note_problem(self, key: str, obj: Json, problem: str) -> None:
+        spec = obj.get("spec")
+        node = spec.get("nodeName") if isinstance(spec, dict) else None
+        self.origins[key] = _label(obj), node if isinstance(node, str) else ""
+        self.problems[key] = problem
 
     def put(self, obj: Json) -> None:
         self._take(obj, listed=False)
@@ -58,15 +65,19 @@ class Feed:
             self._store(key, fields, listed)
         except FieldError as error:
             if self.problems.get(key) != str(error):
-                self.problems[key] = str(error)
                 log.warning("cannot read %s %s: %s", self.kind, _label(obj), error)
+            self.note_problem(key, obj, str(error))
         else:
-            self.problems.pop(key, None)
+            self._mended(key)
         return key
 
     def _drop(self, key: str) -> None:
-        self.problems.pop(key, None)
+        self._mended(key)
         self._store(key, None, False)
+
+    def _mended(self, key: str) -> None:
+        self.problems.pop(key, None)
+        self.origins.pop(key, None)
 
 
 class Feeds:

@@ -18,5 +18,5 @@ def load_snapshot(documents: Iterable[Document], feeds: Feeds) -> None:
                 with document.located():
                     feed.add(document.fields)
             except InputError as error:
-                feed.problems[document.name] = str(error)
+                feed.note_problem(document.name, document.fields.raw, str(error))
                 log.warning("%s", error)

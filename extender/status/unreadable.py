@@ -16,8 +16,8 @@ def unreadable_objects(service: Service) -> list[Unreadable]:
     feeds, found = service.feeds, []
     for kind, feed in feeds.by_kind.items():
         for key, problem in feed.problems.copy().items():
-            name, node = key, key if feed in (feeds.nodes, feeds.topologies) else ""
-            if feed is feeds.pods and (pod := service.cache.pod(key)):  # its last good state
-                name, node = pod.full_name, pod.node
+            name, node = feed.origins.get(key, (key, ""))
+            if feed is not feeds.pods:
+                node = key if feed in (feeds.nodes, feeds.topologies) else ""
             found.append(Unreadable(kind, name, node, problem))
     return found

@@ -193,9 +193,11 @@ def test_a_node_whose_room_is_no_use_is_marked_counted_and_left_out(mark, change
 
 def test_objects_that_were_never_readable_are_shown_too():
     node = _spoilt(machine("n", 8, 8)[0], "status", "allocatable")
-    rig = Rig(node, make_pod("p", {"cpu": "plenty"}, uid="its-uid"))
-    assert nodes(rig) == nodes(rig, state="unreadable_node") == ["n"]
-    assert re.search("cannot read 2 objects.*lots.*plenty", words(rig))
+    rig = Rig(node, *machine("m", 8, 8), on("m", make_pod("p", {"cpu": "plenty"}, uid="its-uid")))
+    assert nodes(rig, state="unreadable_node") == ["n"]
+    assert nodes(rig, state="unreadable_pod") == ["m"]
+    assert "Cannot read the pod default/p" in words(rig, node="m")
+    assert re.search("cannot read 2 objects.*Node.*lots.*Pod.*plenty", words(rig))
 
 
 @given(st.integers(0, 2**56))
