@@ -1,9 +1,9 @@
 """Reads RuntimeClass objects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from extender.fields import Fields
+from extender.fields import Fields, Json
 from policies.pods.spec import Quantities
 
 
@@ -12,6 +12,7 @@ class RuntimeClass(NamedTuple):
     handler: str
     overhead: Quantities
     node_selector: Mapping[str, str]
+    tolerations: Sequence[Json] = ()
 
 
 def parse_runtime_class(runtime_class: Fields) -> RuntimeClass:
@@ -20,4 +21,5 @@ def parse_runtime_class(runtime_class: Fields) -> RuntimeClass:
         runtime_class.scalar("handler"),
         runtime_class.child("overhead").quantities("podFixed"),
         runtime_class.child("scheduling").scalars("nodeSelector"),
+        [each.raw for each in runtime_class.child("scheduling").children("tolerations")],
     )

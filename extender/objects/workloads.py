@@ -134,6 +134,8 @@ def _admitted(spec: Fields, runtime_class: RuntimeClass) -> Json:
         }
     if runtime_class.node_selector:
         admitted["nodeSelector"] = {**runtime_class.node_selector, **spec.scalars("nodeSelector")}
+    if runtime_class.tolerations:
+        admitted["tolerations"] = [*spec.items("tolerations"), *runtime_class.tolerations]
     return admitted
 
 

@@ -41,6 +41,13 @@ def test_cordons_readiness_taints_and_node_affinity_apply(by_name):
     assert answer["nodes"][-1]["reason"].endswith("tolerate: gpu=yes:NoSchedule")
 
 
+def test_a_runtime_class_adds_its_tolerations():
+    kata = {"kind": "RuntimeClass", "metadata": {"name": "kata"}, "handler": "kata"}
+    rig = Rig(*cluster(), kata | {"scheduling": {"tolerations": [TAINT]}})
+
+    assert codes(ask(rig, cpus("p", 2, runtimeClassName="kata", uid="")))["tainted"] == ""
+
+
 def test_tolerations_daemon_sets_and_a_node_name_get_past_taints():
     rig, template = Rig(*cluster()), {"spec": cpus("p", 2)["spec"]}
     daemons = {"kind": "DaemonSet", "metadata": {"name": "d"}, "spec": {"template": template}}
