@@ -104,7 +104,7 @@ class Fields:
         value = self.raw.get(key)
         if isinstance(value, bool):
             return "true" if value else "false"
-        return str(value) if isinstance(value, int | float) else self.text(key, default)
+        return str(value) if isinstance(value, str | int | float) else self.text(key, default)
 
     def scalars(self, key: str) -> dict[str, str]:
         child = self.child(key)

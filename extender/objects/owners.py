@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from extender.fields import Fields
+from extender.fields import SWITCH_WORDS, Fields
 
 # A Node owns the mirrors of its static pods. The garbage collector deletes a pod that names one of
 # these falsely, but leaves alone one whose owner is of a kind that it does not know.
@@ -23,8 +23,8 @@ _shared = lru_cache(maxsize=8192)(Owner)
 def parse_controller(metadata: Fields) -> Owner | None:
     for each in metadata.children("ownerReferences"):
         kind = each.text("kind")
-        if each.raw.get("controller", kind in _CONTROLLERS) is True:
-            return _shared(kind, str(each.raw.get("name", "")))
+        if SWITCH_WORDS.get(each.scalar("controller"), kind in _CONTROLLERS):
+            return _shared(kind, each.scalar("name"))
     return None
 
 

@@ -131,6 +131,14 @@ class ClusterCopy:
             if not (name in changed or name in self.closed) and self.suits_neighbours(kind, name):
                 yield name
 
+    def unchecked(self) -> list[str]:
+        """The nodes with no usable NRT, among those that have got a pod which pins something."""
+        return sorted(
+            name
+            for name, (view, _, added) in self.changes.items()
+            if view.estimate is None and any(each.pod.demand.pins_anything for each in added)
+        )
+
     def add(self, kind: PodKind, name: str) -> None:
         view, gone, added = self.changes.get(name) or Change(self.view(name))
         after = Change(with_pod(view, kind.judge, has_started=True), gone, (*added, kind))

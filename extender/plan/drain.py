@@ -24,6 +24,7 @@ class Drain(NamedTuple):
     is_best: bool
     left_out: list[Pod]  # of DaemonSets, and static
     blocked: list[Pod]  # by a PodDisruptionBudget
+    unchecked: list[str]  # nodes
 
     @property
     def fits(self) -> bool:
@@ -50,6 +51,7 @@ def plan_drain(cache: Cache, names: Sequence[str], pace: Pace) -> Drain:
     outcomes = _in_other_orders(copy, kinds, pace.within(_ORDERS_SECONDS))
     at_worst = max(outcomes, default=0) + nodes[len(kinds) :].count(None)
     placed, budgets = list(zip([*owned, *bare], nodes, strict=True)), Budgets(cache)
+    copy.add_all([*kinds, *bare_kinds], nodes)
     return Drain(
         names,
         [Move(pod, node) for pod, node in placed if node],
@@ -58,6 +60,7 @@ def plan_drain(cache: Cache, names: Sequence[str], pace: Pace) -> Drain:
         is_best,
         left_out,
         [pod for pod in pods if not budgets.allow([pod])],
+        copy.unchecked(),
     )
 
 

@@ -35,6 +35,7 @@ class Moves(NamedTuple):
     staying: Sequence[tuple[Stays, int]] = ()  # pods that could not be moved, by the reason
     is_unsure: bool = False  # whether a plan was passed over because the zones are not known
     rival: Pod | None = None  # a waiting pod that would get the room first
+    unchecked: Sequence[str] = ()  # nodes
 
     @property
     def fits(self) -> bool:
@@ -67,7 +68,16 @@ def plan_moves(cache: Cache, pods: Sequence[Pod], pace: Pace) -> Moves:
         rival = rival or _rival(copy, pods[index], pods, found[0])
         search.keep(kinds[index], *found)
     is_best = search.is_best and (len(pods) == 1 or len(search.moves) < 2)
-    return Moves(pods, [*filter(None, nodes)], search.moves, is_best, (), search.is_unsure, rival)
+    return Moves(
+        pods,
+        [*filter(None, nodes)],
+        search.moves,
+        is_best,
+        (),
+        search.is_unsure,
+        rival,
+        copy.unchecked(),
+    )
 
 
 def still_works(copy: ClusterCopy, pods: Sequence[Pod], moves: Sequence[Move], pace: Pace) -> bool:

@@ -38,6 +38,7 @@ class NodesNeeded(NamedTuple):
     on_existing: int = 0  # pods
     is_best: bool = True
     unfit: Pod | None = None  # one that a new node does not take
+    unchecked: Sequence[str] = ()  # nodes
 
     @property
     def fits(self) -> bool:
@@ -66,11 +67,13 @@ def plan_nodes(
             return NodesNeeded(pool.template, pods, None, 0, is_best and is_fewest, unfit.pod)
         with copy.trial():
             copy.add_all(kinds, nodes)
-            refusing = refusing_nodes(copy) - copy.closed
+            refusing, unchecked = refusing_nodes(copy) - copy.closed, copy.unchecked()
         if not refusing:
             new = [name for name in nodes if name in copy.new]
-            is_best &= is_fewest
-            return NodesNeeded(pool.template, pods, len(set(new)), len(nodes) - len(new), is_best)
+            figures = len(set(new)), len(nodes) - len(new)
+            return NodesNeeded(
+                pool.template, pods, *figures, is_best and is_fewest, None, unchecked
+            )
         if refusing & copy.new:
             raise NumafitError(
                 "a new node refused its pods in the replay, which is a bug in numafit"

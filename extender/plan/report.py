@@ -71,15 +71,13 @@ def drain_notes(plan: Drain) -> Iterator[str]:
         yield f"The drain would wait for a PodDisruptionBudget to allow {some(blocked, 10)}."
     if plan.left_out:
         yield f"Left out, as static or of a DaemonSet: {counted(len(plan.left_out), 'pod')}."
-    yield from _unchecked(plan.pods)
+    yield from _unchecked(plan.pods, plan.unchecked)
     if not plan.is_best:
         yield "The search was cut short, so a plan that strands fewer may exist."
 
 
 def nodes_notes(plan: NodesNeeded) -> Iterator[str]:
-    if plan.new_node.sample is None and any(pod.demand.pins_anything for pod in plan.pods):
-        yield "The node has no usable NodeResourceTopology, so no zone of a new node was checked."
-    yield from _unchecked(plan.pods)
+    yield from _unchecked(plan.pods, plan.unchecked)
     if not plan.is_best:
         yield "The search was cut short, so fewer nodes may do."
 
@@ -94,7 +92,7 @@ def moves_notes(plan: Moves) -> Iterator[str]:
         )
     for reason, count in plan.staying:
         yield f"{counted(count, 'pod')} cannot be moved: {reason}."
-    yield from _unchecked(plan.pods)
+    yield from _unchecked(plan.pods, plan.unchecked)
     smaller = "a smaller plan" if plan.fits else "a plan"
     if plan.is_unsure:
         yield (
@@ -105,7 +103,9 @@ def moves_notes(plan: Moves) -> Iterator[str]:
         yield f"The search was cut short, so {smaller} may exist."
 
 
-def _unchecked(pods: Sequence[Pod]) -> Iterator[str]:
+def _unchecked(pods: Sequence[Pod], nodes: Sequence[str]) -> Iterator[str]:
+    if nodes:
+        yield f"No zone was checked on {some(nodes)}, for want of a usable NodeResourceTopology."
     by_rule: dict[str, Counter[str]] = defaultdict(Counter)
     for pod in pods:
         for rule in pod.rules.unchecked:

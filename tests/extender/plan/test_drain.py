@@ -1,6 +1,8 @@
 import pytest
+import yaml
 
 from extender.plan import drain
+from tests.commands import numafit
 from tests.extender.plan.clusters import budget, moved, near, node, plan, pod, run
 from tests.rig import on, stamp
 
@@ -127,6 +129,24 @@ def test_a_wrong_placing_does_not_survive_the_replay(tmp_path, monkeypatch):
     answer = plan(tmp_path, objects + node("c", [], []), "drain", "a")
 
     assert (moved(answer), answer["complete"]) == ({"x": "c"}, False)
+
+
+def test_a_node_whose_zones_are_not_known_is_named(tmp_path):
+    objects = node("a", [pod("x", 6)], []) + node("b", [], [])[:1]
+    note = "No zone was checked on b, for want of a usable NodeResourceTopology."
+
+    assert plan(tmp_path, objects, "drain", "a")["notes"] == [note]
+    assert plan(tmp_path, objects, "moves", manifest=pod("w", 9))["notes"] == [note]
+    assert plan(tmp_path, objects, "nodes", "--like=a", manifest=pod("w", 9))["notes"] == [note]
+
+
+def test_a_snapshot_that_was_typed_without_quotes_reads_like_a_clean_one(tmp_path):
+    objects, path = node("n", [pod("x", 6)], []) + node("y", [], []), tmp_path / "typed.yaml"
+    path.write_text(yaml.safe_dump_all(objects).replace("controller: true", "controller: 'True'"))
+
+    answer = numafit("plan", "drain", "n", "--snapshot", path, "-o", "json").json
+
+    assert (moved(answer), answer["notRecreated"]) == ({"x": "y"}, [])
 
 
 def test_an_unknown_node_is_an_error(tmp_path):
