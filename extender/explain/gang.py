@@ -1,6 +1,6 @@
 """What the gang of the pod that is being explained waits for."""
 
-from itertools import groupby
+from collections.abc import Iterable, Iterator
 
 from extender.cache.cache import Cache
 from extender.cache.holds import Tier
@@ -12,6 +12,7 @@ from extender.plan.checks import failed_check
 from extender.scheduling.gangs.offers import Offers
 from extender.scheduling.gangs.plan import plan_gang, wait_for_room
 from extender.scheduling.gangs.roll import Roll, Wait, roll_of
+from extender.scheduling.gangs.rules import Rules
 from extender.scheduling.node_sets import NodeSets
 from policies.zones.lifecycle import NEVER
 
@@ -21,18 +22,20 @@ def gang_wait(cache: Cache, pod: Pod, replicas: int) -> Wait | None:
     if (roll := _roll(cache, pod, replicas)) is None or roll.wait:
         return roll and roll.wait
     offers, place = Offers(cache, NodeSets()), roll.rank(Tier.WAITING, NEVER)
-    nodes = [info.node for info in cache.nodes().values() if info.node]
-    for _, members in groupby(roll.waiting, lambda each: (each.traits, each.rules.nodes)):
-        first, *others = members
-        devices = listed_devices(cache, first)
-        offered = [
-            node.name
-            for node in nodes
-            if not failed_check(first, node) and all(e in node.allocatable for e in devices)
-        ]
-        for member in (first, *others):
-            offers.note(member, offered)
+    offers.rules, allowed = Rules(cache, roll.waiting), dict[object, list[str]]()
+    for member, names in zip(roll.waiting, offers.nodes(roll.waiting), strict=True):
+        if (kind := (member.traits, member.rules.nodes, id(names))) not in allowed:
+            allowed[kind] = list(_allowed(cache, member, names))
+        offers.note(member, allowed[kind])
     return wait_for_room(roll, len(plan_gang(cache, roll, offers, place)))
+
+
+def _allowed(cache: Cache, pod: Pod, names: Iterable[str]) -> Iterator[str]:
+    """No scheduler has offered these nodes, so its checks are made here."""
+    devices = listed_devices(cache, pod)
+    for node in (info.node for info in map(cache.node, names) if info and info.node):
+        if not failed_check(pod, node) and all(each in node.allocatable for each in devices):
+            yield node.name
 
 
 def starting_together(cache: Cache, pod: Pod, replicas: int) -> list[Pod]:
