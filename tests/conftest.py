@@ -1,3 +1,4 @@
+import logging
 import os
 from contextlib import ExitStack, contextmanager
 
@@ -26,6 +27,14 @@ def _skip_if_unavailable():
         if os.environ.get("CI", "").lower() in ("true", "1"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture(autouse=True)
+def _no_leftover_logging():
+    """A command that ran in this process has left a handler on a stream that is now closed."""
+    yield
+    for handler in [each for each in logging.root.handlers if type(each) is logging.StreamHandler]:
+        logging.root.removeHandler(handler)
 
 
 @pytest.fixture(scope="session")

@@ -272,9 +272,9 @@ class Story:
         self.run(2 * 60 + self.write_delay)
         self.rig.cache.catch_up()
         estimate = self.rig.cache.view("n").estimate
-        self.tally["ended wrong"] += not (
-            estimate.certain and estimate.likely == self.kubelet.zones
-        )
+        no_blocks = (0,) * len(self.kubelet.zones.memory_groups) if self.with_agent else ()
+        truth = self.kubelet.zones._replace(memory_blocks=no_blocks)
+        self.tally["ended wrong"] += not (estimate.certain and estimate.likely == truth)
         self.tally["faults"] += sum(self.rig.cache.faults.counts().values())
         return self.tally
 
