@@ -70,7 +70,7 @@ class Cluster:
         with ExitStack() as stack:
             stack.callback(control.reset)
             if setup.trace:
-                self._trace_file = stack.enter_context(setup.trace.open("w"))
+                self._trace_file = stack.enter_context(setup.trace.open("wb"))
             self._start_kubelets(stack)
             watcher = Watcher(connect(str(control.kubeconfig)), resources.PODS, self.journal)
             watcher.start()
@@ -159,4 +159,5 @@ class Cluster:
 
     def _trace(self, event: str, obj: Json) -> None:
         if self._trace_file:
-            self._trace_file.write(json.dumps({"at": time.time(), event: obj}) + "\n")
+            # Several threads write, which only a binary file allows.
+            self._trace_file.write(json.dumps({"at": time.time(), event: obj}).encode() + b"\n")
