@@ -18,7 +18,7 @@ from policies.zones.state import States, ZoneState, likeliest
 _MAX_TRIES = 16  # points in the history at which predictions are set against the figures
 _MAX_SUBSETS = 32
 _UNLIKELY = 0.04  # the chance below which a predicted state is no guide to the inference
-_OUTDATED = 0.9  # the chance that use which no pod explains is that of pods gone before a restart
+_OUTDATED = 0.9  # the chance that figures which do not add up count pods gone before a restart
 _WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
 _ROUNDING = 1.0  # of the API server's times
 
@@ -49,13 +49,11 @@ class NrtSample(NamedTuple):
         candidates, replay = self._candidates(history), self._replay(history, now)
         # The earliest point is the safe one: it takes no later pod's zones for granted.
         candidates.sort(key=lambda e: (self._distance(e.gap, before), bool(e.early), e.length))
-        if confirmed := self._confirm(history, candidates, replay):
-            return confirmed
         nearest = min(candidates, key=rank)
-        counted = self._infer(history, nearest, replay)
         if self._seems_outdated(history, nearest) and (predicted := _states_at(nearest, replay)):
+            counted = self._infer(history, nearest, replay)
             return counted._replace(baseline=self._doubted(counted.baseline, predicted))
-        return counted
+        return self._confirm(history, candidates, replay) or self._infer(history, nearest, replay)
 
     def recount(self, history: History, now: float) -> Counted | None:
         """The watch of pods may have been behind, or the pods may have changed no figure."""
@@ -90,9 +88,10 @@ class NrtSample(NamedTuple):
         """Whether it may count pods that were deleted before this process listed the others."""
         is_first = self.expects_more and history.baseline is None
         names_others = self.matches is not None and not counted.identified
-        shows_more = min(counted.gap, default=0) < 0 and not self._adds_up(counted.gap)
+        # Other pods may come nearest to those figures, so they can seem short as well as over.
+        is_off = not self._adds_up(counted.gap)
         has_listed = any(pod.listed for pod in history.pods.values())
-        return self.infers and is_first and names_others and shows_more and has_listed
+        return self.infers and is_first and names_others and is_off and has_listed
 
     def _doubted(self, baseline: Baseline, predicted: list[tuple[ZoneState, float]]) -> Baseline:
         """A live exporter would replace an outdated NRT within a period."""

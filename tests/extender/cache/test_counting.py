@@ -257,6 +257,12 @@ class TestRestart:
         restarted.put(nrt(5, 3, pods="bc"))
         assert restarted.free() == {(5, 3)}
 
+    def test_a_survivor_does_not_pass_for_the_deleted_pod_that_the_nrt_counts(self, rig):
+        """`b` is in zone 1, and a little larger than what the figures show in zone 0."""
+        restarted = Rig(*machine("n", 4, 8, pods="a"), self.survivors(rig), now=START + 5)
+
+        assert restarted.likely() == (8, 3)
+
     def test_a_pod_that_needs_that_zone_is_held_as_by_any_other_doubt(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="ab"), self.survivors(rig), now=START + 5)
         assert restarted.refusal(cpus("c", 7)) == "ZonesUncertain"
