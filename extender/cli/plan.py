@@ -168,7 +168,15 @@ def _subjects(documents: list[Document], cluster: Source) -> list[Subject]:
     workloads = workloads_in(documents, cluster.cache.runtime_classes())
     for text in (text for each in workloads for text in each.notices):
         log.warning("%s", text)
-    return [subject_of(each, cluster.cache.config, cluster.namespace) for each in workloads]
+    subjects = [subject_of(each, cluster.cache.config, cluster.namespace) for each in workloads]
+    # A pod that was read from the cluster has its node from the scheduler.
+    if named := next(
+        (e for e in subjects if e.pod.node and not (e.pod.created or e.pod.progress.admitted)), None
+    ):
+        raise InputError(
+            f"{named.kind} {named.name} has a nodeName, so no scheduler would place it"
+        )
+    return subjects
 
 
 def _print(
@@ -179,7 +187,11 @@ def _print(
     text: Iterable[str],
 ) -> None:
     progress.clear()
+    feeds = cluster.feeds.by_kind.values()
+    unread = [counted(len(e.problems), f"{e.kind} object") for e in feeds if e.problems]
+    notes = [f"This may be wrong: {some(unread, 6)} could not be read."] if unread else []
     if arguments.output == "json":
-        options.print_json(answer | {"configuration": cluster.configuration})
+        more = {"notes": answer["notes"] + notes, "configuration": cluster.configuration}
+        options.print_json(answer | more | ({"complete": False} if unread else {}))
     else:
-        print("\n".join(text), flush=True)
+        print("\n".join([*text, *notes]), flush=True)

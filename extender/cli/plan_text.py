@@ -56,7 +56,8 @@ def moves_text(plan: Moves, pod: Pod, style: Style) -> Iterator[str]:
         answer = f"fits on {plan.node_of(pod)} after {counted(len(plan.moves), 'move')}"
     elif plan.fits:
         answer = f"fits on {plan.node_of(pod)} with no move"
-    yield _heading(pod.full_name, answer, GREEN if plan.fits else RED, style)
+    colour = RED if not plan.fits else YELLOW if plan.obstacles else GREEN
+    yield _heading(pod.full_name, answer, colour, style)
     yield from _moves(plan.moves, style)
     yield from _notes(report.moves_notes(plan), style)
 

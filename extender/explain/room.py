@@ -36,7 +36,7 @@ def ways_to_make_room(
 ) -> Iterator[Suggestion]:
     if len(pods) <= _MOST_MOVED_FOR and pace():
         plan = plan_moves(cache, pods, pace.within(_SECONDS))
-        if plan.moves and not plan.rival:
+        if plan.moves and not plan.obstacles:
             yield Suggestion("move", sorted(set(plan.nodes)), moves=plan.moves)
     wanted, seen, tries = list(Counter(pods).items()), set[object](), 0
     for name in nearest_first:

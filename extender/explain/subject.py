@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from extender.config.model import Config
-from extender.explain.scheduler import AFFINITY, HOST_PORTS
 from extender.fields import Fields
 from extender.objects.affinity import SPREAD, VOLUMES
 from extender.objects.node_rules import Toleration
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.pods import Pod, Progress, parse_pod
+from extender.objects.scheduler_message import AFFINITY, HOST_PORTS
 from extender.objects.workloads import Workload
 from policies.pods.defaults import with_defaults
 from policies.pods.demand import Demand, pod_demand

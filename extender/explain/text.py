@@ -40,7 +40,7 @@ def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
         least = "" if explanation.count_is_exact else "at least "
         answer += f"; {least}{explanation.replicas:,} of {wanted:,} replicas fit"
     colour = GREEN if explanation.fits else RED
-    if conditions := wording.conditions(explanation):
+    if explanation.replicas and (conditions := wording.conditions(explanation)):
         answer += f", leaving aside its {joined(conditions)}"
         colour = YELLOW if explanation.fits else RED
     name = style.paint(f"{subject.kind} {subject.namespace}/{subject.name}", BOLD)
@@ -170,10 +170,12 @@ def _suggestions(explanation: Explanation, style: Style) -> Iterator[str]:
         lines.append(f"wait, as only a doubt keeps it from {some(waiting)}")
     outcome = "it fits" if explanation.wanted == 1 else f"all {explanation.wanted:,} fit"
     outcome = "its gang fits" if explanation.gang else outcome
+    conditions = wording.conditions(explanation)
+    aside = f", leaving aside its {joined(conditions)}" if conditions else ""
     # What leaves the pod as it is comes first.
     for each in sorted(explanation.suggestions, key=lambda e: not (e.moves or e.new_nodes)):
         where = "" if each.new_nodes else f", on {some(each.nodes)}"
-        checked = "" if each.setting else f". Checked: {outcome} then{where}"
+        checked = "" if each.setting else f". Checked: {outcome} then{where}{aside}"
         lines.append(wording.advice(each) + checked)
     for index, line in enumerate(
         lines or ["no move, new node or change to the pod was found that helps"]

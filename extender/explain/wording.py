@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from extender.explain.analysis import Explanation
 from extender.explain.figures import in_figures, joined
 from extender.explain.room import Suggestion
-from extender.explain.scheduler import rules_named_in
 from extender.explain.verdicts import DOUBTS, TOO_MANY_PODS, Verdict
 from extender.objects.affinity import DRA_CLAIMS
+from extender.objects.scheduler_message import rules_named_in
 from extender.output import counted, some
 from extender.plan.checks import Check
 from policies.explain.limits import AUTOSCALER_LIMIT, CAP_LIMIT, DRA_LIMIT
@@ -105,8 +105,8 @@ def obstacles(explanation: Explanation) -> Iterator[str]:
 
 
 def conditions(explanation: Explanation) -> list[str]:
-    """What has not been checked, and could still keep this pod off the nodes where it fits."""
-    if explanation.subject.pod.node or not explanation.replicas:
+    """What has not been checked, and could still keep this pod off a node where it fits."""
+    if explanation.subject.pod.node:
         return []
     rules = [name for name, used in explanation.subject.unapplied_checks().items() if used]
     return [*rules, *_unlisted(explanation)]

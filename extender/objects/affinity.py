@@ -13,6 +13,7 @@ from extender.output import dump_json
 from policies.budgets import Labels, Requirement
 
 SPREAD, VOLUMES, DRA_CLAIMS = "topology spread", "volumes", "DRA claims"
+_NAMESPACES = "namespace selector"  # no Namespace is read
 _UNREADABLE = "rules that cannot be read"
 _CLAIMED_VOLUMES = {"persistentVolumeClaim", "ephemeral"}
 _OF_NODES = ("tolerations", "affinity", "topologySpreadConstraints")
@@ -69,7 +70,9 @@ def _rules(
 
     spreads = spec.children("topologySpreadConstraints")
     is_spread = any(each.text("whenUnsatisfiable") != "ScheduleAnyway" for each in spreads)
-    unchecked = (SPREAD, *others) if is_spread else others
+    needs = spec.child("affinity").child("podAffinity").children(REQUIRED)
+    is_vague = any(each.child("namespaceSelector").raw for each in needs)
+    unchecked = (SPREAD,) * is_spread + (_NAMESPACES,) * is_vague + others
     nodes = parse_node_rules(spec)
     return PodRules(terms("podAffinity"), terms("podAntiAffinity"), ports, nodes, unchecked)
 

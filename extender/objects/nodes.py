@@ -21,6 +21,8 @@ from extender.objects.node_rules import (
 from policies.budgets import Labels
 from policies.resources import is_device
 
+_UNREADABLE = Taint("(taints that cannot be read)", "", "NoSchedule")
+
 
 class Node(NamedTuple):
     name: str
@@ -58,10 +60,9 @@ def parse_node(node: Fields, config: Config) -> Node:
             )
         except InputError as error:
             cap_error = str(error)
-    taints: tuple[Taint, ...] = ()
-    with suppress(FieldError):  # no verdict depends on these
-        taints = parse_taints(node.child("spec"))
-        taints = tuple(dict.fromkeys((*taints, *readiness_taints(status))))
+    taints: tuple[Taint, ...] = (_UNREADABLE,)
+    with suppress(FieldError):  # no verb's verdict depends on these
+        taints = (*parse_taints(node.child("spec")), *readiness_taints(status))
     handlers = frozenset(each.text("name") for each in status.children("runtimeHandlers"))
     images = status.children("images") if config.image_locality.weight else ()
     # The API server fills allocatable in from capacity, so a file written by hand may lack it.
@@ -83,7 +84,7 @@ def parse_node(node: Fields, config: Config) -> Node:
             for name in image.items("names")
         },
         tuple(map(_shared_label, labels.items())),
-        taints,
+        tuple(dict.fromkeys(taints)),
     )
 
 

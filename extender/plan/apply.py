@@ -16,6 +16,7 @@ from extender.pace import Pace
 from extender.plan.cluster import ClusterCopy
 from extender.plan.movable import Move, why_it_stays
 from extender.plan.moves import SEARCH_SECONDS, Moves, still_works
+from extender.plan.obstacles import preemptions
 from extender.scheduling.evictions import eviction_of
 
 _POLL = 0.1
@@ -42,8 +43,8 @@ class Mover:
 
     def apply(self, plan: Moves) -> None:
         """Raises `SurpriseError` unless the pods end up admitted."""
-        if plan.rival:
-            raise SurpriseError(f"{plan.rival.full_name} would get the room first")
+        if plan.obstacles:
+            raise SurpriseError(plan.obstacles[0])
         # A cordon keeps the replacements, and any other pod, out of the room that is being made.
         names = sorted({each.pod.node for each in plan.moves})
         names = [
@@ -62,6 +63,7 @@ class Mover:
         for pod in plan.pods:
             started = self._until(f"{pod.full_name} to start", partial(self._started, pod))
             self._say(f"{pod.full_name} has started on {started.node}")
+        self._check_replacements()
 
     @contextmanager
     def _cordoned(self, name: str) -> Iterator[None]:
@@ -82,18 +84,28 @@ class Mover:
     def _check(
         self, waiting: Sequence[Pod], moves: Sequence[Move], cordoned: Sequence[str]
     ) -> None:
+        self._check_replacements()
+        if pod := next((each for each in waiting if each.progress.nominated_node), None):
+            raise SurpriseError(f"{pod.full_name} is preempting on {pod.progress.nominated_node}")
         pace = Pace(seconds=SEARCH_SECONDS)
         moves = [each._replace(pod=self._current(each.pod)) for each in moves]
-        for pod in (each.pod for each in moves):
-            if reason := why_it_stays(pod):
-                raise SurpriseError(f"{pod.full_name} may no longer be moved: {reason}")
+        for move in moves:
+            if reason := why_it_stays(move.pod, ()):
+                raise SurpriseError(f"{move.pod.full_name} may no longer be moved: {reason}")
         copy = ClusterCopy(self._cache, waiting, pace, must_be_sure=True)
         for name in copy.nodes.keys() & cordoned:
             taints = tuple(each for each in copy.nodes[name].taints if each != CORDON)
             copy.nodes[name] = copy.nodes[name]._replace(taints=taints)
+        if obstacle := next(preemptions(copy, waiting, moves), ""):
+            raise SurpriseError(obstacle)
         is_whole = all(each.pod.node in copy.nodes for each in moves)
         if not (is_whole and still_works(copy, waiting, moves, pace)):
             raise SurpriseError("the cluster has changed, and the rest of the plan no longer fits")
+
+    def _check_replacements(self) -> None:
+        for _, replacement in self.moved:
+            if replacement:
+                self._current(replacement)
 
     def _move(self, pod: Pod) -> None:
         known = {each.uid for each in self._siblings(pod)}
@@ -106,7 +118,7 @@ class Mover:
         def replacement() -> Pod | None:
             for new in (each for each in self._siblings(pod) if each.uid not in known):
                 _raise_if_failed(new, is_overdue=time.monotonic() > patient_until)
-                if new.progress.is_ready or new.progress.finished:
+                if new.progress.is_ready:
                     return new
             return None
 
@@ -114,7 +126,7 @@ class Mover:
         self.moved[-1] = Moved(pod, new)
         self._say(f"its replacement {new.full_name} is ready on {new.node}")
         if new.node == pod.node:
-            raise SurpriseError(f"{new.full_name} tolerates the cordon, and is back on {new.node}")
+            raise SurpriseError(f"{new.full_name} is back on {new.node}")
 
     def _evict(self, pod: Pod, *, dry_run: bool = False) -> None:
         try:

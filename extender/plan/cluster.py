@@ -1,5 +1,6 @@
 """One copy of the cluster, once every pod has started and every terminating one has gone."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,10 +12,12 @@ from extender.objects.nodes import Node
 from extender.objects.pods import Pod
 from extender.plan.checks import failed_check
 from extender.plan.neighbours import Neighbours, Ties
+from extender.plan.orders import MAX_REORDERED, working_order
 from extender.scheduling.holding import judges, leaving
 from policies.fit import Judge, NodeView
-from policies.planning.replicas import takes_one
+from policies.planning.replicas import has_pod_slot, takes_one
 from policies.planning.room import once_started, with_pod
+from policies.reasons import ZONE_SHORTAGES
 from policies.resources import is_device
 
 
@@ -36,7 +39,13 @@ class Change(NamedTuple):
 
     view: NodeView
     gone: frozenset[str] = frozenset()  # UIDs
-    added: tuple[PodKind, ...] = ()
+    added: tuple[PodKind, ...] = ()  # in the order in which they come
+    fixed: int = 0  # so many of those keep their turn
+
+
+class Unchecked(NamedTuple):
+    nodes: Sequence[str] = ()  # with no usable NRT, that have got a pod which pins something
+    resources: Sequence[str] = ()  # that pods have got on nodes which do not list them
 
 
 class _Step(NamedTuple):
@@ -68,7 +77,10 @@ class ClusterCopy:
         self._views: dict[str, NodeView] = {}
         self._kinds: dict[object, PodKind] = {}
         self._steps: list[_Step] = []
+        self._orders: dict[object, tuple[PodKind, ...] | None] = {}
         self._ignored: set[str] = set()
+        self.has_tried_every_order = True
+        self.has_doubted = False  # whether a node was passed over that might have taken a pod
         infos = [info for _, info in sorted(cache.nodes().items(), key=lambda each: each[0])]
         self._neighbours = Neighbours([*wanted, *cache.pods()])
         for info in infos:
@@ -131,23 +143,36 @@ class ClusterCopy:
             if not (name in changed or name in self.closed) and self.suits_neighbours(kind, name):
                 yield name
 
-    def unchecked(self) -> list[str]:
-        """The nodes with no usable NRT, among those that have got a pod which pins something."""
-        return sorted(
-            name
-            for name, (view, _, added) in self.changes.items()
-            if view.estimate is None and any(each.pod.demand.pins_anything for each in added)
+    def nodes_in_another_order(self, kind: PodKind) -> Iterator[str]:
+        """The open nodes that take one only if it, or another added pod, comes sooner."""
+        for name in [each for each in self.changes if each not in self.closed]:
+            if not self.takes(kind, name) and self._reordered(kind, name):
+                yield name
+
+    def unchecked(self) -> Unchecked:
+        """Of the pods that have been added."""
+        added = [(e.view, kind) for e in self.changes.values() for kind in set(e.added)]
+        blind = {e.name for e, kind in added if not e.estimate and kind.pod.demand.pins_anything}
+        unlisted = {name for view, kind in added for name in kind.judge.unlisted(view)}
+        return Unchecked(sorted(blind), sorted(unlisted))
+
+    def add(self, kind: PodKind, name: str, *, any_order: bool = False) -> None:
+        """With `any_order`, it may change turns with other pods that were added so."""
+        view, gone, added, fixed = self.changes.get(name) or Change(self.view(name))
+        order: tuple[PodKind, ...] = (kind,)
+        if any_order and not self._fits(kind, view) and (found := self._reordered(kind, name)):
+            view, added, order = self._view_with(name, gone, added[:fixed]), added[:fixed], found
+        view, added = _with(view, order), added + order
+        self._step(
+            name, Change(view, gone, added, fixed if any_order else len(added)), [(kind.ties, 1)]
         )
 
-    def add(self, kind: PodKind, name: str) -> None:
-        view, gone, added = self.changes.get(name) or Change(self.view(name))
-        after = Change(with_pod(view, kind.judge, has_started=True), gone, (*added, kind))
-        self._step(name, after, [(kind.ties, 1)])
-
-    def add_all(self, kinds: Iterable[PodKind], names: Iterable[str | None]) -> None:
+    def add_all(
+        self, kinds: Iterable[PodKind], names: Iterable[str | None], *, any_order: bool = False
+    ) -> None:
         for kind, name in zip(kinds, names, strict=True):
             if name:
-                self.add(kind, name)
+                self.add(kind, name, any_order=any_order)
 
     def drain(self, pods: Iterable[Pod], name: str) -> None:
         """The node is closed and these pods leave it. No trial undoes that."""
@@ -156,13 +181,10 @@ class ClusterCopy:
 
     def remove(self, pods: Collection[Pod], name: str) -> None:
         """They leave before any pod that has been added comes."""
-        _, gone, added = self.changes.get(name) or Change(self.view(name))
-        gone = gone.union(pod.uid for pod in pods)
-        view = self._view_without(name, gone)
-        for kind in added:
-            view = with_pod(view, kind.judge, has_started=True)
-        ties = map(self._neighbours.ties_of, pods)
-        self._step(name, Change(view, gone, added), [(each, -1) for each in ties])
+        change = self.changes.get(name) or Change(self.view(name))
+        gone = change.gone.union(pod.uid for pod in pods)
+        after = change._replace(view=self._view_with(name, gone, change.added), gone=gone)
+        self._step(name, after, [(self._neighbours.ties_of(pod), -1) for pod in pods])
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -191,11 +213,38 @@ class ClusterCopy:
             self._neighbours.count(ties, self.nodes[name], sign * change)
 
     def _fits(self, kind: PodKind, view: NodeView) -> bool:
-        return (
-            takes_one(kind.judge, view)
-            and self.may_run(kind, view.name)
-            and not (self._must_be_sure and kind.judge.chance(view) < 1)
-        )
+        fits = takes_one(kind.judge, view) and self.may_run(kind, view.name)
+        if self._must_be_sure and view.estimate and not view.estimate.certain:
+            is_doubt = 0 < kind.judge.chance(view) < 1
+            self.has_doubted |= is_doubt and self.may_run(kind, view.name)
+            return fits and not is_doubt
+        return fits
+
+    def _reordered(self, kind: PodKind, name: str) -> tuple[PodKind, ...] | None:
+        """An order for this pod and those that need not keep their turn."""
+        view, gone, added, fixed = self.changes.get(name) or Change(self.view(name))
+        kinds = (*added[fixed:], kind)
+        is_of_zones = has_pod_slot(view) and kind.judge.refuses(view) in ZONE_SHORTAGES
+        if len(set(kinds)) == 1 or not (is_of_zones and self.may_run(kind, name)):
+            return None
+        pinning = [each for each in kinds if each.pod.demand.pins_anything]
+        self.has_tried_every_order &= len(pinning) <= MAX_REORDERED
+        if len(pinning) > MAX_REORDERED or not self.suits_neighbours(kind, name):
+            return None
+
+        def after(view: NodeView, each: PodKind) -> NodeView | None:
+            self.pause()
+            return _with(view, [each]) if self._fits(each, view) else None
+
+        if (
+            key := (name, gone, added[:fixed], frozenset(Counter(kinds).items()))
+        ) not in self._orders:
+            order = working_order(self._view_with(name, gone, added[:fixed]), pinning, after)
+            self._orders[key] = order and (*order, *(e for e in kinds if e not in pinning))
+        return self._orders[key]
+
+    def _view_with(self, name: str, gone: frozenset[str], added: Iterable[PodKind]) -> NodeView:
+        return _with(self._view_without(name, gone) if gone else self._first_view(name), added)
 
     def _at_first_fitting(self, kind: PodKind) -> Iterator[str]:
         """No node is judged twice, nor before it is needed."""
@@ -223,3 +272,9 @@ class ClusterCopy:
         for judge in judges(self.cache, self.holders(name)):
             view = with_pod(view, judge, has_started=True) if takes_one(judge, view) else view
         return view
+
+
+def _with(view: NodeView, kinds: Iterable[PodKind]) -> NodeView:
+    for kind in kinds:
+        view = with_pod(view, kind.judge, has_started=True)
+    return view

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from extender.cache.cache import Cache
 from extender.objects.pods import Pod
 from extender.pace import Pace
-from extender.plan.cluster import ClusterCopy, PodKind
-from extender.plan.movable import Budgets, Move
+from extender.plan.cluster import ClusterCopy, PodKind, Unchecked
+from extender.plan.movable import Budgets, Move, bypasses, numafits_schedulers
 from extender.plan.placing import Nodes, best_placing, by_score, in_placing_order
 from extender.plan.replay import refusing_nodes
 
@@ -24,7 +24,8 @@ class Drain(NamedTuple):
     is_best: bool
     left_out: list[Pod]  # of DaemonSets, and static
     blocked: list[Pod]  # by a PodDisruptionBudget
-    unchecked: list[str]  # nodes
+    bypassing: list[Pod]  # whose scheduler does not seem to ask numafit
+    unchecked: Unchecked
 
     @property
     def fits(self) -> bool:
@@ -51,15 +52,17 @@ def plan_drain(cache: Cache, names: Sequence[str], pace: Pace) -> Drain:
     outcomes = _in_other_orders(copy, kinds, pace.within(_ORDERS_SECONDS))
     at_worst = max(outcomes, default=0) + nodes[len(kinds) :].count(None)
     placed, budgets = list(zip([*owned, *bare], nodes, strict=True)), Budgets(cache)
-    copy.add_all([*kinds, *bare_kinds], nodes)
+    copy.add_all([*kinds, *bare_kinds], nodes, any_order=True)
+    stranded, schedulers = [pod for pod, node in placed if not node], numafits_schedulers(cache)
     return Drain(
         names,
         [Move(pod, node) for pod, node in placed if node],
-        [pod for pod, node in placed if not node],
+        stranded,
         max(at_worst, nodes.count(None)),
         is_best,
         left_out,
-        [pod for pod in pods if not budgets.allow([pod])],
+        budgets.blocked(pods, stranded),
+        [pod for pod in pods if bypasses(pod, schedulers)],
         copy.unchecked(),
     )
 
@@ -74,9 +77,9 @@ def _checked(
         scored = by_score(copy, kinds, pace)
         nodes = scored if scored and scored.count(None) <= placing.stranded else placing.nodes
         with copy.trial():
-            copy.add_all(kinds, nodes)
+            copy.add_all(kinds, nodes, any_order=True)
             rest = best_placing(copy, bare, pace)
-            copy.add_all(bare, rest.nodes)
+            copy.add_all(bare, rest.nodes, any_order=True)
             refusing = refusing_nodes(copy)
         if not refusing:
             return nodes + rest.nodes, is_best and placing.is_best and rest.is_best

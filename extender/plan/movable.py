@@ -1,11 +1,12 @@
 """Which pods may be evicted in order to run elsewhere."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
 from extender.cache.cache import Cache
+from extender.objects.node_rules import CORDON
 from extender.objects.pods import Pod
 from extender.scheduling.victims import is_alone
 from policies.budgets import DisruptionBudget
@@ -19,10 +20,13 @@ class Move(NamedTuple):
 class Stays(StrEnum):
     SYSTEM = "static, system-critical or of a DaemonSet"
     NO_CONTROLLER = "no controller would recreate it"
+    RUNS_TO_END = "it runs to completion, so it would lose its work and might not be recreated"
     GANG = "a member of a gang"
     ANNOTATED = "annotated not to be evicted"
     UNCHECKED = "tied to volumes, DRA claims or topology spread, which cannot be checked"
-    BUDGET = "its PodDisruptionBudget allows no eviction"
+    TOLERATES = "it tolerates a cordon, so it could come straight back"
+    BYPASSES = "its scheduler does not seem to ask numafit"
+    BUDGET = "its PodDisruptionBudget does not allow so many evictions"
     NO_ROOM = "no other node has room for it"
 
 
@@ -48,14 +52,42 @@ class Budgets:
             count <= budget.disruptions_allowed for budget, count in spent.items()
         )
 
+    def blocked(self, pods: Iterable[Pod], stranded: Collection[Pod]) -> list[Pod]:
+        """Those that a drain may wait for. A stranded pod never gives its budget back."""
+        spent = Counter(budget for pod in stranded for budget in self.of(pod))
+        uids = {pod.uid for pod in stranded}
+        return [
+            pod
+            for pod in pods
+            if not self.allow([pod])
+            or any(spent[e] - (pod.uid in uids) >= e.disruptions_allowed for e in self.of(pod))
+        ]
 
-def why_it_stays(pod: Pod) -> Stays | None:
+
+def numafits_schedulers(cache: Cache) -> set[str]:
+    """Those that pods show to have asked numafit."""
+    return {e.traits.scheduler for e in cache.pods() if e.record or e.progress.refused_by_numafit}
+
+
+def bypasses(pod: Pod, schedulers: Collection[str]) -> bool:
+    name = pod.traits.scheduler
+    return bool(name and schedulers) and name not in schedulers and pod.demand.pins_anything
+
+
+def runs_to_end(pod: Pod) -> bool:
+    return pod.traits.runs_to_end or (pod.controller is not None and pod.controller.kind == "Job")
+
+
+def why_it_stays(pod: Pod, schedulers: Collection[str]) -> Stays | None:
     """Whatever the budgets and the room."""
     reasons = (
         (pod.traits.exempt or pod.traits.is_per_node, Stays.SYSTEM),
         (pod.controller is None, Stays.NO_CONTROLLER),
         (not is_alone(pod), Stays.GANG),
+        (runs_to_end(pod), Stays.RUNS_TO_END),
         (not pod.traits.may_move, Stays.ANNOTATED),
         (pod.rules.unchecked or pod.device_claims, Stays.UNCHECKED),
+        (not pod.rules.nodes.untolerated([CORDON]), Stays.TOLERATES),
+        (bypasses(pod, schedulers), Stays.BYPASSES),
     )
     return next((reason for applies, reason in reasons if applies), None)

@@ -13,13 +13,13 @@ from extender.objects.nodes import Node
 from extender.objects.pods import Pod
 from extender.pace import Pace
 from extender.plan.checks import failed_check
-from extender.plan.cluster import ClusterCopy, PodKind
+from extender.plan.cluster import ClusterCopy, PodKind, Unchecked
 from extender.plan.placing import best_placing, fill, in_placing_order
 from extender.plan.replay import refusing_nodes, with_started
 from policies.topology import vacant
 from policies.zones.tracker import ZoneTracker
 
-MOST_PODS = 100_000
+MOST_PODS = 50_000
 _SEARCH_SECONDS = 3.0
 _HOSTNAME = "kubernetes.io/hostname"
 # Taints that tell of what has happened to one node, and not of its pool.
@@ -38,7 +38,7 @@ class NodesNeeded(NamedTuple):
     on_existing: int = 0  # pods
     is_best: bool = True
     unfit: Pod | None = None  # one that a new node does not take
-    unchecked: Sequence[str] = ()  # nodes
+    unchecked: Unchecked = Unchecked()
 
     @property
     def fits(self) -> bool:
@@ -66,7 +66,7 @@ def plan_nodes(
         if unfit:
             return NodesNeeded(pool.template, pods, None, 0, is_best and is_fewest, unfit.pod)
         with copy.trial():
-            copy.add_all(kinds, nodes)
+            copy.add_all(kinds, nodes, any_order=True)
             refusing, unchecked = refusing_nodes(copy) - copy.closed, copy.unchecked()
         if not refusing:
             new = [name for name in nodes if name in copy.new]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from extender.objects.pods import Pod
@@ -76,9 +76,17 @@ def by_score(copy: ClusterCopy, kinds: Sequence[PodKind], pace: Pace) -> Nodes |
 
 
 def best_placing(
-    copy: ClusterCopy, kinds: Sequence[PodKind], pace: Pace, *, all_or_none: bool = False
+    copy: ClusterCopy,
+    kinds: Sequence[PodKind],
+    pace: Pace,
+    *,
+    all_or_none: bool = False,
+    any_order: bool = True,
 ) -> Placing:
-    """With `all_or_none`, no time goes into one that still leaves a pod out."""
+    """With `all_or_none`, no time goes into one that still leaves a pod out.
+
+    Unless `any_order` is off, a node may get its pods in another order, and so must `add_all`.
+    """
     nodes = first_fit(copy, kinds)
     if None not in nodes:
         return Placing(nodes, True)
@@ -92,8 +100,10 @@ def best_placing(
     if len(kinds) > _MAX_SEARCHED:
         return Placing(nodes, False)
     search = _Search(copy, kinds, pace, least, 1 if all_or_none else nodes.count(None))
+    search.any_order = any_order
     search.extend([], frozenset())
-    return Placing(search.best or nodes, search.to_beat <= least or not pace.ran_out)
+    is_exhausted = copy.has_tried_every_order and not pace.ran_out
+    return Placing(search.best or nodes, search.to_beat <= least or is_exhausted)
 
 
 class _Search:
@@ -103,6 +113,7 @@ class _Search:
         self, copy: ClusterCopy, kinds: Sequence[PodKind], pace: Pace, least: int, to_beat: int
     ) -> None:
         self._copy, self._kinds, self._pace, self._least = copy, kinds, pace, least
+        self.any_order = True
         self.best: Nodes | None = None
         self.to_beat = to_beat  # stranded pods
 
@@ -116,14 +127,15 @@ class _Search:
             return
         kind, has_tried_new = kinds[index], False
         tried = tried if index and kinds[index - 1] is kind else frozenset()
-        for name in copy.nodes_for(kind):
+        others = copy.nodes_in_another_order(kind) if self.any_order else ()
+        for name in chain(copy.nodes_for(kind), others):
             if max(self._least, nodes.count(None)) >= self.to_beat or not self._pace():
                 return
             is_new = name in copy.new and name not in copy.changes  # like every other such
             if name not in tried and not (is_new and has_tried_new):
                 has_tried_new |= is_new
                 with copy.trial():
-                    copy.add(kind, name)
+                    copy.add(kind, name, any_order=self.any_order)
                     self.extend([*nodes, name], tried)
             tried |= {name}
         rest = next(len(list(run)) for _, run in groupby(kinds[index:]))

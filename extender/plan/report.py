@@ -7,8 +7,9 @@ from extender.fields import Json
 from extender.objects.pods import Pod
 from extender.output import counted, some
 from extender.plan.apply import Moved
+from extender.plan.cluster import Unchecked
 from extender.plan.drain import Drain
-from extender.plan.movable import Move
+from extender.plan.movable import Move, runs_to_end
 from extender.plan.moves import Moves
 from extender.plan.nodes import NodesNeeded
 
@@ -41,6 +42,7 @@ def moves_json(plan: Moves, pod: Pod) -> Json:
     return {
         "fits": plan.fits,
         "node": plan.node_of(pod),
+        "obstacles": plan.obstacles,
         "moves": moves_of(plan.moves),
         "complete": plan.is_best,
         "notes": list(moves_notes(plan)),
@@ -67,8 +69,13 @@ def drain_notes(plan: Drain) -> Iterator[str]:
         )
     if bare := _names(pod for pod in plan.pods if not pod.controller):
         yield f"No controller would recreate {some(bare, 10)}."
+    if ending := _names(pod for pod in plan.pods if pod.controller and runs_to_end(pod)):
+        fate = "are recreated only if their owner retries"
+        yield f"These run to completion, and {fate}: {some(ending, 10)}."
+    if bypassing := _names(plan.bypassing):
+        yield f"These seem to bypass numafit, so a kubelet may refuse them: {some(bypassing, 10)}."
     if blocked := _names(plan.blocked):
-        yield f"The drain would wait for a PodDisruptionBudget to allow {some(blocked, 10)}."
+        yield f"The drain may wait for a PodDisruptionBudget to allow {some(blocked, 10)}."
     if plan.left_out:
         yield f"Left out, as static or of a DaemonSet: {counted(len(plan.left_out), 'pod')}."
     yield from _unchecked(plan.pods, plan.unchecked)
@@ -85,11 +92,11 @@ def nodes_notes(plan: NodesNeeded) -> Iterator[str]:
 def moves_notes(plan: Moves) -> Iterator[str]:
     if len(plan.pods) > 1:
         yield f"This is for all {len(plan.pods):,} pods that have to start together."
-    if plan.rival:
-        yield (
-            f"{plan.rival.full_name} is waiting too, and is older or of a higher priority, "
-            "so it would get this room first. Make room for that pod before this one."
-        )
+    yield from (f"But {obstacle}." for obstacle in plan.obstacles)
+    if plan.fits and not (plan.moves or plan.obstacles) and (said := plan.pods[0].pending.refusal):
+        yield f"The scheduler's last try found no room, so the cluster may have changed: {said}"
+    if plan.lacking:
+        yield f"No node lists {some(plan.lacking)}."
     for reason, count in plan.staying:
         yield f"{counted(count, 'pod')} cannot be moved: {reason}."
     yield from _unchecked(plan.pods, plan.unchecked)
@@ -103,8 +110,13 @@ def moves_notes(plan: Moves) -> Iterator[str]:
         yield f"The search was cut short, so {smaller} may exist."
 
 
-def _unchecked(pods: Sequence[Pod], nodes: Sequence[str]) -> Iterator[str]:
-    if nodes:
+def _unchecked(pods: Sequence[Pod], unchecked: Unchecked) -> Iterator[str]:
+    for resource in unchecked.resources:
+        yield (
+            f"Pods were put on nodes that do not list {resource}, because a pod already has it "
+            "on such a node. That holds only if the scheduler ignores it, or if DRA serves it."
+        )
+    if nodes := unchecked.nodes:
         yield f"No zone was checked on {some(nodes)}, for want of a usable NodeResourceTopology."
     by_rule: dict[str, Counter[str]] = defaultdict(Counter)
     for pod in pods:

@@ -67,6 +67,13 @@ def loses_its_room(scene, _):
     scene.create(pod("x", 3), "b", name="x2")
 
 
+def preempts(scene, _):
+    scene.control.api.patch(
+        f"{object_path(pod('w', 8))}/status", {"status": {"nominatedNodeName": "b"}}
+    )
+    scene.create(pod("x", 3), "b", name="x2")
+
+
 def is_not_wanted(scene, _):
     scene.control.delete(pod("w", 8))
     scene.create(pod("x", 3), "b", name="x2")
@@ -77,10 +84,11 @@ def is_not_wanted(scene, _):
     [
         (fails, 1, "stopped after 1 eviction: default/x2 has failed on b"),
         (loses_its_room, 1, "the rest of the plan no longer fits"),
+        (preempts, 1, "default/w is preempting on b"),
         (is_not_wanted, 1, "default/w has ended or has been deleted"),
         (lambda _, command: command.terminate(), 130, "uncordoned a"),
     ],
-    ids=["fails", "loses its room", "is not wanted", "is ended"],
+    ids=["fails", "loses its room", "preempts", "is not wanted", "is ended"],
 )
 def test_a_surprise_stops_it_and_ends_the_cordon(scene, event, status, said):
     with scene.apply() as command:
@@ -111,3 +119,22 @@ def test_an_eviction_that_would_be_refused_changes_nothing(scene):
 
     assert "stopped after 0 evictions: cannot evict default/x" in command.log_text()
     assert (scene.names(), "cordon" in command.log_text()) == ({"x", "y", "full", "w"}, False)
+
+
+def test_an_obstacle_changes_nothing(scene):
+    said = 'persistentvolumeclaim "missing" not found'
+    condition = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": "Unschedulable",
+        "message": said,
+    }
+    scene.control.api.patch(
+        f"{object_path(pod('w', 8))}/status", {"status": {"conditions": [condition]}}
+    )
+
+    with scene.apply() as command:
+        assert command.wait() == 1
+
+    assert "stopped after 0 evictions: the scheduler refuses default/w" in command.log_text()
+    assert scene.names() == {"x", "y", "full", "w"}

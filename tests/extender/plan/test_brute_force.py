@@ -1,7 +1,8 @@
 """Plans on small random clusters, beside a search that shares no code with them."""
 
 import random
-from itertools import combinations, count, permutations
+from functools import cache
+from itertools import combinations, count
 
 import pytest
 
@@ -41,19 +42,20 @@ def admitted(free, each):
 
 
 def most_placed(nodes, pods):
+    """In any order, so any zone can be reached."""
+    return _most(tuple(sorted(zone for each in nodes for zone in each)), tuple(map(needs, pods)))
+
+
+@cache
+def _most(zones, pods):
     if not pods:
         return 0
-    best = most_placed(nodes, pods[1:])
-    for index, free in enumerate(nodes):
-        if best < len(pods) and free not in nodes[:index] and (after := admitted(free, pods[0])):
-            best = max(
-                best, 1 + most_placed([*nodes[:index], after, *nodes[index + 1 :]], pods[1:])
-            )
+    (cpu, gpu), best = pods[0], _most(zones, pods[1:])
+    for index, (cpus, gpus) in enumerate(zones):
+        if best < len(pods) and cpu <= cpus and gpu <= gpus:
+            after = sorted([*zones[:index], (cpus - cpu, gpus - gpu), *zones[index + 1 :]])
+            best = max(best, 1 + _most(tuple(after), pods[1:]))
     return best
-
-
-def largest_first(pods):
-    return sorted(pods, key=lambda each: needs(each)[::-1], reverse=True)
 
 
 def free_on(zones, but=""):
@@ -65,8 +67,7 @@ def fewest_moves(zones, wanted):
         for name, own in zones.items():
             for chosen in combinations([*own[0], *own[1]], size):
                 free = tuple(left([e for e in zone if e not in chosen]) for zone in own)
-                orders = permutations(chosen) if admitted(free, wanted) else ()
-                if any(most_placed(free_on(zones, name), each) == size for each in orders):
+                if admitted(free, wanted) and most_placed(free_on(zones, name), chosen) == size:
                     return size
     return None
 
@@ -100,7 +101,7 @@ def test_the_new_nodes_are_the_fewest(tmp_path, seed):
         tmp_path, objects(zones), "nodes", "--like=a", f"--replicas={replicas}", manifest=kinds
     )
 
-    pods, free = largest_first(kinds * replicas), free_on(zones)
+    pods, free = kinds * replicas, free_on(zones)
     fewest = next(n for n in count() if most_placed(free + [EMPTY] * n, pods) == len(pods))
     assert (answer["nodesNeeded"], answer["complete"]) == (fewest, True)
 
@@ -112,7 +113,7 @@ def test_a_drain_strands_the_fewest(tmp_path, seed):
 
     answer = plan(tmp_path, objects(zones), "drain", "a")
 
-    pods = largest_first(zones["a"][0] + zones["a"][1])
+    pods = zones["a"][0] + zones["a"][1]
     assert len(answer["moves"]) == most_placed(free_on(zones, "a"), pods)
     assert len(answer["moves"]) + len(answer["stranded"]) == len(pods)
     assert answer["strandedAtWorst"] >= len(answer["stranded"])

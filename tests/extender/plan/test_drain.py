@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from extender.objects.node_rules import REQUIRED
 from extender.plan import drain
 from tests.commands import numafit
 from tests.extender.plan.clusters import budget, moved, near, node, plan, pod, run
@@ -71,6 +72,7 @@ AVOIDS, NEEDS = near("podAntiAffinity", **WEB), near("podAffinity", **WEB)
     [
         (pod("x", 2), node("b", [], [], unschedulable=True), False),
         (pod("x", 2), node("b", [], [], taints=[TAINT]), False),
+        (pod("x", 2), node("b", [], [], taints="malformed"), False),
         (pod("x", 2, tolerations=[TAINT]), node("b", [], [], taints=[TAINT]), True),
         (pod("x", 2, nodeSelector=RACK), node("b", [], []), False),
         (pod("x", 2, 1), node("b", [], []), False),
@@ -120,6 +122,40 @@ def test_it_says_when_the_order_decides(tmp_path):
 
     assert (answer["fits"], answer["strandedAtWorst"]) == (True, 1)
     assert "In some orders it would strand 1 pod." in answer["notes"][0]
+
+
+def test_the_best_order_need_not_be_the_largest_first(tmp_path):
+    objects = node("a", [pod("x", 3), pod("y", 2), pod("z", 2)], [])
+    answer = plan(tmp_path, objects + node("b", [pod("u", 4)], [pod("v", 5)]), "drain", "a")
+
+    assert (answer["stranded"], answer["strandedAtWorst"], answer["complete"]) == ([], 1, True)
+
+
+def test_a_stranded_pod_blocks_the_others_of_its_budget(tmp_path):
+    objects = [*node("a", *([pod(name, 8, labels=WEB)] for name in "xy")), budget(1, **WEB)]
+
+    assert plan(tmp_path, objects + node("b", [], []), "drain", "a")["blocked"] == []
+    assert plan(tmp_path, objects + node("b", [], FULL), "drain", "a")["blocked"] == ["default/x"]
+
+
+def anywhere(affinity):
+    ((term,),) = affinity["podAffinity"].values()
+    return {"podAffinity": {REQUIRED: [term | {"namespaceSelector": {"matchLabels": RACK}}]}}
+
+
+@pytest.mark.parametrize(
+    ("moving", "more", "note"),
+    [
+        (pod("x", 2, owner="Workflow", restartPolicy="Never"), [], "run to completion"),
+        (pod("x", 2, labels=WEB, affinity=anywhere(NEEDS)), [], "the namespace selector of"),
+        (pod("x", 2, 1), [on("b", pod("y", 0.5, 1))], "on nodes that do not list example.com/gpu"),
+        (pod("x", 2), [on("a", pod("y", "banana"))], "1 Pod object could not be read"),
+    ],
+)
+def test_what_makes_the_answer_less_sure_is_in_it(tmp_path, moving, more, note):
+    answer = plan(tmp_path, node("a", [moving], [], gpu=1) + node("b", [], []) + more, "drain", "a")
+
+    assert [note in each for each in answer["notes"]] == [True]
 
 
 def test_a_wrong_placing_does_not_survive_the_replay(tmp_path, monkeypatch):

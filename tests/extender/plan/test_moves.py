@@ -14,9 +14,9 @@ def with_little_room(name="b"):
     return node(name, *([pod(f"{name}{zone}", 1, owner="")] for zone in (0, 1)))
 
 
-def refused(each, created=0):
+def refused(each, created=0, message="numafit: no"):
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
-    status = {"phase": "Pending", "conditions": [condition | {"message": "numafit: no"}]}
+    status = {"phase": "Pending", "conditions": [condition | {"message": message}]}
     metadata = each["metadata"] | {"creationTimestamp": stamp(created)}
     return each | {"metadata": metadata, "status": status}
 
@@ -56,7 +56,10 @@ def test_a_pod_that_fits_needs_no_move(tmp_path):
         (pod("x", 1, labels={"a": "1"}), [budget(9, a="1"), budget(9, "c", a="1")], "Budget"),
         (pod("x", 1, nodeSelector={"kubernetes.io/hostname": "a"}), [], "no other node"),
         (pod("x", 1, priority=1), [], None),
-        (pod("x", 1, owner="Job"), [], None),
+        (pod("x", 1, owner="Job"), [], "runs to completion"),
+        (pod("x", 1, owner="Workflow", restartPolicy="Never"), [], "runs to completion"),
+        (pod("x", 1, tolerations=[{"operator": "Exists"}]), [], "tolerates a cordon"),
+        (pod("x", 1, schedulerName="other"), [refused(pod("huge", 99))], "does not seem to ask"),
     ],
 )
 def test_the_larger_pod_moves_if_the_smaller_may_not_or_matters_more(tmp_path, small, more, why):
@@ -75,7 +78,8 @@ def test_a_budget_must_allow_all_the_moves(tmp_path, allowed, fits):
     both = [pod(name, 2, labels={"app": "db"}) for name in "xy"]
     objects = [*node("a", both, [pod("z", 8)]), *with_little_room(), budget(allowed, app="db")]
 
-    assert plan(tmp_path, objects, "moves", manifest=WANTED)["fits"] == fits
+    answer = plan(tmp_path, objects, "moves", manifest=WANTED)
+    assert (answer["fits"], "PodDisruptionBudget" in str(answer["notes"])) == (fits, not fits)
 
 
 def test_a_pod_that_pins_nothing_moves_if_it_is_what_stands_in_the_way(tmp_path):
@@ -111,10 +115,65 @@ def test_room_is_made_for_a_whole_gang(tmp_path):
 
 def test_an_older_pod_that_would_get_the_room_is_named(tmp_path):
     objects = node("a", [pod("x", 2)], [pod("y", 3)]) + with_little_room()
-    objects += [refused(WANTED, 20), refused(pod("older", 8), 10)]
+    objects += [refused(WANTED, 20), refused(pod("older", 8, volumes=[CLAIM]), 10)]
 
     assert "default/older is waiting too" in plan(tmp_path, objects, "moves", "w")["notes"][0]
-    assert plan(tmp_path, objects, "moves", "older")["notes"] == []
+    assert plan(tmp_path, objects, "moves", "older")["obstacles"] == []
+
+
+@pytest.mark.parametrize(
+    ("message", "is_obstacle"),
+    [
+        ("2 Insufficient cpu. preemption: 2 no volume of victims", False),
+        ('persistentvolumeclaim "missing" not found', True),
+        ("1 node(s) had volume node affinity conflict, 1 numafit: no", True),
+        ("2 of another plugin's reasons", True),
+    ],
+)
+def test_a_refusal_for_another_reason_is_an_obstacle(tmp_path, message, is_obstacle):
+    objects = [
+        *node("a", [pod("x", 2)], [pod("y", 3)]),
+        *with_little_room(),
+        refused(WANTED, 0, message),
+    ]
+
+    assert [message in e for e in plan(tmp_path, objects, "moves", "w")["obstacles"]] == [
+        True
+    ] * is_obstacle
+    assert ("Move default/x" in run(tmp_path, objects, "explain", "w").out) != is_obstacle
+
+
+@pytest.mark.parametrize(
+    ("size", "spec", "is_obstacle"),
+    [
+        (7, {"priority": 9}, True),
+        (6, {"priority": 9}, False),
+        (7, {}, False),
+        (7, {"priority": 9, "preemptionPolicy": "Never"}, False),
+    ],
+)
+def test_a_replacement_must_not_give_the_scheduler_cause_to_preempt(
+    tmp_path, size, spec, is_obstacle
+):
+    """Of `b`'s 14 CPUs, fewer than the pod's 8 may be left."""
+    objects = node("a", [pod("x", size)], [pod("y", 8)]) + with_little_room()
+
+    answer = plan(tmp_path, objects, "moves", manifest=pod("w", 8, **spec))
+
+    assert ["would preempt pods there" in e for e in answer["obstacles"]] == [True] * is_obstacle
+
+
+def test_moves_come_in_an_order_that_works(tmp_path):
+    objects = node("a", [pod("x", 3), pod("y", 2), pod("z", 2)], [pod("full", 8)])
+    objects += node("b", [pod("u", 4, owner="")], [pod("v", 5, owner="")])
+
+    assert next(iter(moved(plan(tmp_path, objects, "moves", manifest=WANTED)))) in "yz"
+
+
+def test_a_resource_that_no_node_lists_is_named(tmp_path):
+    answer = plan(tmp_path, node("a", [], []), "moves", manifest=pod("w", 1, 1))
+
+    assert answer["notes"] == ["No node lists example.com/gpu."]
 
 
 def test_a_search_that_is_cut_short_says_so(tmp_path, monkeypatch):

@@ -80,8 +80,22 @@ def test_pods_that_only_an_existing_node_takes_get_it(tmp_path):
     )
 
 
+def test_the_fewest_may_need_another_order_than_the_largest_first(tmp_path):
+    pods = [pod(f"w{n}", size) for n, size in enumerate((4, 3, 3, 2, 2, 2))]
+
+    assert needed(tmp_path, node("a", [pod("x", 8)], [pod("y", 8)]), pods) == 1
+
+
+def test_a_node_name_leaves_nothing_to_plan(tmp_path):
+    result = run(
+        tmp_path, node("a", [], []), "plan", "nodes", "--like=a", manifest=pod("w", 1, nodeName="a")
+    )
+
+    assert result == (2, "", "numafit plan: Pod w has a nodeName, so no scheduler would place it\n")
+
+
 def test_too_many_pods_are_an_error(tmp_path):
-    manifest = workload(pod("w", 1), replicas=100_001)
+    manifest = workload(pod("w", 1), replicas=50_001)
     result = run(tmp_path, node("a", [], []), "plan", "nodes", "--like=a", manifest=manifest)
 
-    assert result == (2, "", "numafit plan: that is 100,001 pods, and the limit is 100,000\n")
+    assert result == (2, "", "numafit plan: that is 50,001 pods, and the limit is 50,000\n")

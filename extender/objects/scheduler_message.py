@@ -1,6 +1,7 @@
-"""What the scheduler's own message says of the rules that `explain` cannot check."""
+"""Reads which rules the scheduler's message on a pending pod blames."""
 
 from extender.objects.affinity import DRA_CLAIMS, SPREAD, VOLUMES
+from policies.reasons import PREFIX
 
 AFFINITY, HOST_PORTS = "affinity", "host ports"
 _PHRASES = {
@@ -10,6 +11,13 @@ _PHRASES = {
     HOST_PORTS: ("free ports",),
     DRA_CLAIMS: ("resourceclaim", "resource claim", "allocate all claims", "device class"),
 }
+_OF_ROOM = (PREFIX, "Insufficient ", "Too many pods", "free ports", "anti-affinity")
+
+
+def lacks_only_room(message: str) -> bool:
+    """Whether moving other pods is all that it takes, on some of the nodes."""
+    is_of_room = any(each in message.partition(" preemption: ")[0] for each in _OF_ROOM)
+    return is_of_room and {SPREAD, VOLUMES, DRA_CLAIMS}.isdisjoint(rules_named_in(message))
 
 
 def rules_named_in(message: str) -> list[str]:
