@@ -18,12 +18,12 @@ class Move(NamedTuple):
 
 
 class Stays(StrEnum):
-    SYSTEM = "static, system-critical or of a DaemonSet"
+    SYSTEM = "it is static, system-critical or of a DaemonSet"
     NO_CONTROLLER = "no controller would recreate it"
     RUNS_TO_END = "it runs to completion, so it would lose its work and might not be recreated"
-    GANG = "a member of a gang"
-    ANNOTATED = "annotated not to be evicted"
-    UNCHECKED = "tied to volumes, DRA claims or topology spread, which cannot be checked"
+    GANG = "it is a member of a gang"
+    ANNOTATED = "it is annotated not to be evicted"
+    UNCHECKED = "it is tied to volumes, DRA claims or topology spread, which cannot be checked"
     TOLERATES = "it tolerates a cordon, so it could come straight back"
     BYPASSES = "its scheduler does not seem to ask numafit"
     BUDGET = "its PodDisruptionBudget does not allow so many evictions"

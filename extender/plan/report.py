@@ -98,7 +98,7 @@ def moves_notes(plan: Moves) -> Iterator[str]:
     if plan.lacking:
         yield f"No node lists {some(plan.lacking)}."
     for reason, count in plan.staying:
-        yield f"{counted(count, 'pod')} cannot be moved: {reason}."
+        yield f"A pod stays if {reason} ({counted(count, 'pod')})."
     yield from _unchecked(plan.pods, plan.unchecked)
     smaller = "a smaller plan" if plan.fits else "a plan"
     if plan.is_unsure:
