@@ -7,6 +7,7 @@ Only a kubelet that refuses what it cannot align strands anything. There, two th
   one partly used zone. Each further one holds a remnant that no request can join to the rest.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from policies.resources import CPU, MEMORY, ONE_CPU
 from policies.topology import KubeletSettings, Policy, Zones
 
 _ALIGNING = (Policy.SINGLE_NUMA_NODE, Policy.RESTRICTED)
+_NEARLY_ALL = 0.9  # of a zone, since DaemonSets take a little of every node
 
 
 class Spare(NamedTuple):
@@ -41,15 +43,33 @@ def spare_capacity(
     return tuple(spares)
 
 
+def within(spare: Spare, left: int) -> Spare:
+    """Pods that pin nothing take from the node, but from no zone: first from what is stranded."""
+    free = max(0, min(spare.free, left))
+    return Spare(spare.resource, free, max(0, spare.stranded - (spare.free - free)))
+
+
+def whole_zones(zones: Zones, managed: frozenset[str], left: Mapping[str, int]) -> tuple[int, int]:
+    """How many zones are wholly free, and how many have anything to pin.
+
+    Nothing is pinned in such a zone, and it is covered by what the node has `left`.
+    """
+    empty, usable = _empty_zones(zones, managed)
+    whole, rest = 0, {resource: left.get(resource, 0) for resource in managed}
+    for sizes in empty:
+        if all(max(0, rest[resource]) >= _NEARLY_ALL * size for resource, size in sizes.items()):
+            whole += 1
+            rest = {resource: rest[resource] - size for resource, size in sizes.items()}
+    return whole, usable
+
+
 @lru_cache(maxsize=8192)
-def whole_zones(zones: Zones, managed: frozenset[str]) -> tuple[int, int]:
-    """How many zones have nothing pinned in them, and how many have anything to pin."""
-    rows = [zones.layout.row[resource] for resource in managed]
+def _empty_zones(zones: Zones, managed: frozenset[str]) -> tuple[list[dict[str, int]], int]:
+    rows = {resource: zones.layout.row[resource] for resource in managed}
     sizes = zones.layout.allocatable
-    usable = [z for z in range(len(zones.layout.ids)) if any(sizes[row][z] for row in rows)]
-    return sum(all(zones.free[row][z] >= sizes[row][z] for row in rows) for z in usable), len(
-        usable
-    )
+    usable = [z for z in range(len(zones.layout.ids)) if any(sizes[r][z] for r in rows.values())]
+    empty = [z for z in usable if all(zones.free[r][z] >= sizes[r][z] for r in rows.values())]
+    return [{resource: sizes[row][z] for resource, row in rows.items()} for z in empty], len(usable)
 
 
 def _used_up(zones: Zones, settings: KubeletSettings, managed: frozenset[str]) -> set[int]:

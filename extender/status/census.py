@@ -106,7 +106,6 @@ class Census:
     departed: int = 0
     longest_lag: float = 0.0
     pools: defaultdict[str, Capacity] = field(default_factory=lambda: defaultdict(Capacity))
-    marked: Capacity = field(default_factory=Capacity)  # what the pools leave out
 
     def add(self, node: Counted, view: NodeView) -> None:
         self.nodes.append(node)
@@ -117,7 +116,8 @@ class Census:
         self.longest_lag = max(self.longest_lag, self.now - node.lag.since)
         if node.marks:
             self.pools[node.pool].leave_out(view.estimate)
-        (self.marked if node.marks else self.pools[node.pool]).add(view.estimate)
+        else:
+            self.pools[node.pool].add(view)
 
 
 def take_census(service: Service) -> Census:
@@ -159,7 +159,7 @@ def _marks_of(node: Node, info: NodeInfo) -> Iterator[Mark]:
         yield Mark.CORDONED
     if not node.is_ready:
         yield Mark.NOT_READY
-    if info.sample and not info.sample.zones.layout.ids:
+    if info.sample and not any(map(any, info.sample.zones.layout.allocatable)):
         yield Mark.NO_ZONES
 
 
@@ -194,7 +194,7 @@ def agent_use(info: NodeInfo, now: float) -> AgentUse | None:
 def _state_of(view: NodeView, lag: Lag, marks: Container[Mark]) -> State:
     if view.doubts:
         return State.DOUBTED
-    if view.estimate is None or Mark.NO_ZONES in marks:
+    if view.estimate is None or not view.estimate.machine.layout.ids:
         return State.NO_TOPOLOGY
     if lag.uncounted or lag.departed:
         return State.BEHIND

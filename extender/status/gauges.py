@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from extender.cache.holds import Kind
 from extender.cache.misaligned import Cause, MisalignedPods
 from extender.scheduling.service import Service
-from extender.status.capacity import total
+from extender.status.capacity import in_all_zones
 from extender.status.census import SELDOM_NEEDED, AgentUse, Census, Mark, State, take_census
 from policies.quantity import from_amount
 from policies.reasons import GANG_WAITS
@@ -122,7 +122,7 @@ class Gauges(Collector):
 
 def _capacity(census: Census) -> Iterator[GaugeMetricFamily]:
     pools = census.pools
-    everywhere = total([*pools.values(), census.marked])
+    everywhere = in_all_zones(each.view for each in census.nodes)
     for name, meaning, amounts in (
         ("free_capacity", f"Free in all zones, {_UNITS}.", everywhere.free),
         ("stranded_capacity", f"Free, but lost to fragmentation, {_UNITS}.", everywhere.stranded),
@@ -143,7 +143,7 @@ def _capacity(census: Census) -> Iterator[GaugeMetricFamily]:
     zones = {name: each.zones for name, each in pools.items()}
     whole = {name: each.whole_zones for name, each in pools.items()}
     yield _by("pool", "pool_zones", "A pool's zones that have anything to pin.", zones)
-    yield _by("pool", "pool_whole_zones_free", "Those in which nothing is pinned.", whole)
+    yield _by("pool", "pool_whole_zones_free", "Those that are wholly free.", whole)
 
 
 def _in_units(amounts: Mapping[str, int]) -> dict[str, float]:

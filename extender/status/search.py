@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from extender.objects.pods import Pod
+from extender.status.capacity import left_on
 from extender.status.census import Counted, Mark, State
 from extender.status.wording import natural_order
 
@@ -47,7 +48,7 @@ class Query(NamedTuple):
         view = node.view
         if view is None or view.estimate is None or node.marks:
             return []
-        left = {**view.room, **view.room_under_cap}
+        left = left_on(view)
         zones, managed = view.estimate.likely, view.estimate.machine.managed
         if any(left.get(name, 0) < need for name, need in self.free.items()):
             return []
@@ -55,8 +56,9 @@ class Query(NamedTuple):
         return [z for z in range(len(zones.layout.ids)) if all(row[z] >= n for row, n in rows)]
 
     def order(self, node: Counted) -> tuple[int, tuple[str, str]]:
-        most, estimate = -1, node.view.estimate if node.view and not node.marks else None
-        if estimate and self.sort in estimate.machine.managed:
+        most, view = -1, None if node.marks else node.view
+        if view and (estimate := view.estimate) and self.sort in estimate.machine.managed:
             row = estimate.likely.free[estimate.likely.layout.row[self.sort]]
             most = max((row[zone] for zone in self.zones_with_room(node)), default=-1)
+            most = min(most, max(0, left_on(view).get(self.sort, 0)))
         return -most, natural_order(node.name)

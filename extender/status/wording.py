@@ -20,7 +20,7 @@ TAGS: dict[State | Mark, str] = {
     State.NO_TOPOLOGY: "no NRT",
     Mark.CORDONED: "cordoned",
     Mark.NOT_READY: "not ready",
-    Mark.NO_ZONES: "NRT has no zones",
+    Mark.NO_ZONES: "NRT is empty",
     Mark.UNREADABLE_NRT: "unreadable NRT",
     Mark.UNREADABLE_NODE: "unreadable Node",
     Mark.UNREADABLE_POD: "unreadable Pod",

@@ -60,10 +60,11 @@ class ZoneMaps:
     def page(self, query: Query) -> ZoneMap:
         service, census = self._service, take_census(self._service)
         about = {query.node} if query.node else {e.name for e in census.nodes if query.is_about(e)}
+        in_pool = {each.name for each in census.nodes if each.pool == query.pool}
 
         def concerns(name: str, node: str | None) -> bool:
-            is_named = query.text in name.lower() and not (query.node or query.pool)
-            return is_named or node in about
+            is_named = query.text in name.lower() and not query.node
+            return node in about or (is_named and (not query.pool or node in in_pool))
 
         waiters = self._waiting.all(census)
         sought = [each for each in waiters if concerns(each.pod.full_name, each.nearest)]

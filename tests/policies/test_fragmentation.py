@@ -77,7 +77,11 @@ def test_the_roomiest_zone_is_never_stranded_and_packing_ends_it(free):
     assert spare(cpu=packed)["cpu"] == (total, 0)
 
 
+def on_an_idle_node(zones, managed):
+    return whole_zones(zones, managed, dict.fromkeys(managed, 2**60))
+
+
 def test_a_zone_is_whole_while_nothing_is_pinned_in_it():
-    assert whole_zones(*state(cpu=(8, 8, 7), **{GPU: (8, 7, 8)})) == (1, 3)
-    assert whole_zones(*state(unmanaged=["memory"], cpu=(8, 8), memory=(1, 8))) == (2, 2)
-    assert whole_zones(*state(sizes={"cpu": (8, 0)}, cpu=(3, 0))) == (0, 1)
+    assert on_an_idle_node(*state(cpu=(8, 8, 7), **{GPU: (8, 7, 8)})) == (1, 3)
+    assert on_an_idle_node(*state(unmanaged=["memory"], cpu=(8, 8), memory=(1, 8))) == (2, 2)
+    assert on_an_idle_node(*state(sizes={"cpu": (8, 0)}, cpu=(3, 0))) == (0, 1)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from extender.status.wording import TAGS, amount
 from policies.quantity import parse_quantity
 from tests.extender.status.scene import GPU, busy_cluster, cordoned, unreachable
-from tests.lab import make_node, make_nrt, make_pod
+from tests.lab import container, make_node, make_nrt, make_pod
 from tests.rig import Rig, cpus, machine, on
 
 PARAMETERS = ("q", "state", "node", "page", "pool", "sort", "view", "free.cpu", "free.<x>", "free.")
@@ -141,6 +141,29 @@ def test_room_is_looked_for_in_one_zone_and_sorted_by():
     assert nodes(rig, **{"free.memory": "65Gi"}) == []
 
 
+@pytest.mark.parametrize(
+    ("shared", "free", "most", "whole"), [("500m", 15.5, 8, 2), ("5", 11, 8, 1), ("15", 1, 1, 0)]
+)
+def test_pool_figures_and_the_sort_heed_what_the_node_has_left(shared, free, most, whole):
+    pod = make_pod("shared", [container("a", {}, {"cpu": shared})])
+    rig = Rig(*machine("a", 8, 8), on("a", pod))
+    pool = {"pool": "(none)"}
+    assert rig.metric("numafit_pool_free_capacity", **pool, resource="cpu") == free
+    assert rig.metric("numafit_pool_most_free_in_zone", **pool, resource="cpu") == most
+    assert rig.metric("numafit_pool_whole_zones_free", **pool) == whole
+    assert rig.metric("numafit_free_capacity", resource="cpu") == 16
+    rig.put(*machine("b", 4, 4))
+    assert nodes(rig, sort="cpu") == (["a", "b"] if most > 4 else ["b", "a"])
+
+
+def test_a_narrowed_page_does_not_deny_what_it_leaves_out():
+    rig = busy_cluster()
+    for query in ({"q": "nothing"}, {"node": "gpu-2"}):
+        assert words(rig, **query).count("No recent refusal matches") == 2
+    assert "ml/trainer-0" in words(rig, pool="gpu", q="trainer", view="waiting")
+    assert "ml/trainer-0" not in words(rig, pool="radio", q="trainer", view="waiting")
+
+
 def test_links_keep_the_search():
     rig = Rig(*(each for number in range(30) for each in machine(f"n{number}", number % 8, 1)))
     query = {"q": "N", "free.cpu": "1", "sort": "cpu", "state": "current"}
@@ -170,6 +193,7 @@ def _spoilt(document, *path):
         ("cordoned", cordoned(machine("bad", 8, 8)[0])),
         ("not_ready", unreachable(machine("bad", 8, 8)[0])),
         ("no_zones", make_nrt("bad", [])),
+        ("no_zones", make_nrt("bad", [{}, {}])),
         ("unreadable_nrt", make_nrt("bad", [{"cpu": "lots"}])),
         ("unreadable_node", _spoilt(machine("bad", 8, 8)[0], "status", "allocatable")),
         ("unreadable_pod", on("bad", make_pod("p", {"cpu": "lots"}, uid="p"))),
