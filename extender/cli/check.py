@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from extender.cli.domain_options import add_cluster_domain
 from extender.cli.options import add_files, add_output, notice, print_json
-from extender.errors import InputError
+from extender.errors import FieldError, InputError
 from extender.fields import Fields, Json
 from extender.files.documents import Document, read_objects, reporting
 from extender.files.syntax import is_template
-from extender.objects.templates.find import Finder
+from extender.objects.templates.find import Finder, is_custom_resource
 from extender.objects.templates.template import Template
 from extender.objects.workload_names import (
     built_in_kind,
@@ -65,7 +65,9 @@ def run(arguments: argparse.Namespace) -> int:
     documents = list(read_objects(arguments.filename, errors.append))
     finder = Finder(documents, unchecked.append)
     for document in documents:
-        with reporting(errors.append), document.located():
+        # A custom resource may be a patch or hold placeholders, which only --strict refuses.
+        on_fault = finder.skip_unreadable if is_custom_resource(document) else errors.append
+        with reporting(on_fault), document.located():
             for role, namings in _namings(document, arguments.namespace, finder, unchecked.append):
                 results.append(_worst(document, role, namings, domain))
 
@@ -126,6 +128,8 @@ def _namings(
             pod = template.pod.child("spec")
         if template.namings is None:
             on_unchecked(_why_unchecked(document, template, pod))
+        elif template.namings and not pod.items("containers"):
+            finder.skip(document, FieldError(template.pod.path, "has no containers"))
         elif template.namings:
             namings = [each._replace(namespace=namespace) for each in template.namings]
             found.append((template.role, [filled_in(each, manifest, pod) for each in namings]))

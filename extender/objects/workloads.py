@@ -12,7 +12,12 @@ from extender.files.syntax import is_template
 from extender.objects.pod_lint import find_slips
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.runtime_class import RuntimeClass, parse_runtime_class
-from extender.objects.templates.find import Finder, is_custom
+from extender.objects.templates.find import (
+    Finder,
+    has_usual_template,
+    is_custom,
+    is_custom_resource,
+)
 from extender.objects.templates.template import Template
 
 log = logging.getLogger(__name__)
@@ -62,9 +67,10 @@ def workloads_in(
     workloads = []
     finder = Finder(documents, on_skip)
     for document in documents:
-        with reporting(on_error), document.located():
+        on_fault = finder.skip_unreadable if _may_be_skipped(document) else on_error
+        with reporting(on_fault), document.located():
             for template in finder.templates(document):
-                with reporting(on_error), (template.source or document).located():
+                with reporting(on_fault), (template.source or document).located():
                     try:
                         workloads.append(_workload(document, template, classes))
                     except FieldError as error:
@@ -74,6 +80,11 @@ def workloads_in(
     if sentence := finder.without_pods():
         on_skip(sentence)
     return workloads
+
+
+def _may_be_skipped(document: Document) -> bool:
+    """A custom resource may be a patch or hold placeholders, which must not fail a pipeline."""
+    return is_custom_resource(document) and not has_usual_template(document.fields)
 
 
 def _workload(

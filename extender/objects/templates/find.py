@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from extender.errors import FieldError, FieldPath
+from extender.errors import FieldError, FieldPath, InputError
 from extender.fields import Fields, folded
 from extender.files.documents import Document
 from extender.objects.templates import argo, kruise, kubeflow, ray
 from extender.objects.templates.built_in import POD_PATHS, TEMPLATE, built_in
-from extender.objects.templates.guess import container_lists, guess, may_run_pods
+from extender.objects.templates.guess import container_lists, guess, may_run_pods, unread_roles
 from extender.objects.templates.jobset import job_set
 from extender.objects.templates.leader_worker_set import leader_worker_set
 from extender.objects.templates.template import Lookup, NoTemplateError, Reader, Template
@@ -43,7 +43,8 @@ _READERS: dict[str, dict[str, Reader]] = {
     },
     "batch.volcano.sh": {"Job": volcano_job},
 }
-_USUAL_POD_SPECS = {(*path, "spec") for path in ((), TEMPLATE, POD_PATHS["CronJob"])}
+_USUAL_TEMPLATES = (TEMPLATE, POD_PATHS["CronJob"])
+_USUAL_POD_SPECS = {(*path, "spec") for path in ((), *_USUAL_TEMPLATES)}
 _GROUPS = {kind: group for group, kinds in _READERS.items() for kind in kinds}
 _MOST_NAMED = 20
 
@@ -51,6 +52,17 @@ _MOST_NAMED = 20
 def is_custom(manifest: Fields) -> bool:
     """A custom resource may share a built-in kind's name, but its API group has a dot."""
     return "." in manifest.scalar("apiVersion")
+
+
+def is_custom_resource(document: Document) -> bool:
+    """False, and no error, if its kind or apiVersion cannot be read."""
+    version = document.fields.raw.get("apiVersion")
+    return bool(document.kind) and isinstance(version, str) and "." in version
+
+
+def has_usual_template(manifest: Fields) -> bool:
+    """Whether it has containers where a Deployment or a CronJob has them."""
+    return any(path[:-1] in _USUAL_TEMPLATES for path in container_lists(manifest))
 
 
 class Finder:
@@ -85,23 +97,34 @@ class Finder:
             for path in container_lists(manifest):
                 if path not in read:
                     self.skip(document, _stray(kind, path))
-        elif not kind.endswith("Policy"):  # whose containers are patterns
+        else:
             try:
-                found = list(guess(manifest, lambda inner: _read_whole(inner, lookup)))
+                found = self._search(document, lookup)
             except FieldError as error:
                 self.skip(document, error)
                 return []
         if not found:
             self._note_empty(document)
-        return list(_told_apart(found or []))
+        return list(_told_apart(found))
 
     def skip(self, document: Document, why: FieldError) -> None:
         self._on_skip(f"{document.describe(why.path)}: skipped: {why}")
+
+    def skip_unreadable(self, error: InputError) -> None:
+        self._on_skip(f"skipped: {error}")
 
     def without_pods(self) -> str:
         """A sentence on the custom resources that show no sign of pods. Empty if there was none."""
         names = some(self._without_pods, _MOST_NAMED)
         return names and f"skipped, as they hold no pod template: {names}"
+
+    def _search(self, document: Document, lookup: Lookup) -> list[Template]:
+        found = list(guess(document.fields, lambda inner: _read_whole(inner, lookup)))
+        if document.kind.endswith("Policy"):  # whose containers elsewhere are patterns
+            found = [each for each in found if each.pod.path in _USUAL_TEMPLATES]
+        for path in unread_roles(document.fields, found) if found else ():
+            self.skip(document, FieldError(path, "may run pods, but has no pod template"))
+        return found
 
     def _other(self, document: Document) -> list[Template]:
         """For what is neither a built-in workload nor a custom resource, and so has no pods."""

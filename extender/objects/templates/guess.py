@@ -1,7 +1,7 @@
 """Searches a kind that has no reader for what looks like a pod template."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from extender.errors import FieldError, FieldPath
 from extender.fields import Fields
@@ -16,7 +16,10 @@ _NOT_ASKED_FOR = ("metadata", "status")
 _COUNTS = ("replicas", "parallelism")
 _NEAR_COUNTS = ("count", "instances")  # further from a template, these count other things
 _WRAPPING = re.compile(r"(pod|job)?(template)?(specs?)?$", re.IGNORECASE)
-_SIGNS_OF_PODS = frozenset({"containers", "container", "image", "limits", "requests"})
+_SIGNS_OF_PODS = frozenset(
+    {"containers", "container", "image", "imageName", "predictor", "predictors"}
+)
+_SIGNS_OF_ROLES = frozenset({*_COUNTS, *_NEAR_COUNTS, "cores"})  # beside one that has pods
 
 # Gives the templates of a whole object inside another, or None if its kind has no reader.
 ReadWhole = Callable[[Fields], list[Template] | None]
@@ -43,7 +46,27 @@ def container_lists(manifest: Fields) -> Iterator[FieldPath]:
 
 
 def may_run_pods(manifest: Fields) -> bool:
-    return any(_trails([manifest], lambda each: not _SIGNS_OF_PODS.isdisjoint(each.raw)))
+    return any(_trails([manifest], _shows_pods))
+
+
+def unread_roles(manifest: Fields, read: Sequence[Template]) -> Iterator[FieldPath]:
+    """What seems to stand for further pods, beside the templates that were found."""
+    pods = {each.pod.path for each in read}
+    on_the_way = {path[:length] for path in pods for length in range(len(path))}
+
+    def stops(each: Fields) -> bool:
+        is_role = _shows_pods(each) or not _SIGNS_OF_ROLES.isdisjoint(each.raw)
+        return each.path in pods or (is_role and each.path not in on_the_way)
+
+    return (t[-1].path for t in _trails([manifest], stops) if t[-1].path not in pods)
+
+
+def _shows_pods(fields: Fields) -> bool:
+    """Limits count only under `resources`, as quotas and node pools have them too."""
+    resources = fields.raw.get("resources")
+    lists = map(resources.get, ("limits", "requests")) if isinstance(resources, dict) else ()
+    asks = any(isinstance(each, dict) and each.keys() - {"storage"} for each in lists)
+    return asks or not _SIGNS_OF_PODS.isdisjoint(fields.raw)
 
 
 def _trails(trail: list[Fields], stops: Callable[[Fields], bool]) -> Iterator[list[Fields]]:

@@ -165,6 +165,11 @@ def test_reserved_ordinals_are_passed_over(start, replicas, spans):
         (unknown(parts=[leader_worker_set(2)]), "Trainer x/x/worker: not checked"),
         (train_job(resourcesPerNode={"limits": {"cpu": 1}}), "not checked: ClusterTrainingRuntime"),
         (unknown(image="app"), "Trainer x: skipped"),
+        (unknown(predictor={"model": {"storageUri": "s"}}), "Trainer x: skipped"),
+        (job_set(replicated("${ROLE}")), "render the template first"),
+        (argo("Rollout", replicas="${N}", template=POD), "Rollout x: spec.replicas"),
+        (argo("Rollout", name="${APP}", template=POD), "'${APP}' is a placeholder"),
+        (argo("Rollout", replicas=3), "Rollout x: skipped: spec.template: has no containers"),
         (custom("app/v1", "Deployment", template=POD), "Deployment x: not checked"),
     ],
 )
@@ -177,15 +182,13 @@ def test_what_is_not_checked_is_named_and_fails_under_strict(check, manifest, no
 
 
 def test_strict_passes_beside_objects_that_have_no_pods(check):
-    status, _, err = check([unknown("Certificate"), leader_worker_set(2)], "--strict")
+    nodes = unknown("NodePool", limits={"cpu": 1000})
+    volume = unknown("Volume", resources={"requests": {"storage": "1Gi"}})
+    status, _, err = check(
+        [unknown("Certificate"), nodes, volume, leader_worker_set(2)], "--strict"
+    )
     assert status == 0
     assert "no pod template: Certificate x" in err
-
-
-def test_a_placeholder_in_a_role_is_an_error(check):
-    status, _, err = check([job_set(replicated("${ROLE}"))])
-    assert status == 2
-    assert "render the template first" in err
 
 
 def test_a_rollout_and_a_leader_worker_set_with_long_names_are_denied(capsys):

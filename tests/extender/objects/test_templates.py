@@ -205,14 +205,8 @@ def test_kinds_of_kubernetes_that_have_no_pods_need_no_notice():
 @pytest.mark.parametrize(
     ("manifest", "cause"),
     [
-        (job_set(replicated("a", replicas=-1)), "spec.replicatedJobs[0].replicas: got -1"),
-        (job_set(replicated("a", {})), "template.spec.containers: is missing"),
-        (leader_worker_set(0), "size: counts the leader too"),
-        (leader_worker_set("{{ .size }}"), "unrendered template"),
         (leader_worker_set(2) | {"apiVersion": None}, "is leaderworkerset.x-k8s.io"),
         (leader_worker_set(2) | {"kind": None}, "is missing; write one of LeaderWorkerSet"),
-        (leader_worker_set(2) | {"kind": "leaderworkerset"}, "write LeaderWorkerSet"),
-        (train_job(resourcesPerNode={"limits": {"cpu": "x"}}), "resourcesPerNode.limits.cpu"),
         (kruise("StatefulSet", reserveOrdinals=["5-3"], template=POD), "reserveOrdinals[0]"),
         (unknown(template=BROKEN), "'many' is not a quantity"),
     ],
@@ -223,10 +217,43 @@ def test_a_mistake_is_an_error_that_costs_only_its_object(manifest, cause):
     assert cause in only
 
 
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [
+        (argo("Rollout", replicas=3), "Rollout x: spec.template.spec.containers: is missing"),
+        (job_set(replicated("a", replicas=-1)), "spec.replicatedJobs[0].replicas: got -1"),
+        (job_set(replicated("a", {})), "template.spec.containers: is missing"),
+        (leader_worker_set(0), "size: counts the leader too"),
+        (leader_worker_set("{{ .size }}"), "unrendered template"),
+        (leader_worker_set(2) | {"kind": "leaderworkerset"}, "write LeaderWorkerSet"),
+        (train_job(resourcesPerNode={"limits": {"cpu": "x"}}), "resourcesPerNode.limits.cpu"),
+    ],
+)
+def test_without_a_template_in_the_usual_place_it_is_a_notice(manifest, cause):
+    workloads, errors, (only,) = read(manifest, DEPLOYMENT)
+    assert (counts(workloads), errors) == ({"web": 0}, [])
+    assert cause in only
+
+
 def test_a_bad_template_does_not_hide_its_siblings():
-    workloads, (only,), _ = read(job_set(replicated("a", BROKEN), replicated("b")))
+    workloads, _, (only,) = read(job_set(replicated("a", BROKEN), replicated("b")))
     assert counts(workloads) == {"x/b": 1}
     assert "spec.replicatedJobs[0].template" in only
+
+
+@pytest.mark.parametrize(
+    "role", [{"resources": {"limits": {"cpu": 64}}}, {"instances": 5, "cores": 12}, {"count": 3}]
+)
+def test_a_role_without_a_template_is_named_beside_those_that_are_read(role):
+    storage = {"resources": {"requests": {"storage": "1Gi"}}}
+    manifest = unknown(image="i", roles=[{"name": "a", "template": POD, "claim": storage}, role])
+    workloads, _, (only,) = read(manifest)
+    assert counts(workloads) == {"x/a": 1}
+    assert "skipped: spec.roles[1]: may run pods" in only
+
+
+def test_a_policy_with_a_plain_template_is_a_workload():
+    assert counts(read(unknown("BackupPolicy", replicas=2, template=POD))[0]) == {"x": 2}
 
 
 SAMPLES = [
