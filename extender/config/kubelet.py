@@ -2,10 +2,9 @@
 
 import logging
 import reprlib
-from collections.abc import Callable, Collection, Iterator
 
-from extender.config.values import nearest, whole_number
-from extender.config.wrappers import WRAPPERS, unwrapped
+from extender.config.values import SURELY_A_TYPO, Warn, warn_of_typos, whole_number
+from extender.config.wrappers import WRAPPERS
 from extender.cpusets import parse_cpuset
 from extender.errors import FieldError
 from extender.fields import SWITCH_WORDS, Fields, Json
@@ -13,9 +12,6 @@ from policies.admission.settings import DeclaredSettings
 from policies.topology import Policy, Scope
 
 _log = logging.getLogger(__name__)
-
-# Takes a setting that has no effect.
-Warn = Callable[[FieldError], None]
 
 _KEYS = (
     "topologyManagerPolicy",
@@ -38,7 +34,6 @@ _CPU_OPTIONS = (
 )
 _STATES = SWITCH_WORDS | {"1": True, "t": True, "T": True, "0": False, "f": False, "F": False}
 _KUBELET_ZONE_LIMIT = 8  # unless max-allowable-numa-nodes raises it
-_SURELY_A_TYPO = 0.88  # no real KubeletConfiguration field is this much like one of _KEYS
 
 
 def log_warning(warning: FieldError) -> None:
@@ -47,9 +42,29 @@ def log_warning(warning: FieldError) -> None:
 
 def parse_pasted(pasted: Fields, warn: Warn) -> DeclaredSettings:
     """What a user has put under a pool's `kubelet` key."""
-    kubelet = unwrapped(pasted)
+    if "kubeletconfig" in pasted:  # a reply from /configz
+        return _parse_found(pasted, pasted.child("kubeletconfig"), warn)
+    unwrap = WRAPPERS.get(str(pasted.raw.get("kind")))
+    if unwrap is None:
+        return _parse_found(pasted, pasted, warn)
+    # Releases that did not look inside started whatever stood there, and read the fields beside it.
+    beside = parse_kubelet(pasted, warn=warn)
+    try:
+        inside = unwrap(pasted, warn)
+        fields = inside.raw | {key: pasted.raw[key] for key in _KEYS if key in pasted}
+        return _parse_found(pasted, Fields(fields, inside.path), warn)
+    except FieldError as error:
+        unread = f"until then nothing is read from this {pasted.raw['kind']}"
+        warn(FieldError(error.path, f"{error.problem}; {unread}"))
+        return beside
+
+
+def _parse_found(pasted: Fields, kubelet: Fields, warn: Warn) -> DeclaredSettings:
     kind = pasted.raw.get("kind")
-    if pasted.raw and kind != "KubeletConfiguration" and not any(key in kubelet for key in _KEYS):
+    if kind == "KubeletConfiguration":
+        if "spec" in pasted:
+            warn(pasted.error("spec", "is ignored; the fields of this kind stand beside `kind`"))
+    elif pasted.raw and not any(key in kubelet for key in _KEYS):
         what = f"this {kind[:100]}" if isinstance(kind, str) else reprlib.repr(list(pasted.raw))
         problem = (
             f"nothing was read from {what}; give fields such as cpuManagerPolicy directly, or "
@@ -69,12 +84,9 @@ def parse_kubelet(
     """Other fields are passed over, so a whole KubeletConfiguration may be given."""
     topology = kubelet.child("topologyManagerPolicyOptions")
     cpu = kubelet.child("cpuManagerPolicyOptions")
-    for warning in (
-        *_unknown(kubelet, _KEYS, _SURELY_A_TYPO),
-        *_unknown(topology, _TOPOLOGY_OPTIONS),
-        *_unknown(cpu, _CPU_OPTIONS),
-    ):
-        warn(warning)
+    warn_of_typos(kubelet, _KEYS, warn, SURELY_A_TYPO)
+    warn_of_typos(topology, _TOPOLOGY_OPTIONS, warn)
+    warn_of_typos(cpu, _CPU_OPTIONS, warn)
     max_zones = whole_number(topology, "max-allowable-numa-nodes", _KUBELET_ZONE_LIMIT, 2**31, 0)
     return DeclaredSettings(
         policy=kubelet.choice("topologyManagerPolicy", Policy),
@@ -100,13 +112,6 @@ def admission_fields(configz: Fields) -> Json:
     parse_kubelet(kubelet)
     values = {k: kubelet.scalars(k) if k.endswith("Options") else kubelet.scalar(k) for k in _KEYS}
     return {key: value for key, value in values.items() if value}
-
-
-def _unknown(section: Fields, known: Collection[str], likeness: float = 0) -> Iterator[FieldError]:
-    """Only a warning, since a newer kubelet has fields and options of its own."""
-    for key in section.raw:
-        if key not in known and (meant := nearest(key, known, likeness)):
-            yield section.error(key, f"is ignored; did you mean {meant!r}?")
 
 
 def _is_static(kubelet: Fields, key: str, *, on: str, off: str) -> bool | None:

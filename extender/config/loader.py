@@ -4,9 +4,9 @@ import logging
 import re
 from dataclasses import replace
 
-from extender.config.kubelet import Warn, log_warning, parse_pasted
+from extender.config.kubelet import log_warning, parse_pasted
 from extender.config.model import Config, ImageLocality, Mode, NodePool, Numbering
-from extender.config.values import nearest, only_keys, seconds, whole_number
+from extender.config.values import Warn, nearest, only_keys, seconds, whole_number
 from extender.config.wrappers import WRAPPERS
 from extender.errors import FieldError, InputError
 from extender.fields import Fields

@@ -2,12 +2,17 @@
 
 import difflib
 import reprlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from extender.durations import parse_duration
 from extender.errors import FieldError
 from extender.fields import Fields
+
+# Takes a setting that has no effect.
+Warn = Callable[[FieldError], None]
+
+SURELY_A_TYPO = 0.88  # no field or flag of the kubelet is this much like one that numafit reads
 
 
 def nearest(word: str, valid: Iterable[str], cutoff: float = 0) -> str | None:
@@ -25,6 +30,13 @@ def only_keys(section: Fields, valid: Collection[str]) -> None:
                 f"unknown key; the nearest valid one is {nearest(key, valid)!r} "
                 f"(valid here: {', '.join(valid)})",
             )
+
+
+def warn_of_typos(section: Fields, known: Collection[str], warn: Warn, likeness: float = 0) -> None:
+    """Only a warning, since a newer kubelet has fields and options of its own."""
+    for key in section.raw:
+        if key not in known and (meant := nearest(key, known, likeness)):
+            warn(section.error(key, f"is ignored; did you mean {meant!r}?"))
 
 
 def whole_number(section: Fields, key: str, low: int, high: int, default: int) -> int:

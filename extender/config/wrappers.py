@@ -6,11 +6,13 @@ from itertools import pairwise
 
 import orjson
 
+from extender.config.values import SURELY_A_TYPO, Warn, nearest, warn_of_typos
 from extender.cpusets import format_cpuset, parse_cpuset
 from extender.fields import Fields, Json
 from policies.topology import Policy
 
 _SNIPPET = "kubeletconfig.experimental"
+_SHORT_TYPO = 0.75  # one slip in a key of four letters
 _FLAGS = {
     "--topology-manager-policy": "topologyManagerPolicy",
     "--topology-manager-scope": "topologyManagerScope",
@@ -22,21 +24,23 @@ _FLAGS = {
 }
 
 
-def unwrapped(pasted: Fields) -> Fields:
-    """`pasted` itself, unless it is of a kind that holds a KubeletConfiguration."""
-    if "kubeletconfig" in pasted:  # a reply from /configz
-        return pasted.child("kubeletconfig")
-    reader = WRAPPERS.get(str(pasted.raw.get("kind")))
-    return reader(pasted) if reader else pasted
-
-
-def _of_kubelet_config(wrapper: Fields) -> Fields:
+def _of_kubelet_config(wrapper: Fields, _: Warn) -> Fields:
     return wrapper.child("spec").child("kubeletConfig")
 
 
-def _of_performance_profile(profile: Fields) -> Fields:
+def _of_performance_profile(profile: Fields, warn: Warn) -> Fields:
     """What OpenShift's Node Tuning Operator makes of it."""
-    spec, snippet = profile.child("spec"), _snippet(profile.child("metadata").child("annotations"))
+    spec, annotations = profile.child("spec"), profile.child("metadata").child("annotations")
+    for section, known in (
+        (profile, ("spec", "metadata")),
+        (annotations, (_SNIPPET,)),
+        (spec, ("cpu", "numa", "workloadHints")),
+        (spec.child("numa"), ("topologyPolicy",)),
+        (spec.child("cpu"), ("reserved", "shared", "ovsDpdk")),
+        (spec.child("workloadHints"), ("mixedCpus",)),
+    ):
+        warn_of_typos(section, known, warn, _SHORT_TYPO)
+    snippet = _snippet(annotations)
     policy = spec.child("numa").choice("topologyPolicy", Policy) or Policy.BEST_EFFORT
     implied: Json = {"cpuManagerPolicy": "static", "topologyManagerPolicy": policy.value}
     if policy.aligns:
@@ -62,20 +66,23 @@ def _snippet(annotations: Fields) -> Fields:
     return Fields(decoded, (*annotations.path, _SNIPPET))
 
 
-def _of_node_config(wrapper: Fields) -> Fields:
+def _of_node_config(wrapper: Fields, warn: Warn) -> Fields:
     """That of EKS's nodeadm. As in the kubelet, a flag wins over the file."""
     kubelet = wrapper.child("spec").child("kubelet")
-    config, flags = kubelet.child("config"), _flags(kubelet)
+    warn_of_typos(kubelet, ("config", "flags"), warn, _SHORT_TYPO)
+    config, flags = kubelet.child("config"), _flags(kubelet, warn)
     return Fields(config.raw | flags, (*kubelet.path, "flags") if flags else config.path)
 
 
-def _flags(kubelet: Fields) -> Json:
+def _flags(kubelet: Fields, warn: Warn) -> Json:
     # nodeadm joins the entries with spaces, so one may hold several flags, or half of one.
     words = [word for each in kubelet.items("flags") for word in str(each).split()]
     fields: Json = {}
     for word, following in pairwise([*words, ""]):
         flag, equals, value = word.partition("=")
         if not (key := _FLAGS.get(flag.replace("_", "-"))):
+            if meant := nearest(flag, _FLAGS, SURELY_A_TYPO):
+                warn(kubelet.error("flags", f"{flag[:100]!r} is ignored; did you mean {meant!r}?"))
             continue
         value = (value if equals else following).strip("\"'")
         if not value and not equals:
@@ -91,7 +98,7 @@ def _flags(kubelet: Fields) -> Json:
     return fields
 
 
-WRAPPERS: dict[str, Callable[[Fields], Fields]] = {
+WRAPPERS: dict[str, Callable[[Fields, Warn], Fields]] = {
     "KubeletConfig": _of_kubelet_config,
     "PerformanceProfile": _of_performance_profile,
     "NodeConfig": _of_node_config,

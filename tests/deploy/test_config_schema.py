@@ -67,10 +67,15 @@ nodePools:
     kubelet:
       kind: KubeletConfiguration
       maxPods: 250
-      cpuManagerPolcy: static
+      cpuManagerReconcilePeriod: 10s
+      reservedMemory: []
+      systemReserved: {}
+      memorySwap: {}
       reservedSystemCPUs: 0
       topologyManagerPolicyOptions: {prefer-closest-numa-nodes: 1, max-allowable-numa-nodes: 8}
       cpuManagerPolicyOptions: {full-pcpus-only: true, align-by-socket: "Off", newer: "x"}
+  - kubelet: {cpuManagerPolicyOptions: {distribute-cpus-across-cores: "true"}}
+  - kubelet: {kind: KubeletConfig, spec: {kubeletConfig: {cpuManagerPolicy: Static}}}
   - kubelet: {cpuManagerPolicy: unread, kubeletconfig: {reservedSystemCPUs: "0 - 1, 4"}}
 """
 
@@ -136,4 +141,39 @@ def test_what_serve_accepts_reaches_it(helm, tmp_path, config):
 
 
 def test_a_typo_does_not_stop_numafit_from_being_taken_out(complaint_of_helm):
-    assert not complaint_of_helm({"nodePool": []}, "--set=scheduler.extender=false")
+    config = {"nodePool": [], "nodePools": [{"kubelet": {"cpuManagerPolcy": "static"}}]}
+    assert not complaint_of_helm(config, "--set=scheduler.extender=false")
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "meant"),
+    [
+        ({"topologyManagerPolcy": "restricted"}, "topologyManagerPolicy"),
+        ({"cpu-manager-policy": "static"}, "cpuManagerPolicy"),
+        ({"kubeletconfig": {"reservedSystemCpus": "0"}}, "reservedSystemCPUs"),
+        ({"cpuManagerPolicyOptions": {"full-pcpu-only": "true"}}, "full-pcpus-only"),
+    ],
+)
+def test_a_near_miss_of_a_kubelet_setting_is_refused(complaint_of_helm, kubelet, meant):
+    assert f'did you mean "{meant}"' in complaint_of_helm({"nodePools": [{"kubelet": kubelet}]})
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (("exporterPeriod",), "999ms"),
+        (("exporterPeriod",), "1d1s"),
+        (("scoring", "weights"), {"cpu": 0, "memory": None}),
+        (("nodePools", 0, "name"), "pool-2"),
+        (("nodePools", 0, "threadsPerCore"), "16"),
+        (("nodePools", 0, "kubelet", "reservedSystemCPUs"), "0,10-9"),
+        (
+            ("nodePools", 0, "kubelet", "topologyManagerPolicyOptions", "max-allowable-numa-nodes"),
+            "4",
+        ),
+    ],
+)
+def test_a_value_out_of_range_is_refused_by_both(complaint_of_helm, path, value):
+    config = with_value(path, value)
+    assert path[-1] in complaint_of_serve(config)
+    assert path[-1] in complaint_of_helm(config)

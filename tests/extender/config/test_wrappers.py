@@ -144,9 +144,36 @@ def test_a_kubelet_configuration_may_have_none_of_the_fields():
         (node_config(flags=["--cpu-manager-policy-options=full-pcpus-only"]), "write NAME=VALUE"),
     ],
 )
-def test_a_mistake_inside_is_named(wrapper, message):
-    with pytest.raises(InputError, match=message):
-        read(wrapper)
+def test_a_mistake_inside_is_named_and_does_not_stop_serve(wrapper, message):
+    config = read(wrapper)
+    (warning,) = config.ignored
+    assert message in warning
+    assert config.node_pools[0].kubelet == DeclaredSettings()
+
+
+def test_fields_beside_a_wrapper_win_and_must_be_valid():
+    assert settings_of(WRAPPED[0] | {"topologyManagerScope": "container"}).scope is Scope.CONTAINER
+    with pytest.raises(InputError, match="write static or none"):
+        read(WRAPPED[0] | {"cpuManagerPolicy": "Static"})
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "message"),
+    [
+        ({"kind": "KubeletConfiguration", "spec": FIELDS}, "kubelet.spec: is ignored"),
+        (profile(None, numa={"topologyPolcy": "restricted"}), "mean 'topologyPolicy'"),
+        (profile(None, nuam={"topologyPolicy": "restricted"}), "mean 'numa'"),
+        (profile(None, cpu={"reservd": "0", "isolated": "1", "offlined": "2"}), "mean 'reserved'"),
+        (node_config(config=FIELDS, flag=[]), "mean 'flags'"),
+        (
+            node_config(config=FIELDS, flags=["--topology-manager-polcy=x --reserved-memory=0"]),
+            "mean '--topology-manager-policy'",
+        ),
+    ],
+)
+def test_a_setting_that_is_dropped_gives_a_warning(kubelet, message):
+    (warning,) = read(kubelet).ignored
+    assert message in warning
 
 
 @given(st.sampled_from(WRAPPED).flatmap(damaged))

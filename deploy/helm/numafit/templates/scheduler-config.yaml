@@ -1,4 +1,5 @@
 {{- $scheduler := .Values.scheduler -}}
+{{- if and $scheduler.extender .Values.config }}{{ include "numafit.checkConfig" .Values.config }}{{ end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
