@@ -26,10 +26,16 @@ from extender.doctor.kubelets import Answers, ask_kubelets, check_kubelets
 from extender.doctor.limits import check_limits
 from extender.doctor.pools import check_pools
 from extender.doctor.rbac import ServiceAccount, check_rbac
-from extender.doctor.replicas import SHIPPED_LEASE, check_replicas
-from extender.doctor.scheduler import Scheduler, examine_scheduler, read_scheduler_configs
+from extender.doctor.replicas import SHIPPED_LEASE, Leadership, check_replicas, without_replicas
+from extender.doctor.scheduler import (
+    Scheduler,
+    check_address,
+    examine_scheduler,
+    read_scheduler_configs,
+)
 from extender.doctor.survey import Survey
 from extender.doctor.topology import check_topologies
+from extender.doctor.untried import check_untried
 from extender.errors import ClusterError, InputError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient
@@ -106,6 +112,7 @@ class _Examination:
         self.schedulers: list[Scheduler] = []
         self._arguments, self._progress = arguments, progress
         self._installations: list[Installation] = []
+        self._knows_config = True
 
     def run(self) -> None:
         arguments = self._arguments
@@ -135,10 +142,12 @@ class _Examination:
         except NoConfigError as error:
             why = str(error)
             if given is None and not error.is_absent:
-                message = f"the nodes were checked against {DEFAULTS}, because {why}"
+                self._knows_config = False
+                message = f"nodePools was not compared with the kubelets, because {why}"
                 self.findings.append(unchecked(Check.CONFIG, message, "pass --config"))
         except InputError:
             why = "the installed one is broken"
+            self._knows_config = given is not None
         self._installations = [examine_release(each) for each in releases]
         self.findings += [finding for each in self._installations for finding in each.findings]
         if given is None:
@@ -184,16 +193,24 @@ class _Examination:
 
     def _check_cluster(self, survey: Survey, client: NodeProxy | None) -> None:
         survey.cache.finish_loading()
-        answers = ask_kubelets(client, survey, self._progress) if client else {}
+        if client and survey.replicas and not self._installations:
+            self.findings += list(self._not_given())
+            self._knows_config = self._arguments.config is not None
+        answers = (
+            ask_kubelets(client, survey, self._progress) if client and self._knows_config else {}
+        )
         self._progress.begin("checking")
         names = asking_numafit(self.schedulers, survey.seen_with_numafit())
         if "Pod" not in survey.unread:
-            untried = sorted(pod for pod, name in survey.untried.items() if name in names)
-            leases = self._leases(client) if client else {}
-            self.findings += check_replicas(survey.replicas, leases, untried)
-        if client and survey.replicas and not self._installations:
-            self.findings += list(self._not_given())
-        self.findings += _check_objects(survey, names, answers, self._arguments.zoneless)
+            of_replicas = list(self._check_replicas(survey, client, names))
+            explained = names if any(each.is_problem for each in of_replicas) else ()
+            self.findings += [*of_replicas, *check_untried(survey, names, explained)]
+            self.findings += self._check_addresses(survey)
+        of_objects = _check_objects(survey, names, self._arguments.zoneless)
+        if self._knows_config:
+            self.findings += [*of_objects, *check_kubelets(survey, answers)]
+        else:
+            self.findings += map(Finding.without_pools, of_objects)
         self.examined.insert(0, _extent(survey, answers))
 
     def _not_given(self) -> Iterator[Finding]:
@@ -206,15 +223,34 @@ class _Examination:
                 message = f"{whose}'s configuration is in no ConfigMap that was found"
                 yield unchecked(check, message, f"pass {flag}")
 
-    def _leases(self, client: KubeClient) -> dict[Release | None, bool | None]:
-        def is_held(schedulers: Sequence[Scheduler]) -> bool | None:
-            lease = schedulers[0].lease if schedulers else SHIPPED_LEASE
-            return lease.is_held(client) if lease else None
+    def _check_replicas(
+        self, survey: Survey, client: KubeClient | None, names: set[str]
+    ) -> Iterator[Finding]:
+        def leadership(schedulers: Sequence[Scheduler]) -> Leadership:
+            lease = schedulers[0].lease if schedulers else None
+            return lease.leadership(client) if lease and client else Leadership.NOT_ASKED
 
-        if not self._installations:
-            return {None: is_held(self.schedulers)}
-        installed = (each for each in self._installations if each.release.runs_numafit)
-        return {each.release: is_held(each.schedulers) for each in installed}
+        untried = sorted(pod for pod, name in survey.untried.items() if name in names)
+        if self._installations:
+            installed = (each for each in self._installations if each.release.runs_numafit)
+            releases = {each.release: leadership(each.schedulers) for each in installed}
+            yield from check_replicas(survey.replicas, releases, Leadership.NOT_ASKED, untried)
+        elif survey.replicas:
+            yield from check_replicas(survey.replicas, {}, leadership(self.schedulers), untried)
+        elif client:
+            state = (
+                leadership(self.schedulers) if self.schedulers else SHIPPED_LEASE.leadership(client)
+            )
+            yield without_replicas(None, state, untried)
+
+    def _check_addresses(self, survey: Survey) -> Iterator[Finding]:
+        for release, schedulers, _ in self._installations:
+            for scheduler in schedulers:
+                yield from check_address(
+                    scheduler, [e for e in survey.replicas if e.belongs_to(release)]
+                )
+        for scheduler in () if self._installations else self.schedulers:
+            yield from check_address(scheduler, survey.replicas)
 
 
 def _client(arguments: argparse.Namespace) -> NodeProxy | None:
@@ -260,7 +296,7 @@ def _from_cluster(client: KubeClient, config: Config, progress: Progress) -> Sur
 
 
 def _check_objects(
-    survey: Survey, schedulers: set[str], answers: Answers, zoneless: Sequence[str]
+    survey: Survey, schedulers: set[str], zoneless: Sequence[str]
 ) -> Iterator[Finding]:
     if survey.unread:
         yield Finding(
@@ -274,7 +310,6 @@ def _check_objects(
     yield from check_agents(survey)
     yield from check_fingerprints(survey)
     yield from check_pools(survey)
-    yield from check_kubelets(survey, answers)
     yield from check_bypass(survey, schedulers)
     yield from check_limits(survey, schedulers)
 

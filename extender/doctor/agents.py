@@ -56,10 +56,11 @@ def _findings(info: NodeInfo, survey: Survey) -> Iterator[Finding]:
     is_declared = bool(info.node and info.node.pool and info.node.pool.kubelet.policy)
     for part, cause in agent.state.missing if agent.state else ():
         effect, fix = _MISSING[part]
-        if part is Missing.SETTINGS and not is_declared:
+        is_blind = part is Missing.SETTINGS and not is_declared
+        if is_blind:
             effect = "and no pool gives its topology policy, so pods are not checked for alignment"
         message = f"the agent cannot read the kubelet's {part}, {effect}: {cause}"
-        yield Finding(Check.AGENT, message, fix, (), part is Missing.SETTINGS and not is_declared)
+        yield Finding(Check.AGENT, message, fix, is_problem=is_blind, rests_on_pools=is_blind)
     if (exact := info.exact) and "Pod" not in survey.unread:
         unseen = [pod for pod in unseen_pods(info) if exact.machine.pins(pod.demand)]
         zones, long_ago = info.zones, survey.taken_at() - OVERDUE

@@ -14,6 +14,7 @@ from policies.topology import Layout, Policy
 _ACCELERATOR = re.compile(
     r".*/(gpu(\.shared)?|mig-.*|neuron(core|device)?|gaudi|tpu|i915|xe)|nvidia\.com/[A-Z].*"
 )
+_MACHINE_TYPE = "node.kubernetes.io/instance-type"
 
 
 def check_devices(survey: Survey, zoneless: Collection[str]) -> Iterator[Finding]:
@@ -57,6 +58,36 @@ def check_devices(survey: Survey, zoneless: Collection[str]) -> Iterator[Finding
             sorted({name for names in doubtful.values() for name in names}),
             is_problem=False,
         )
+
+
+def check_partly_lost(survey: Survey, zoneless: Collection[str]) -> Iterator[Finding]:
+    """Some devices of a resource may have no zone by design, so only a twin shows a loss."""
+    whole, by_design, short = set(), set(), defaultdict(list)
+    for node, nrt, _ in survey.topologies():
+        layout = nrt.report.zones.layout
+        make = len(layout.ids), node.pool and node.pool.name, dict(node.labels).get(_MACHINE_TYPE)
+        for resource, row in layout.row.items():
+            if not (is_device(resource) and _has(layout, resource)) or resource in zoneless:
+                continue
+            installed, listed = node.capacity.get(resource, 0), sum(layout.capacity[row])
+            twins = resource, installed, make
+            if listed >= installed:
+                whole.add(twins)
+            elif listed < node.allocatable.get(resource, 0):  # which leaves unhealthy ones out
+                short[twins].append(node.name)
+                if nrt.agent.state:
+                    by_design.add(twins)
+    for twins, names in short.items():
+        if twins in whole - by_design:
+            resource, installed, _ = twins
+            yield Finding(
+                Check.DEVICES,
+                f"the NRT of {counted(len(names), 'node')} lists only some of its {installed} "
+                f"{resource}, while that of a like node lists all, so the rest are not aligned",
+                "restart the exporter. If the plugin reports no NUMA node for those devices, "
+                f"pass --zoneless {resource}",
+                names,
+            )
 
 
 def _has(layout: Layout, resource: str) -> bool:

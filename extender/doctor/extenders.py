@@ -19,17 +19,24 @@ class Likeness(IntEnum):
     NAME = 4
 
 
-def likeness(extender: Fields) -> Likeness:
+def target_of(extender: Fields) -> tuple[Address, str] | None:
+    """The address and the path of its urlPrefix, if that can be read."""
     prefix = extender.scalar("urlPrefix")
-    if "numafit" in prefix.lower():
-        return Likeness.NAME
     try:
         url = urlsplit(prefix if "//" in prefix else f"//{prefix}")
-        address = Address(url.hostname or "localhost", url.port or 0)
+        port = url.port or (443 if url.scheme == "https" else 80)
     except ValueError:
+        return None
+    return Address(url.hostname or "localhost", port), url.path.strip("/")
+
+
+def likeness(extender: Fields) -> Likeness:
+    if "numafit" in extender.scalar("urlPrefix").lower():
+        return Likeness.NAME
+    target = target_of(extender)
+    if target is None or target[1]:  # numafit serves its verbs at the root
         return Likeness.NONE
-    if url.path.strip("/"):  # numafit serves its verbs at the root
-        return Likeness.NONE
+    address = target[0]
     if address.is_loopback and address.port == _PORT:
         return Likeness.PORT
     lacking = sum(extender.scalar(f"{verb}Verb") != verb for verb in VERBS)

@@ -34,10 +34,20 @@ class Finding(NamedTuple):
     objects: Sequence[str] = ()
     is_problem: bool = True  # otherwise a note, which leaves the exit status at 0
     is_gap: bool = False  # a note that something could not be checked
+    rests_on_pools: bool = False  # an entry of nodePools could explain it
 
     @property
     def level(self) -> str:
         return "problem" if self.is_problem else "note"
+
+    def without_pools(self) -> "Finding":
+        """What is left of it when nodePools is not known."""
+        if not self.rests_on_pools:
+            return self
+        message = f"unless nodePools, which is not known, says otherwise: {self.message}"
+        return unchecked(
+            self.check, message, f"pass --config; if it stays, {self.fix}", self.objects
+        )
 
     def as_json(self) -> Json:
         return {

@@ -40,6 +40,8 @@ NEEDS = (
     Need("", "events", ("create",), "to report a kubelet's refusal"),
     Need("scheduling.x-k8s.io", "podgroups", _FOLLOW, "to know the size of their gangs", False),
     Need("", "persistentvolumeclaims", _FOLLOW, "to hold room while a volume is made", False),
+    Need("resource.k8s.io", "resourceclaims", _FOLLOW, "to know a pod's DRA devices", False),
+    Need("resource.k8s.io", "resourceslices", _FOLLOW, "to know the zones of DRA devices", False),
 )
 _TO_EVICT = Need("", "pods/eviction", ("create",), "for zonePreemption")
 

@@ -1,11 +1,14 @@
 """Checks that `numafit serve` runs, beside a scheduler that leads."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
+from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import quote
 
+from extender.address import Address
 from extender.doctor.findings import Check, Finding, unchecked
 from extender.errors import FieldError
 from extender.fields import Fields
@@ -16,6 +19,9 @@ from extender.output import counted
 _STOCK_CONTAINER = "kube-scheduler"
 _LONGEST_CAUSE = 300
 _STALLED = "so the pods that name its scheduler stay pending"
+_STUCK = re.compile(r"has container \S+ in \w*(BackOff|Err|Invalid)")
+_BIND = re.compile(r"--bind[= ]+(\S+)")
+_DEFAULT_BIND = "127.0.0.1:8888"
 
 
 class Replica(NamedTuple):
@@ -25,24 +31,37 @@ class Replica(NamedTuple):
     account: str
     is_static: bool
     trouble: str  # empty if it is ready
+    bind: Address | None  # None if its arguments do not tell
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def belongs_to(self, release: Release) -> bool:
+        return (self.namespace, self.instance) == (release.namespace, release.instance)
+
+
+class Leadership(Enum):
+    HELD = auto()
+    VACANT = auto()  # the Lease has run out, or was never created
+    UNREADABLE = auto()
+    NOT_ASKED = auto()  # the scheduler elects no leader, or it is not known by which Lease
 
 
 class Lease(NamedTuple):
     namespace: str
     name: str
 
-    def is_held(self, client: KubeClient) -> bool | None:
-        """None if there is no such Lease, or it may not be read."""
+    def leadership(self, client: KubeClient) -> Leadership:
         namespace, name = (quote(each, safe="") for each in self)
-        with suppress(ApiError, FieldError):
+        try:
             lease = client.get(f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}")
             spec = Fields(lease).child("spec")
             ends = (spec.timestamp("renewTime") or 0) + spec.integer("leaseDurationSeconds")
-            return bool(spec.text("holderIdentity")) and ends > client.server_time()
-        return None
+            is_held = spec.text("holderIdentity") and ends > client.server_time()
+        except (ApiError, FieldError) as error:
+            is_absent = isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND
+            return Leadership.VACANT if is_absent else Leadership.UNREADABLE
+        return Leadership.HELD if is_held else Leadership.VACANT
 
 
 SHIPPED_LEASE = Lease("kube-system", "numafit")
@@ -66,13 +85,24 @@ def parse_replica(pod: Fields) -> Replica | None:
         spec.scalar("serviceAccountName"),
         any(each.text("kind") == "Node" for each in metadata.children("ownerReferences")),
         " ".join(_trouble(pod.child("status")).split())[:_LONGEST_CAUSE],
+        next((_bind(each) for each in containers if "serve" in _words(each)), None),
     )
+
+
+def _words(container: Fields) -> list[str]:
+    return [str(each) for each in (*container.items("command"), *container.items("args"))]
+
+
+def _bind(container: Fields) -> Address | None:
+    *_, text = _DEFAULT_BIND, *_BIND.findall(" ".join(_words(container)))
+    host, _, port = text.rpartition(":")
+    return Address(host.strip("[]"), int(port)) if re.fullmatch("[0-9]{1,5}", port) else None
 
 
 def _serves(container: Fields) -> bool:
     command = container.items("command")
     names = (container.scalar("name"), container.scalar("image"), *command[:1])
-    return "serve" in (*command, *container.items("args")) and "numafit" in str(names)
+    return "serve" in _words(container) and "numafit" in str(names)
 
 
 def _trouble(status: Fields) -> str:
@@ -93,68 +123,76 @@ def _trouble(status: Fields) -> str:
 
 
 def check_replicas(
-    replicas: Sequence[Replica], leases: dict[Release | None, bool | None], untried: Sequence[str]
+    replicas: Sequence[Replica],
+    releases: Mapping[Release, Leadership],
+    of_others: Leadership,
+    untried: Sequence[str],
 ) -> Iterator[Finding]:
-    """`leases` tells for each release whether its Lease is held, and under None for any other.
-
-    It is empty for a snapshot. `untried` are the pods that wait for numafit's scheduler.
-    """
-    groups = defaultdict(list)
-    for each in replicas:
-        groups[each.namespace, each.instance].append(each)
-    for release, is_held in leases.items():
-        if release and (own := groups.pop((release.namespace, release.instance), None)):
-            yield from _of_pods(own, is_held)
-        elif replicas and not release:
-            continue
-        elif is_held:
-            yield unchecked(
-                Check.SERVE,
-                "a scheduler holds the Lease, but no pod of this cluster runs numafit for it",
-                "none is needed if numafit runs outside the cluster; ask its /readyz",
-            )
-        elif not release:
-            yield _none_found(untried)
+    """`of_others` is for replicas of no release. `untried` are the pods that wait for numafit."""
+    for release, leadership in releases.items():
+        if own := [each for each in replicas if each.belongs_to(release)]:
+            yield from _of_pods(own, leadership)
         else:
-            yield Finding(
-                Check.SERVE,
-                f"no numafit replica is running: the release of {release} has no pod, {_STALLED}",
-                f"kubectl -n {release.namespace} describe deployment,replicaset tells whether it "
-                "is scaled to zero, or why its pods cannot be created",
-                untried,
-            )
-    for own in groups.values():
-        yield from _of_pods(own, None)
+            yield without_replicas(release, leadership, untried)
+    others = defaultdict(list)
+    for each in replicas:
+        if not any(map(each.belongs_to, releases)):
+            others[each.namespace, each.instance].append(each)
+    for own in others.values():
+        yield from _of_pods(own, of_others)
 
 
-def _of_pods(replicas: Sequence[Replica], is_held: bool | None) -> Iterator[Finding]:
+def _of_pods(replicas: Sequence[Replica], leadership: Leadership) -> Iterator[Finding]:
     down = [each for each in replicas if each.trouble]
-    is_up = len(down) < len(replicas)
+    up = len(replicas) - len(down)
     if down:
-        first = down[0]
+        stuck = [each for each in down if _STUCK.match(each.trouble)]
+        first, is_problem = (stuck or down)[0], bool(stuck) or not up
         state = f"no numafit replica is running, {_STALLED}"
-        if is_up:
-            state = (
-                f"only {len(replicas) - len(down)} of {len(replicas)} numafit replicas can serve"
-            )
+        if up:
+            state = f"only {up} of {len(replicas)} numafit replicas can serve"
         yield Finding(
             Check.SERVE,
             f"{state}: {first} {first.trouble}",
             f"read kubectl -n {first.namespace} describe pod {first.name}, and its logs. "
             "After an upgrade, helm rollback restores the pods that worked",
             [str(each) for each in down],
-            is_problem=not is_up,
+            is_problem=is_problem,
+            is_gap=not is_problem,  # whether it will start is not known yet
         )
-    if is_up and is_held is False:
+    if up and leadership is Leadership.VACANT:
         yield Finding(
             Check.SERVE,
             f"no numafit replica holds the scheduler's Lease, {_STALLED}",
             "a failover takes up to 20 s, so look again. If it stays, read kube-scheduler's log",
             [str(each) for each in replicas],
         )
+    elif up and leadership is Leadership.UNREADABLE:
+        yield unchecked(
+            Check.SERVE,
+            "the scheduler's Lease cannot be read, so it is not known whether a replica leads",
+            "run doctor as a user who may get leases.coordination.k8s.io",
+        )
 
 
-def _none_found(untried: Sequence[str]) -> Finding:
+def without_replicas(
+    release: Release | None, leadership: Leadership, untried: Sequence[str]
+) -> Finding:
+    """For a release that has no pod, or for a cluster that has neither."""
+    if leadership is Leadership.HELD:
+        return unchecked(
+            Check.SERVE,
+            "a scheduler holds the Lease, but no pod of this cluster runs numafit for it",
+            "none is needed if numafit runs outside the cluster; ask its /readyz",
+        )
+    if release:
+        return Finding(
+            Check.SERVE,
+            f"no numafit replica is running: the release of {release} has no pod, {_STALLED}",
+            f"kubectl -n {release.namespace} describe deployment,replicaset tells whether it "
+            "is scaled to zero, or why its pods cannot be created",
+            untried,
+        )
     fix = "install numafit (see docs/install.md), or check --context"
     if untried:
         return Finding(

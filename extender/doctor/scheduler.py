@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from extender.address import Address
 from extender.config.model import SHIPPED_HTTP_TIMEOUT
 from extender.config.values import nearest
-from extender.doctor.extenders import Likeness, likeness, of_numafit
+from extender.doctor.extenders import Likeness, likeness, of_numafit, target_of
 from extender.doctor.findings import Check, Finding
-from extender.doctor.replicas import Lease
+from extender.doctor.replicas import Lease, Replica
 from extender.doctor.survey import DEFAULT_SCHEDULER
 from extender.durations import parse_duration
 from extender.errors import FieldPath, InputError
@@ -49,6 +50,7 @@ class Scheduler(NamedTuple):
     asks_numafit: bool
     lease: Lease | None
     findings: list[Finding]
+    calls: tuple[Address, str] | None  # where it expects numafit, and under what path
 
 
 def read_scheduler_configs(path: str) -> list[Document]:
@@ -82,11 +84,34 @@ def examine_scheduler(document: Document, http_timeout: float) -> Scheduler:
             election.scalar("resourceNamespace") or "kube-system",
             election.scalar("resourceName") or "kube-scheduler",
         )
+        ours = of_numafit(list(config.children("extenders")))
         return Scheduler(
             [each.scalar("schedulerName") or DEFAULT_SCHEDULER for each in profiles],
-            bool(of_numafit(list(config.children("extenders")))),
+            bool(ours),
             lease if election.flag("leaderElect", default=True) else None,
             list(_Checker(document, http_timeout).findings()),
+            target_of(ours[0]) if ours else None,
+        )
+
+
+def check_address(scheduler: Scheduler, replicas: Sequence[Replica]) -> Iterator[Finding]:
+    """Sets urlPrefix beside `--bind`. A Service may map ports, so only loopback's are compared."""
+    binds = [each.bind for each in replicas if each.bind]
+    if not (scheduler.calls and binds):
+        return
+    address, path = scheduler.calls
+    if address.is_loopback:
+        is_wrong = all(each.port != address.port for each in binds)
+    else:
+        is_wrong = bool(path) or all(each.is_loopback for each in binds)
+    if is_wrong:
+        yield Finding(
+            Check.SCHEDULER,
+            f"the scheduler calls numafit at {address}/{path}, "
+            f"but numafit serve has --bind {binds[0]}",
+            "unless a proxy stands between them, give that address as urlPrefix, with no path. "
+            "The status port serves no verbs",
+            [str(each) for each in replicas],
         )
 
 
@@ -185,6 +210,12 @@ class _Checker:
                 (*extender.path, "urlPrefix"),
                 "the extender's urlPrefix is no URL",
                 "give numafit's --bind address, as in urlPrefix: http://127.0.0.1:8888",
+            )
+        elif (target := target_of(extender)) and target[1] and target[0].is_loopback:
+            yield self._finding(
+                (*extender.path, "urlPrefix"),
+                f"urlPrefix has the path /{target[1]}, but numafit serves its verbs at the root",
+                "remove the path",
             )
         for verb, (loss, is_vital) in _VERBS.items():
             key = f"{verb}Verb"

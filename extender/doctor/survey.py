@@ -35,6 +35,8 @@ class Survey:
         # By UID. DaemonSet and static pods are left out: nobody chooses their node.
         self.scheduler_of: dict[str, str] = {}
         self.untried: dict[str, str] = {}  # the schedulers of pods that none has looked at
+        self.last_tried: dict[str, float] = {}  # when each scheduler last placed or failed a pod
+        self.preassigned: set[str] = set()  # the UIDs of pods that were created with a nodeName
         self.addressed: set[str] = set()  # the nodes whose kubelet has given an address
 
     def note(self, obj: Fields) -> None:
@@ -49,6 +51,12 @@ class Survey:
         scheduler = sys.intern(spec.scalar("schedulerName"))  # only files written by hand lack it
         if not is_per_node(metadata):
             self.scheduler_of[pod_uid(pod)] = scheduler
+        # A Binding leaves the field without a manager.
+        managed = (e.child("fieldsV1").child("f:spec") for e in metadata.children("managedFields"))
+        if any("f:nodeName" in each for each in managed):
+            self.preassigned.add(pod_uid(pod))
+        else:
+            self._note_attempt(scheduler, status)
         if status.text("phase") in ("Succeeded", "Failed"):
             return
         name = f"{metadata.scalar('namespace') or 'default'}/{metadata.scalar('name')}"
@@ -60,6 +68,12 @@ class Survey:
             self.untried[name] = scheduler
         if replica := parse_replica(pod):
             self.replicas.append(replica)
+
+    def _note_attempt(self, scheduler: str, status: Fields) -> None:
+        for each in status.children("conditions"):
+            if each.text("type") == "PodScheduled" and each.text("reason") != "SchedulingGated":
+                moment = each.timestamp("lastTransitionTime") or 0
+                self.last_tried[scheduler] = max(moment, self.last_tried.get(scheduler, 0))
 
     def seen_with_numafit(self) -> set[str]:
         """The schedulers that ask it, by the pods that it has bound and by where it runs."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from extender.doctor.devices import check_devices
+from extender.doctor.devices import check_devices, check_partly_lost
 from extender.doctor.findings import Check, Finding
 from extender.doctor.survey import Survey
 from extender.objects.cap_annotation import CAP_ANNOTATION
@@ -36,6 +36,7 @@ def check_topologies(survey: Survey, zoneless: Collection[str]) -> Iterator[Find
         yield from _strays(survey)
         yield from _policies(survey)
         yield from check_devices(survey, zoneless)
+        yield from check_partly_lost(survey, zoneless)
 
 
 def _malformed(survey: Survey) -> Iterator[Finding]:
@@ -82,6 +83,7 @@ def _missing(survey: Survey) -> Iterator[Finding]:
             f"{fix}. Nodes that align nothing need none: give them a pool with "
             "topologyManagerPolicy: none",
             names,
+            rests_on_pools=True,
         )
 
 
@@ -130,6 +132,7 @@ def _policies(survey: Survey) -> Iterator[Finding]:
             "let the exporter read the kubelet's configuration, or set topologyManagerPolicy "
             "in nodePools; numafit discover prints them",
             unknown,
+            rests_on_pools=True,
         )
     if empty:
         yield Finding(

@@ -1,13 +1,15 @@
 """`numafit doctor` with no flags, on the chart as Helm installs it in a real API server."""
 
+import json
 import time
 
 import pytest
 
 from tests.commands import numafit, saved
 from tests.deploy.chart import CHART, IMAGES, NAMESPACE
-from tests.lab import make_pod, wait_for
+from tests.lab import make_node, make_pod, wait_for
 from tests.lab.control_plane import SCHEDULER_CONFIG, object_path
+from tests.lab.fault_proxy import FaultProxy, refuse
 from tests.rig import cpus, machine, stamp
 
 NAME = "zones-numafit-scheduler"
@@ -74,6 +76,8 @@ def test_a_numafit_without_the_charts_config_map_needs_both_files(cluster, docto
     flags = ["--scheduler-config", SCHEDULER_CONFIG, "--config", saved(tmp_path / "c.json", {})]
     assert "fix: pass --scheduler-config" in doctor(*flags[2:]).out
     assert "fix: pass --config" in doctor(*flags[:2]).out
+    assert "holds the scheduler's Lease" in problems(doctor(*flags))[0]
+    lease(cluster, time.time())
     assert "All is well" in doctor(*flags).out
 
 
@@ -91,7 +95,12 @@ def test_replicas_lease_and_rights(cluster, helm, doctor):
 
     replica(cluster, "b", READY)
     result = doctor()
-    assert problems(result) == []
+    (found,) = problems(result)
+    assert "only 1 of 2" in found
+    cluster.kubectl("delete", "pod", "--namespace", NAMESPACE, "a")
+    replica(cluster, "c", {"phase": "Pending"})
+    result = doctor()
+    assert (problems(result), "All is well" in result.out) == ([], False)
     assert "note (serve): only 1 of 2" in result.out
     assert f"using the configuration in ConfigMap {NAMESPACE}/{NAME}" in result.err
     assert f"the scheduler's configuration in ConfigMap {NAMESPACE}/{NAME}" in result.out
@@ -106,6 +115,8 @@ def test_replicas_lease_and_rights(cluster, helm, doctor):
 def test_the_releases_two_configurations(cluster, helm, doctor, tmp_path):
     helm.run("install", "zones", CHART, IMAGES)
     replica(cluster, "a", READY)
+    assert "holds the scheduler's Lease" in problems(doctor())[-1]  # it has never led
+    lease(cluster, time.time())
     wait_for(lambda: "All is well" in doctor().out, "the chart's rights")
     other = doctor("--config", saved(tmp_path / "other.json", {"mode": "observe"}))
     assert (other.status, "All is well" in other.out, "differs" in other.out) == (0, False, True)
@@ -117,6 +128,12 @@ def test_the_releases_two_configurations(cluster, helm, doctor, tmp_path):
         ("numafit.yaml", "nodePools: [{selector: {a: b}}]", "matches no node"),
         ("numafit.yaml", "httpTimeout: 1m", "counts on 60 s"),
         ("scheduler.yaml", installed["scheduler.yaml"].replace("false", "true"), "is ignorable"),
+        ("scheduler.yaml", installed["scheduler.yaml"].replace("8888", "8889"), "has --bind"),
+        (
+            "scheduler.yaml",
+            installed["scheduler.yaml"].replace("127.0.0.1:8888", "numafit/a"),
+            "80/a",
+        ),
         ("scheduler.yaml", installed["scheduler.yaml"] + "[", "cannot be read"),
     ]:
         cluster.api.patch(CONFIG_MAP, {"data": installed | {file: text}})
@@ -126,3 +143,36 @@ def test_the_releases_two_configurations(cluster, helm, doctor, tmp_path):
     helm.run("uninstall", "zones")
     helm.run("install", "zones", CHART, IMAGES, "--set=scheduler.extender=false")
     assert "never asks numafit" in problems(doctor("--scheduler-config", SCHEDULER_CONFIG))[0]
+
+
+def test_what_the_user_may_not_read_is_neither_well_nor_a_problem(cluster, helm):
+    pools = "--set=config.nodePools[0].kubelet.topologyManagerPolicy=none"
+    helm.run("install", "zones", CHART, IMAGES, pools)
+    replica(cluster, "a", READY)
+    cluster.create(make_node("bare", {"cpu": 8}))
+    refused = cluster.create(cpus("odd", 1, uid="", nodeName="bare"))
+    status = {"phase": "Failed", "reason": "SMTAlignmentError"}
+    cluster.api.patch(f"{object_path(refused)}/status", {"status": status})
+    with FaultProxy(cluster) as proxy:
+
+        def doctor():
+            return numafit("doctor", "--kubeconfig", proxy.kubeconfig, "--ignore=rbac")
+
+        proxy.inject(refuse(403), "GET .*/leases/")
+        assert "note (serve): the scheduler's Lease cannot be read" in doctor().out
+        proxy.inject(refuse(403), "GET .*/configmaps")
+        result = doctor()
+    assert (problems(result), "not everything could be checked" in result.out) == ([], True)
+    assert "note (nrt): unless nodePools" in result.out
+
+
+def test_a_pod_that_names_its_node_bypasses_numafit_and_a_bound_one_does_not(cluster, doctor):
+    bound = cluster.create(cpus("bound", 1, uid=""))
+    binding = {"metadata": {"name": "bound"}, "target": {"name": "n"}}
+    path = f"{object_path(bound)}/binding"
+    cluster.kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(binding))
+    for name in ("numafit", "default-scheduler"):
+        cluster.create(cpus(name, 1, uid="", nodeName="n", schedulerName=name))
+    (found,) = (each for each in doctor("-o", "json").json if each["check"] == "bypass")
+    assert found["objects"] == ["default/default-scheduler", "default/numafit"]
+    assert (found["level"], found["fix"].startswith("replace nodeName")) == ("problem", True)

@@ -67,7 +67,25 @@ def serving(phase, **status):
     return on("n", make_pod("scheduler", [serve], schedulerName="other"), phase, **status)
 
 
+def with_gpus(name, *listed, healthy=8):
+    node = make_node(name, {"cpu": 16, GPU: 8})
+    node["status"]["allocatable"] = node["status"]["allocatable"] | {GPU: str(healthy)}
+    return [node, make_nrt(name, [{"cpu": 8, GPU: each} for each in listed])]
+
+
+def untried(scheduler, age, name="w", **status):
+    pod = make_pod(name, {}, schedulerName=scheduler) | {"status": {"phase": "Pending", **status}}
+    pod["metadata"]["creationTimestamp"] = stamp(START - age)
+    return pod
+
+
+NOW = untried("other", 0, "new")  # a snapshot is as old as its newest pod
+JUST_TRIED = [{"type": "PodScheduled", "status": "False", "lastTransitionTime": stamp(START)}]
+
 MISTAKES = {
+    "half-the-gpus": ([*with_gpus("n", 4, 0), *with_gpus("m", 4, 4)], [], "only some of its 8"),
+    "untried": ([NODE, NRT, NOW, untried("numafit", 99)], [], "schedulerName: numafit ['default/w"),
+    "no-such-scheduler": ([NODE, NRT, NOW, untried("numa", 99)], [], "no scheduler has tried 1"),
     "lost-device": (
         [offering(NIC), NRT, offering(NIC, name="m"), make_nrt("m", [{"cpu": 8, NIC: 1}] * 2)],
         [],
@@ -149,6 +167,16 @@ def owned(pod, kind):
 
 
 HEALTHY = {
+    "gpus-partly-zoneless": [*with_gpus("n", 4, 0), *with_gpus("m", 4, 0)],
+    "unhealthy-gpus-left-out": [*with_gpus("n", 4, 2, healthy=6), *with_gpus("m", 4, 4)],
+    "just-created": [NODE, NRT, NOW, untried("numafit", 5)],
+    "long-queue": [
+        NODE,
+        NRT,
+        untried("numafit", 99),
+        untried("numafit", 0, "b", conditions=JUST_TRIED),
+    ],
+    "other-scheduler-one-zone": [*machine("n", 7), placed_by("other")],
     "zoneless": [offering("devices.kubevirt.io/kvm", "openshift.io/vf", "nvidia.com/gpumem"), NRT],
     "gpu-of-a-machine-with-one-zone": [offering(GPU), make_nrt("n", cpu_zones(16))],
     "gpu-that-an-agent-finds-zoneless": [WITH_GPU, NRT, offering(GPU, name="m"), with_agent("m")],
@@ -271,7 +299,7 @@ def test_rights_and_the_crd_on_a_real_api_server(control):
     assert problems(doctor()) == []
     as_account = ("--service-account", "default/s")
     missing = [each for each in doctor(*as_account).json if each["check"] == "rbac"]
-    assert [each["level"] for each in missing] == ["problem"] * 8 + ["note"] * 2
+    assert [each["level"] for each in missing] == ["problem"] * 8 + ["note"] * 4
     own = problems(doctor(kubeconfig=control.kubeconfig_for_service_account("s")))
     assert len(own) == 9
     assert "were skipped" in own[-1]

@@ -46,6 +46,7 @@ def test_the_shipped_configurations_are_clean(path):
         (edited({"filterVerb": "predicates"}), "problem", "set filterVerb: filter"),
         (edited({"urlPrefix": "http://gpu:9000"}), "note", "if that is numafit's --bind"),
         (edited({"urlPrefix": "http://127.0.0.1:8888/gpu"}), "problem", "URL has no path"),
+        (edited({"urlPrefix": "http://localhost:8888/numafit"}), "problem", "remove the path"),
         (edited({"weight": 0}), "problem", "set weight"),
         (edited({"urlPrefix": "127.0.0.1:8888"}), "problem", "urlPrefix: http://"),
         (edited({"httpTimout": "5s"}), "problem", "httpTimeout"),
