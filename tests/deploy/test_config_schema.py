@@ -177,3 +177,17 @@ def test_a_value_out_of_range_is_refused_by_both(complaint_of_helm, path, value)
     config = with_value(path, value)
     assert path[-1] in complaint_of_serve(config)
     assert path[-1] in complaint_of_helm(config)
+
+
+@pytest.mark.parametrize(
+    ("names", "collide"),
+    [
+        ([0, False, "pool-1", "pool-2", None, None, "", ""], False),
+        ([0, "0"], True),
+        ([False, "false"], True),
+    ],
+)
+def test_zero_and_false_are_names_of_pools(complaint_of_helm, names, collide):
+    config = {"nodePools": [{"name": each} for each in names]}
+    for complaint in (complaint_of_serve(config), complaint_of_helm(config)):
+        assert (bool(complaint), "also called" in complaint) == (collide, collide)

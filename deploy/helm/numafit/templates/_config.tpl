@@ -19,7 +19,9 @@
 {{- $names := dict -}}
 {{- range $index, $pool := .nodePools -}}
   {{- $place := printf "config.nodePools[%d]" $index -}}
-  {{- $name := ($pool).name | default (printf "pool-%d" (add1 $index)) | toString -}}
+  {{- /* To `default`, 0 and false are empty, but to serve they are names. */ -}}
+  {{- $given := ternary "" (toString ($pool).name) (kindIs "invalid" ($pool).name) -}}
+  {{- $name := $given | default (printf "pool-%d" (add1 $index)) -}}
   {{- if hasKey $names $name }}{{ fail (printf "%s.name: an earlier pool is also called %q; rename one" $place $name) }}{{ end -}}
   {{- $_ := set $names $name true -}}
   {{- with ($pool).kubelet -}}
