@@ -83,7 +83,7 @@ def _missing(survey: Survey) -> Iterator[Finding]:
             f"{fix}. Nodes that align nothing need none: give them a pool with "
             "topologyManagerPolicy: none",
             names,
-            rests_on_pools=True,
+            rests_on_pools=len(bare) < len(nodes),  # with no NRT at all, no exporter works
         )
 
 

@@ -79,6 +79,9 @@ def test_a_numafit_without_the_charts_config_map_needs_both_files(cluster, docto
     assert "holds the scheduler's Lease" in problems(doctor(*flags))[0]
     lease(cluster, time.time())
     assert "All is well" in doctor(*flags).out
+    cluster.kubectl("delete", "noderesourcetopologies", "--all")
+    (found,) = problems(doctor())
+    assert found.startswith("problem (nrt): there is no NodeResourceTopology")
 
 
 def test_replicas_lease_and_rights(cluster, helm, doctor):
@@ -161,6 +164,9 @@ def test_what_the_user_may_not_read_is_neither_well_nor_a_problem(cluster, helm)
         proxy.inject(refuse(403), "GET .*/leases/")
         assert "note (serve): the scheduler's Lease cannot be read" in doctor().out
         proxy.inject(refuse(403), "GET .*/configmaps")
+        (found,) = problems(doctor())  # no node has an NRT yet
+        assert found.startswith("problem (nrt): there is no NodeResourceTopology")
+        cluster.create(*machine("n", 8, 8))
         result = doctor()
     assert (problems(result), "not everything could be checked" in result.out) == ([], True)
     assert "note (nrt): unless nodePools" in result.out
