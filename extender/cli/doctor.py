@@ -18,6 +18,7 @@ from extender.cli.loading import Notices, counting, live_feeds, snapshot_objects
 from extender.config.model import Config
 from extender.doctor.agents import check_agents
 from extender.doctor.bypass import check_bypass
+from extender.doctor.calls import check_calls
 from extender.doctor.figures import check_figures
 from extender.doctor.findings import Check, Finding, render, unchecked
 from extender.doctor.fingerprints import check_fingerprints
@@ -205,7 +206,7 @@ class _Examination:
             of_replicas = list(self._check_replicas(survey, client, names))
             explained = names if any(each.is_problem for each in of_replicas) else ()
             self.findings += [*of_replicas, *check_untried(survey, names, explained)]
-            self.findings += self._check_addresses(survey)
+            self.findings += [*check_calls(survey, names), *self._check_addresses(survey)]
         of_objects = _check_objects(survey, names, self._arguments.zoneless)
         if self._knows_config:
             self.findings += [*of_objects, *check_kubelets(survey, answers)]

@@ -35,6 +35,7 @@ class Survey:
         # By UID. DaemonSet and static pods are left out: nobody chooses their node.
         self.scheduler_of: dict[str, str] = {}
         self.untried: dict[str, str] = {}  # the schedulers of pods that none has looked at
+        self.errors: dict[str, tuple[str, str]] = {}  # by pod: its scheduler, and SchedulerError
         self.last_tried: dict[str, float] = {}  # when each scheduler last placed or failed a pod
         self.preassigned: set[str] = set()  # the UIDs of pods that were created with a nodeName
         self.addressed: set[str] = set()  # the nodes whose kubelet has given an address
@@ -64,10 +65,18 @@ class Survey:
             self.autoscalers.append(name)
         if spec.items("resourceClaims"):
             self.claiming_pods.append(name)
-        if not (spec.scalar("nodeName") or status.items("conditions")):
-            self.untried[name] = scheduler
+        if not (spec.scalar("nodeName") or "deletionTimestamp" in metadata):
+            self._note_pending(name, scheduler, pod)
         if replica := parse_replica(pod):
             self.replicas.append(replica)
+
+    def _note_pending(self, name: str, scheduler: str, pod: Fields) -> None:
+        conditions = list(pod.child("status").children("conditions"))
+        if not conditions:
+            self.untried[name] = scheduler
+        for each in conditions:
+            if (each.text("type"), each.text("reason")) == ("PodScheduled", "SchedulerError"):
+                self.errors[name] = scheduler, each.text("message")
 
     def _note_attempt(self, scheduler: str, status: Fields) -> None:
         for each in status.children("conditions"):

@@ -8,7 +8,10 @@ from extender.doctor.survey import Survey
 from extender.fields import Fields
 from extender.kube.credentials import Credentials
 from extender.kube.node_proxy import NodeProxy
+from extender.scheduling.gangs.roll import Wait
 from extender.terminal import Progress
+from policies.reasons import SENTENCES
+from policies.refusal import Code
 from tests.commands import numafit, saved
 from tests.damage import damaged
 from tests.lab import wait_for
@@ -210,6 +213,40 @@ HEALTHY = {
 @pytest.mark.parametrize("objects", HEALTHY.values(), ids=HEALTHY)
 def test_no_false_alarm(doctor, objects):
     assert problems(doctor(objects, "-o", "json")) == []
+
+
+def in_error(message, scheduler="numafit", name="w"):
+    condition = JUST_TRIED[0] | {"reason": "SchedulerError", "message": message}
+    return untried(scheduler, 0, name, conditions=[condition])
+
+
+FAILED_CALLS = [
+    'Post "https://127.0.0.1:8888/filter": http: server gave HTTP response to HTTPS client',
+    'Post "http://127.0.0.1:8888/bind": dial tcp 127.0.0.1:8888: connect: connection refused',
+    "failed filter with extender at URL http://127.0.0.1:8889/filter, code 404",
+    "invalid character '<' looking for beginning of value",
+    "numafit: not ready: the cluster's state is still being read",
+    "numafit: internal error (KeyError); see its log",
+    "numafit: cannot create the Binding: a webhook denied the request (Forbidden)",
+]
+
+
+@pytest.mark.parametrize("message", FAILED_CALLS)
+def test_a_failed_call_to_the_extender_is_quoted(doctor, message):
+    (found,) = problems(doctor([NODE, NRT, in_error(message)], "-o", "json"))
+    assert found.endswith(f"{message} ['default/w']")
+
+
+def test_other_scheduler_errors_are_no_problem(doctor):
+    messages = [
+        *SENTENCES.values(),
+        Wait(Code.GANG_INCOMPLETE, "2 of 3 exist").sentence,
+        "numafit: the scheduler has called again",
+        'running PreBind plugin "VolumeBinding": Post "https://api/a": EOF',
+    ]
+    pods = [in_error(each, name=f"w{index}") for index, each in enumerate(messages)]
+    foreign = in_error(FAILED_CALLS[0], "volcano")
+    assert problems(doctor([NODE, NRT, foreign, *pods], "-o", "json")) == []
 
 
 def test_text_has_the_fix_and_a_check_can_be_ignored(doctor):
