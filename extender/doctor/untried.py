@@ -1,14 +1,18 @@
 """Finds the pods that no scheduler looks at."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from extender.config.values import nearest
 from extender.doctor.findings import Check, Finding
 from extender.doctor.survey import Survey
+from extender.fields import folded
 from extender.output import counted
 
 _FAILOVER = 20.0  # seconds
 _PROVISIONING = 600.0  # seconds for which a scheduler waits for a volume or a device, in silence
+_NEAR = 0.7
 
 
 def check_untried(
@@ -28,11 +32,12 @@ def check_untried(
             waiting[name].append(pod.full_name)
     for name, pods in sorted(waiting.items()):
         fix = "read kube-scheduler's log in the replica that holds the Lease"
+        meant = _meant(name, ours)
         if name not in ours:
-            other = min(ours, default="numafit")
+            other = meant or min(ours, default="numafit")
             fix = f"check that a scheduler of that name runs, or set schedulerName: {other}"
-        # Another kind of scheduler that is known to run may hold pods back on purpose.
-        is_problem = name in ours or name not in survey.last_tried
+        # Another kind of scheduler may hold pods back on purpose.
+        is_problem = name in ours or bool(meant and name not in survey.last_tried)
         yield Finding(
             Check.SERVE,
             f"no scheduler has tried {counted(len(pods), 'pod')} with schedulerName: {name}",
@@ -41,3 +46,15 @@ def check_untried(
             is_problem=is_problem,
             is_gap=not is_problem,
         )
+
+
+def _meant(name: str, ours: Collection[str]) -> str | None:
+    """The profile that `name` is a near miss of."""
+    by_stem = {_stem(each): each for each in sorted(ours)}
+    stem = nearest(_stem(name), by_stem, _NEAR)
+    return None if stem is None else by_stem[stem]
+
+
+def _stem(name: str) -> str:
+    """Unrelated names look alike if both end in -scheduler."""
+    return re.sub("sched[a-z]{0,5}", "", folded(name))

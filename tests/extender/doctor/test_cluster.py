@@ -215,6 +215,32 @@ def test_no_false_alarm(doctor, objects):
     assert problems(doctor(objects, "-o", "json")) == []
 
 
+def on_untried(result):
+    (found,) = (each for each in result.json if "no scheduler has tried" in each["message"])
+    assert result.status == (found["level"] == "problem")
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("volcano", None),
+        ("kai-scheduler", None),
+        ("numafti", "numafit"),
+        ("numafit-scheduler", "numafit"),
+        ("default-schedular", "default-scheduler"),
+    ],
+)
+def test_a_foreign_schedulers_untried_pod_is_a_note_unless_misspelt(doctor, name, meant):
+    objects = [NODE, NRT, NOW, owned(serving("Running"), "Node"), untried(name, 99)]
+    found = on_untried(doctor(objects, "-o", "json"))
+    if meant:
+        assert (found["level"], found["fix"].split()[-1]) == ("problem", meant)
+    else:
+        assert found["level"] == "note"
+        assert "not everything could be checked" in doctor(objects).out
+
+
 def in_error(message, scheduler="numafit", name="w"):
     condition = JUST_TRIED[0] | {"reason": "SchedulerError", "message": message}
     return untried(scheduler, 0, name, conditions=[condition])
