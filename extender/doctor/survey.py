@@ -35,6 +35,7 @@ class Survey:
         # By UID. DaemonSet and static pods are left out: nobody chooses their node.
         self.scheduler_of: dict[str, str] = {}
         self.untried: dict[str, str] = {}  # the schedulers of pods that none has looked at
+        self.ungated: set[str] = set()  # those of them that had gates, until nobody knows when
         self.errors: dict[str, tuple[str, str]] = {}  # by pod: its scheduler, and SchedulerError
         self.last_tried: dict[str, float] = {}  # when each scheduler last placed or failed a pod
         self.preassigned: set[str] = set()  # the UIDs of pods that were created with a nodeName
@@ -72,8 +73,12 @@ class Survey:
 
     def _note_pending(self, name: str, scheduler: str, pod: Fields) -> None:
         conditions = list(pod.child("status").children("conditions"))
-        if not conditions:
+        # The condition outlives the gates, until a scheduler replaces it.
+        is_untried = all(each.text("reason") == "SchedulingGated" for each in conditions)
+        if is_untried and not pod.child("spec").items("schedulingGates"):
             self.untried[name] = scheduler
+            if conditions:
+                self.ungated.add(name)
         for each in conditions:
             if (each.text("type"), each.text("reason")) == ("PodScheduled", "SchedulerError"):
                 self.errors[name] = scheduler, each.text("message")

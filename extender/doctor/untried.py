@@ -38,6 +38,10 @@ def check_untried(
             fix = f"check that a scheduler of that name runs, or set schedulerName: {other}"
         # Another kind of scheduler may hold pods back on purpose.
         is_problem = name in ours or bool(meant and name not in survey.last_tried)
+        if name in ours and survey.ungated.issuperset(pods):
+            # Removing a field leaves no time in managedFields.
+            is_problem = False
+            fix = f"their gates may only just have gone, so look again. If it stays, {fix}"
         yield Finding(
             Check.SERVE,
             f"no scheduler has tried {counted(len(pods), 'pod')} with schedulerName: {name}",

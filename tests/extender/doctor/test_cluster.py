@@ -241,6 +241,20 @@ def test_a_foreign_schedulers_untried_pod_is_a_note_unless_misspelt(doctor, name
         assert "not everything could be checked" in doctor(objects).out
 
 
+def test_a_pod_is_untried_once_its_gates_are_gone(doctor):
+    def run(*pods):
+        return doctor([NODE, NRT, NOW, *pods], "-o", "json")
+
+    stale = [JUST_TRIED[0] | {"reason": "SchedulingGated"}]
+    ours, misspelt = (untried(each, 99, conditions=stale) for each in ("numafit", "numafti"))
+    assert on_untried(run(misspelt))["level"] == "problem"
+    assert on_untried(run(ours))["level"] == "note"  # they may have gone a moment ago
+    found = on_untried(run(ours, untried("numafit", 99, "x")))
+    assert (found["level"], found["objects"]) == ("problem", ["default/w", "default/x"])
+    misspelt["spec"]["schedulingGates"] = [{"name": "a/b"}]
+    assert "no scheduler has tried" not in run(misspelt).out
+
+
 def in_error(message, scheduler="numafit", name="w"):
     condition = JUST_TRIED[0] | {"reason": "SchedulerError", "message": message}
     return untried(scheduler, 0, name, conditions=[condition])
