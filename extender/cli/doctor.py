@@ -27,7 +27,13 @@ from extender.doctor.kubelets import Answers, ask_kubelets, check_kubelets
 from extender.doctor.limits import check_limits
 from extender.doctor.pools import check_pools
 from extender.doctor.rbac import ServiceAccount, check_rbac
-from extender.doctor.replicas import SHIPPED_LEASE, Leadership, check_replicas, without_replicas
+from extender.doctor.replicas import (
+    SHIPPED_LEASE,
+    Leadership,
+    check_replicas,
+    leadership_among,
+    without_replicas,
+)
 from extender.doctor.scheduler import (
     Scheduler,
     check_address,
@@ -227,14 +233,20 @@ class _Examination:
     def _check_replicas(
         self, survey: Survey, client: KubeClient | None, names: set[str]
     ) -> Iterator[Finding]:
-        def leadership(schedulers: Sequence[Scheduler]) -> Leadership:
-            lease = schedulers[0].lease if schedulers else None
-            return lease.leadership(client) if lease and client else Leadership.NOT_ASKED
+        def leadership(
+            schedulers: Sequence[Scheduler], release: Release | None = None
+        ) -> Leadership:
+            if not (schedulers and client):
+                return Leadership.NOT_ASKED
+            own = [each for each in survey.replicas if not release or each.belongs_to(release)]
+            return leadership_among(own, schedulers[0].lease, client)
 
         untried = sorted(pod for pod, name in survey.untried.items() if name in names)
         if self._installations:
             installed = (each for each in self._installations if each.release.runs_numafit)
-            releases = {each.release: leadership(each.schedulers) for each in installed}
+            releases = {
+                each.release: leadership(each.schedulers, each.release) for each in installed
+            }
             yield from check_replicas(survey.replicas, releases, Leadership.NOT_ASKED, untried)
         elif survey.replicas:
             yield from check_replicas(survey.replicas, {}, leadership(self.schedulers), untried)

@@ -22,6 +22,8 @@ _STALLED = "so the pods that name its scheduler stay pending"
 _STUCK = re.compile(r"has container \S+ in \w*(BackOff|Err|Invalid)")
 _BIND = re.compile(r"--bind[= ]+(\S+)")
 _DEFAULT_BIND = "127.0.0.1:8888"
+_ELECTS = re.compile(r"--leader-elect(?:=(\w+)|(?![\w-]))")
+_LEASE_FLAG = re.compile(r"--leader-elect-resource-(namespace|name)[= ]+([\w.-]+)")
 
 
 class Replica(NamedTuple):
@@ -32,6 +34,7 @@ class Replica(NamedTuple):
     is_static: bool
     trouble: str  # empty if it is ready
     bind: Address | None  # None if its arguments do not tell
+    scheduler_flags: str
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -44,15 +47,28 @@ class Leadership(Enum):
     HELD = auto()
     VACANT = auto()  # the Lease has run out, or was never created
     UNREADABLE = auto()
-    NOT_ASKED = auto()  # the scheduler elects no leader, or it is not known by which Lease
+    NO_ELECTION = auto()
+    NOT_ASKED = auto()  # it is not known by which Lease the scheduler elects a leader
 
 
 class Lease(NamedTuple):
     namespace: str
     name: str
+    is_used: bool = True
+
+    def under(self, flags: str) -> "Lease":
+        """kube-scheduler's flags win over its file."""
+        given, switches = dict(_LEASE_FLAG.findall(flags)), _ELECTS.findall(flags)
+        return Lease(
+            given.get("namespace", self.namespace),
+            given.get("name", self.name),
+            switches[-1].lower() not in ("false", "f", "0") if switches else self.is_used,
+        )
 
     def leadership(self, client: KubeClient) -> Leadership:
-        namespace, name = (quote(each, safe="") for each in self)
+        if not self.is_used:
+            return Leadership.NO_ELECTION
+        namespace, name = quote(self.namespace, safe=""), quote(self.name, safe="")
         try:
             lease = client.get(f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}")
             spec = Fields(lease).child("spec")
@@ -65,6 +81,14 @@ class Lease(NamedTuple):
 
 
 SHIPPED_LEASE = Lease("kube-system", "numafit")
+
+
+def leadership_among(replicas: Sequence[Replica], lease: Lease, client: KubeClient) -> Leadership:
+    """`lease` is the file's. Flags differ during a rollout, and one leader is enough."""
+    leases = {lease.under(each.scheduler_flags) for each in replicas if not each.trouble}
+    states = {each.leadership(client) for each in leases or [lease]}
+    order = (Leadership.HELD, Leadership.NO_ELECTION, Leadership.UNREADABLE, Leadership.VACANT)
+    return min(states, key=order.index)
 
 
 def parse_replica(pod: Fields) -> Replica | None:
@@ -86,6 +110,7 @@ def parse_replica(pod: Fields) -> Replica | None:
         any(each.text("kind") == "Node" for each in metadata.children("ownerReferences")),
         " ".join(_trouble(pod.child("status")).split())[:_LONGEST_CAUSE],
         next((_bind(each) for each in containers if "serve" in _words(each)), None),
+        " ".join(word for each in containers if _schedules(each) for word in _words(each)),
     )
 
 
@@ -99,10 +124,17 @@ def _bind(container: Fields) -> Address | None:
     return Address(host.strip("[]"), int(port)) if re.fullmatch("[0-9]{1,5}", port) else None
 
 
-def _serves(container: Fields) -> bool:
+def _names(container: Fields) -> str:
     command = container.items("command")
-    names = (container.scalar("name"), container.scalar("image"), *command[:1])
-    return "serve" in _words(container) and "numafit" in str(names)
+    return str((container.scalar("name"), container.scalar("image"), *command[:1]))
+
+
+def _serves(container: Fields) -> bool:
+    return "serve" in _words(container) and "numafit" in _names(container)
+
+
+def _schedules(container: Fields) -> bool:
+    return "scheduler" in _names(container)
 
 
 def _trouble(status: Fields) -> str:
@@ -165,6 +197,13 @@ def _of_pods(replicas: Sequence[Replica], leadership: Leadership) -> Iterator[Fi
             Check.SERVE,
             f"no numafit replica holds the scheduler's Lease, {_STALLED}",
             "a failover takes up to 20 s, so look again. If it stays, read kube-scheduler's log",
+            [str(each) for each in replicas],
+        )
+    elif up > 1 and leadership is Leadership.NO_ELECTION:
+        yield Finding(
+            Check.SERVE,
+            f"{up} numafit replicas run with no leader election, so they can book the same zones",
+            "turn leader election on, or run one replica",
             [str(each) for each in replicas],
         )
     elif up and leadership is Leadership.UNREADABLE:

@@ -48,7 +48,7 @@ _ADD_NUMAFIT = "add one with urlPrefix: http://127.0.0.1:8888, as in deploy/sche
 class Scheduler(NamedTuple):
     profiles: list[str]  # their names. Every one asks the extenders
     asks_numafit: bool
-    lease: Lease | None
+    lease: Lease
     findings: list[Finding]
     calls: tuple[Address, str] | None  # where it expects numafit, and under what path
 
@@ -83,12 +83,13 @@ def examine_scheduler(document: Document, http_timeout: float) -> Scheduler:
         lease = Lease(
             election.scalar("resourceNamespace") or "kube-system",
             election.scalar("resourceName") or "kube-scheduler",
+            election.flag("leaderElect", default=True),
         )
         ours = of_numafit(list(config.children("extenders")))
         return Scheduler(
             [each.scalar("schedulerName") or DEFAULT_SCHEDULER for each in profiles],
             bool(ours),
-            lease if election.flag("leaderElect", default=True) else None,
+            lease,
             list(_Checker(document, http_timeout).findings()),
             target_of(ours[0]) if ours else None,
         )

@@ -115,6 +115,15 @@ def test_replicas_lease_and_rights(cluster, helm, doctor):
     assert "holds the scheduler's Lease" in problems(doctor())[-1]
 
 
+def test_the_schedulers_flags_win_over_its_file(cluster, helm, doctor):
+    helm.run("install", "zones", CHART, IMAGES, "--set=scheduler.extraArgs={--leader-elect=false}")
+    replica(cluster, "a", READY)
+    wait_for(lambda: "All is well" in doctor().out, "the chart's rights")
+    replica(cluster, "b", READY)
+    (found,) = problems(doctor())
+    assert "2 numafit replicas run with no leader election" in found
+
+
 def test_the_releases_two_configurations(cluster, helm, doctor, tmp_path):
     helm.run("install", "zones", CHART, IMAGES)
     replica(cluster, "a", READY)

@@ -4,6 +4,7 @@ from hypothesis import given
 
 from extender.config.model import Config
 from extender.doctor.kubelets import ask_kubelets, check_kubelets
+from extender.doctor.replicas import Lease
 from extender.doctor.survey import Survey
 from extender.fields import Fields
 from extender.kube.credentials import Credentials
@@ -253,6 +254,20 @@ def test_a_pod_is_untried_once_its_gates_are_gone(doctor):
     assert (found["level"], found["objects"]) == ("problem", ["default/w", "default/x"])
     misspelt["spec"]["schedulingGates"] = [{"name": "a/b"}]
     assert "no scheduler has tried" not in run(misspelt).out
+
+
+@pytest.mark.parametrize(
+    ("in_file", "flags", "expected"),
+    [
+        (True, "--leader-elect=true --leader-elect=0", ("a", "b", False)),
+        (False, "--leader-elect --v=2", ("a", "b", True)),
+        (False, "--leader-elect-lease-duration=9s", ("a", "b", False)),
+        (True, "--leader-elect-resource-name y", ("a", "y", True)),
+        (True, "--leader-elect-resource-namespace=x", ("x", "b", True)),
+    ],
+)
+def test_flags_choose_the_lease(in_file, flags, expected):
+    assert Lease("a", "b", in_file).under(flags) == expected
 
 
 def in_error(message, scheduler="numafit", name="w"):
