@@ -114,7 +114,7 @@ def _moves(arguments: argparse.Namespace, progress: Progress) -> bool:
         log.warning("%s", source.NO_BUDGETS)
     pod = next((each for each in pods if each.uid == pod.uid), pods[0])
     answer, text = report.moves_json(plan, pod), plan_text.moves_text(plan, pod, Style())
-    if not (arguments.apply and plan.moves):
+    if not (arguments.apply and plan.fits and (plan.moves or plan.obstacles)):
         _print(arguments, progress, cluster, answer, text)
         return plan.fits
     if arguments.output == "text":

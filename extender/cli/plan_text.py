@@ -52,10 +52,12 @@ def nodes_text(plan: NodesNeeded, like: str, total: int, style: Style) -> Iterat
 
 def moves_text(plan: Moves, pod: Pod, style: Style) -> Iterator[str]:
     answer = "fits nowhere, and no moves were found that make room"
-    if plan.moves:
-        answer = f"fits on {plan.node_of(pod)} after {counted(len(plan.moves), 'move')}"
-    elif plan.fits:
-        answer = f"fits on {plan.node_of(pod)} with no move"
+    if plan.fits:
+        when = f"after {counted(len(plan.moves), 'move')}" if plan.moves else "with no move"
+        where = f"on {plan.node_of(pod)} {when}"
+        answer = (
+            f"has room {where}, but there is an obstacle" if plan.obstacles else f"fits {where}"
+        )
     colour = RED if not plan.fits else YELLOW if plan.obstacles else GREEN
     yield _heading(pod.full_name, answer, colour, style)
     yield from _moves(plan.moves, style)

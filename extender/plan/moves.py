@@ -63,9 +63,12 @@ def plan_moves(cache: Cache, pods: Sequence[Pod], pace: Pace) -> Moves:
             search.keep(kind, found)
         unchecked, moves = copy.unchecked(), search.moves
     is_unsure = copy.has_doubted and len(moves) > 1
-    against += obstacles.preemptions(copy, pods, moves) if moves else ()
+    names = [*filter(None, nodes)]
+    if moves:
+        against += obstacles.preemptions(copy, pods, moves)
+        against += obstacles.unchecked_rules(copy, pods, names)
     is_best = search.is_best and (len(pods) == 1 or len(moves) < 2)
-    plan = Moves(pods, [*filter(None, nodes)], moves, is_best, is_unsure, [*dict.fromkeys(against)])
+    plan = Moves(pods, names, moves, is_best, is_unsure, [*dict.fromkeys(against)])
     return plan._replace(unchecked=unchecked)
 
 

@@ -1,16 +1,22 @@
 """Why moves that make room might still not start a pending pod, or might cost other pods."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from extender.cache.holds import Tier, rank
+from extender.objects.affinity import DRA_CLAIMS, SPREAD, VOLUMES
 from extender.objects.pods import Pod
 from extender.objects.scheduler_message import lacks_only_room
 from extender.plan.bounds import is_too_large
 from extender.plan.cluster import ClusterCopy
 from extender.plan.movable import Move
 from extender.scheduling.victims import is_alone
+from policies.reasons import PREFIX
 from policies.resources import PODS
+
+_REFUSED_BY_NUMAFIT = re.compile(rf"[:,] ([0-9]{{1,9}}) {re.escape(PREFIX)}")
+_UNHARMED_BY_MOVES = {VOLUMES, SPREAD, DRA_CLAIMS}  # on a node that pods only leave
 
 
 def other_refusals(pods: Sequence[Pod]) -> Iterator[str]:
@@ -21,6 +27,40 @@ def other_refusals(pods: Sequence[Pod]) -> Iterator[str]:
                 f"{pod.pending.refusal.rstrip('.')}"
             )
             return
+
+
+def unchecked_rules(copy: ClusterCopy, pods: Sequence[Pod], names: Sequence[str]) -> Iterator[str]:
+    """The scheduler names only the first filter that a node fails, so "Insufficient" can hide one.
+
+    What it has passed for one pod alone says nothing of several together.
+    """
+    for pod, name in zip(pods, names, strict=True):
+        rules = pod.rules.unchecked
+        if rules and len(pods) == 1 and name in _offered(copy, pod):
+            rules = tuple(each for each in rules if each not in _UNHARMED_BY_MOVES)
+        if rules:
+            yield (
+                f"numafit cannot check the {' and '.join(rules)} of {pod.full_name}, which may "
+                f"keep it off {name} even then; if you know otherwise, make the moves by hand"
+            )
+            return
+
+
+def _offered(copy: ClusterCopy, pod: Pod) -> list[str]:
+    """The nodes that have passed all the scheduler's filters. Empty unless that is known.
+
+    Its message only counts them, so they must be all those that could have passed.
+    """
+    kind, requests = copy.kind_of(pod), (*pod.demand.requests, (PODS, 1))
+    names = [
+        name
+        for name, info in copy.infos.items()
+        if info.view
+        and all(info.view.room.get(resource, amount) >= amount for resource, amount in requests)
+        and copy.may_run(kind, name)
+    ]
+    counts = _REFUSED_BY_NUMAFIT.findall(pod.pending.refusal.partition(" preemption: ")[0])
+    return names if sum(map(int, counts)) == len(names) else []
 
 
 def rivals(copy: ClusterCopy, pod: Pod, own: Sequence[Pod], name: str) -> Iterator[str]:

@@ -121,7 +121,10 @@ def test_an_eviction_that_would_be_refused_changes_nothing(scene):
     assert (scene.names(), "cordon" in command.log_text()) == ({"x", "y", "full", "w"}, False)
 
 
-def test_an_obstacle_changes_nothing(scene):
+@pytest.mark.parametrize("has_room", [False, True])
+def test_an_obstacle_changes_nothing(scene, has_room):
+    if has_room:
+        scene.control.create(*machine("c", 8, 8))
     said = 'persistentvolumeclaim "missing" not found'
     condition = {
         "type": "PodScheduled",
@@ -137,4 +140,5 @@ def test_an_obstacle_changes_nothing(scene):
         assert command.wait() == 1
 
     assert "stopped after 0 evictions: the scheduler refuses default/w" in command.log_text()
+    assert "fits on" not in command.log_text()
     assert scene.names() == {"x", "y", "full", "w"}

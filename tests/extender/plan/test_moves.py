@@ -115,7 +115,8 @@ def test_room_is_made_for_a_whole_gang(tmp_path):
 
 def test_an_older_pod_that_would_get_the_room_is_named(tmp_path):
     objects = node("a", [pod("x", 2)], [pod("y", 3)]) + with_little_room()
-    objects += [refused(WANTED, 20), refused(pod("older", 8, volumes=[CLAIM]), 10)]
+    older = refused(pod("older", 8, volumes=[CLAIM]), 10, "0/2 nodes are available: 2 numafit: no")
+    objects += [refused(WANTED, 20), older]
 
     assert "default/older is waiting too" in plan(tmp_path, objects, "moves", "w")["notes"][0]
     assert plan(tmp_path, objects, "moves", "older")["obstacles"] == []
@@ -141,6 +142,32 @@ def test_a_refusal_for_another_reason_is_an_obstacle(tmp_path, message, is_obsta
         True
     ] * is_obstacle
     assert ("Move default/x" in run(tmp_path, objects, "explain", "w").out) != is_obstacle
+
+
+SPREAD = {"topologySpreadConstraints": [{"topologyKey": "rack", "maxSkew": 1}]}
+DRA = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}
+
+
+@pytest.mark.parametrize("rule", [{"volumes": [CLAIM]}, SPREAD, DRA], ids=lambda e: next(iter(e)))
+@pytest.mark.parametrize(
+    ("beside", "reasons", "is_obstacle"),
+    [
+        (3, "1 numafit: no, 1 numafit: neither. preemption: 0/2 nodes: 2 numafit: no", False),
+        (3, "1 Insufficient cpu, 1 numafit: no", True),  # `a` was full at the time
+        (3, "1 numafit: no", True),  # the scheduler stopped looking
+        (8, "1 Insufficient cpu, 1 numafit: no", True),
+    ],
+)
+def test_an_unchecked_rule_is_an_obstacle_unless_the_scheduler_has_passed_the_node(
+    tmp_path, rule, beside, reasons, is_obstacle
+):
+    waiting = refused(pod("w", 8, **rule), 0, f"0/2 nodes are available: {reasons}")
+    objects = [*node("a", [pod("x", 2)], [pod("y", beside)]), *with_little_room(), waiting]
+
+    answer = plan(tmp_path, objects, "moves", "w")
+
+    assert moved(answer) == {"x": "b"}
+    assert ["may keep it off a" in each for each in answer["obstacles"]] == [True] * is_obstacle
 
 
 @pytest.mark.parametrize(
