@@ -4,6 +4,7 @@
 `checks`      the scheduler's rules between a pod and a node
 `neighbours`  its rules between pods
 `placing`     nodes for as many pods as can be, together; `orders` for those of one node
+`turns`       the order in which pods that need one another come
 `replay`      checks a finished plan with the cache's own code
 `drain`, `nodes`, `moves`  the three questions
 `move_search` finds moves among the `movable` pods, within `bounds`

@@ -9,7 +9,7 @@ from extender.objects.pods import Pod
 from extender.pace import Pace
 from extender.plan.cluster import ClusterCopy, PodKind, Unchecked
 from extender.plan.movable import Budgets, Move, bypasses, numafits_schedulers
-from extender.plan.placing import Nodes, best_placing, by_score, in_placing_order
+from extender.plan.placing import Nodes, add_by_score, best_placing, by_score, in_placing_order
 from extender.plan.replay import refusing_nodes
 
 _SEARCH_SECONDS, _ORDERS_SECONDS = 3.0, 2.0
@@ -94,7 +94,19 @@ def _in_other_orders(copy: ClusterCopy, kinds: Collection[PodKind], pace: Pace) 
     rng = random.Random(0)
     shuffled = (rng.sample([*kinds], len(kinds)) for _ in range(_SHUFFLES))
     for order in ([*kinds], [*kinds][::-1], *shuffled):
-        order.sort(key=lambda kind: bool(kind.ties.needs))  # they are retried after the others
-        if (nodes := by_score(copy, order, pace)) is None:
+        with copy.trial():
+            stranded = _stranded_after_retries(copy, order, pace)
+        if stranded is None:
             return
-        yield nodes.count(None)
+        yield stranded
+
+
+def _stranded_after_retries(copy: ClusterCopy, order: list[PodKind], pace: Pace) -> int | None:
+    """A pod that must be near another is tried again once others are placed. None if time is up."""
+    stranded = len(order)
+    while order:
+        left = [kind for kind in order if not (pace() and add_by_score(copy, kind))]
+        placed = len(order) - len(left)
+        stranded -= placed
+        order = [kind for kind in left if placed and kind.ties.needs]
+    return None if pace.ran_out else stranded

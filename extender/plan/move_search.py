@@ -12,7 +12,7 @@ from extender.plan.cluster import ClusterCopy, PodKind
 from extender.plan.movable import Budgets, Move, Stays, numafits_schedulers, why_it_stays
 from extender.plan.placing import best_placing, by_score, in_placing_order
 from extender.plan.replay import refusing_nodes
-from extender.scheduling.gangs.leaders import needs_leader
+from extender.plan.turns import turns
 from policies.planning.victims import sets_of
 
 _CHEAPER_SECONDS = 1.0  # for other pods, once no fewer can do
@@ -167,6 +167,7 @@ class MoveSearch:
             copy.closed |= {name, *(each.pod.node for each in self.moves)}
             pods = in_placing_order(copy, pods)
             kinds = list(map(copy.kind_of, pods))
+            turn = turns(copy, kinds)
             placing = best_placing(copy, kinds, pace, all_or_none=True)
             if placing.stranded:
                 self._leave_out(TOO_MANY if placing.is_best else len(pods))
@@ -175,6 +176,7 @@ class MoveSearch:
             nodes = scored if scored and None not in scored else placing.nodes
             copy.add_all(kinds, nodes, any_order=True)
             moves = self._in_turn(list(map(Move, pods, filter(None, nodes))))
+            moves.sort(key=lambda each: turn[copy.kind_of(each.pod)])
             return [] if refusing_nodes(copy) else moves
 
     def _in_turn(self, moves: list[Move]) -> list[Move]:
@@ -187,7 +189,7 @@ class MoveSearch:
                     next(e for e in moves if e.to == name and copy.kind_of(e.pod) is kind)
                 )
                 moves.remove(ordered[-1])
-        return sorted(ordered, key=lambda each: needs_leader(each.pod))
+        return ordered
 
     def _least(self, kind: PodKind, name: str, pods: Sequence[Pod]) -> int:
         shape, info, view = kind.judge.shape, self._copy.infos[name], self._copy.view(name)

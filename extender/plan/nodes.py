@@ -14,8 +14,9 @@ from extender.objects.pods import Pod
 from extender.pace import Pace
 from extender.plan.checks import failed_check
 from extender.plan.cluster import ClusterCopy, PodKind, Unchecked
-from extender.plan.placing import best_placing, fill, in_placing_order
+from extender.plan.placing import MAX_SEARCHED, best_placing, fill, in_placing_order
 from extender.plan.replay import refusing_nodes, with_started
+from extender.plan.turns import turns
 from policies.topology import vacant
 from policies.zones.tracker import ZoneTracker
 
@@ -58,7 +59,8 @@ def plan_nodes(
     pool = _Pool(copy, new_node(like, daemons, copy.now))
     # Those that only the existing nodes take must have the first choice of them.
     pods = sorted(in_placing_order(copy, counts), key=lambda pod: pool.takes(copy.kind_of(pod)))
-    pods.sort(key=lambda pod: bool(pod.rules.affinity))
+    turn = turns(copy, map(copy.kind_of, pods))
+    pods.sort(key=lambda pod: (turn[copy.kind_of(pod)], bool(pod.rules.affinity)))
     kinds = [kind for pod in pods for kind in [copy.kind_of(pod)] * counts[pod]]
     search, is_best = pace.within(_SEARCH_SECONDS), True
     while True:
@@ -153,6 +155,9 @@ def _fewest(
             unfit = unfit or (kind if len(found) < wanted else None)
     if len(set(kinds)) == 1:
         return nodes, unfit, True
+    if unfit and unfit.ties.needs:  # its partners may have to spread out, to leave it room
+        for index in range(min(len(kinds), MAX_SEARCHED)):
+            pool.name(index)
     while (count := len(copy.new if unfit else copy.new.intersection(nodes))) > 0:
         with copy.trial():
             copy.closed.update(pool.beyond(count if unfit else count - 1))

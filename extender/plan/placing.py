@@ -8,10 +8,10 @@ from typing import NamedTuple
 from extender.objects.pods import Pod
 from extender.pace import Pace
 from extender.plan.cluster import ClusterCopy, PodKind
-from extender.scheduling.gangs.leaders import needs_leader
+from extender.plan.turns import is_best_order, turns
 from policies.planning.packing import largest_first
 
-_MAX_SEARCHED = 256  # pods. Each costs a level of recursion
+MAX_SEARCHED = 256  # pods. Each costs a level of recursion
 _SCORED = 100  # nodes, as the scheduler looks no further in a large cluster
 
 Nodes = list[str | None]  # for each pod
@@ -27,14 +27,15 @@ class Placing(NamedTuple):
 
 
 def in_placing_order(copy: ClusterCopy, pods: Iterable[Pod]) -> list[Pod]:
-    """The largest first, and pods of one kind together."""
-    first: dict[PodKind, int] = {}
+    """Each after those that it must be near; then the largest first, and one kind together."""
+    kinds = [(pod, copy.kind_of(pod)) for pod in pods]
+    turn, first = turns(copy, (kind for _, kind in kinds)), dict[PodKind, int]()
 
-    def order(pod: Pod) -> tuple[object, ...]:
-        turn = first.setdefault(copy.kind_of(pod), len(first))
-        return needs_leader(pod), largest_first(pod.demand), turn, -pod.traits.priority
+    def order(pod: Pod, kind: PodKind) -> tuple[object, ...]:
+        seen = first.setdefault(kind, len(first))
+        return turn[kind], largest_first(pod.demand), seen, -pod.traits.priority
 
-    return sorted(pods, key=order)
+    return [pod for pod, _ in sorted(kinds, key=lambda each: order(*each))]
 
 
 def first_fit(copy: ClusterCopy, kinds: Sequence[PodKind]) -> Nodes:
@@ -62,17 +63,21 @@ def fill(copy: ClusterCopy, kind: PodKind, wanted: int, names: Iterable[str]) ->
 def by_score(copy: ClusterCopy, kinds: Sequence[PodKind], pace: Pace) -> Nodes | None:
     """One by one, each on the node that numafit scores highest. None if time runs out."""
     nodes: Nodes = []
-    scoring = copy.cache.config.scoring
     with copy.trial():
         for kind in kinds:
             if not pace():
                 return None
-            names = sorted(islice(copy.nodes_for(kind), _SCORED))
-            scores = {name: kind.judge.score(copy.view(name), scoring) for name in names}
-            nodes.append(name := max(scores, key=scores.__getitem__, default=None))
-            if name:
-                copy.add(kind, name)
+            nodes.append(add_by_score(copy, kind))
     return nodes
+
+
+def add_by_score(copy: ClusterCopy, kind: PodKind) -> str | None:
+    """Adds one pod to the copy, if any node takes it."""
+    names, scoring = sorted(islice(copy.nodes_for(kind), _SCORED)), copy.cache.config.scoring
+    scores = {name: kind.judge.score(copy.view(name), scoring) for name in names}
+    if name := max(scores, key=scores.__getitem__, default=None):
+        copy.add(kind, name)
+    return name
 
 
 def best_placing(
@@ -97,12 +102,12 @@ def best_placing(
     )
     if least == nodes.count(None) or (all_or_none and least):
         return Placing(nodes, True)
-    if len(kinds) > _MAX_SEARCHED:
+    if len(kinds) > MAX_SEARCHED:
         return Placing(nodes, False)
     search = _Search(copy, kinds, pace, least, 1 if all_or_none else nodes.count(None))
     search.any_order = any_order
     search.extend([], frozenset())
-    is_exhausted = copy.has_tried_every_order and not pace.ran_out
+    is_exhausted = copy.has_tried_every_order and not pace.ran_out and is_best_order(kinds)
     return Placing(search.best or nodes, search.to_beat <= least or is_exhausted)
 
 
