@@ -34,6 +34,7 @@ from extender.doctor.replicas import (
     leadership_among,
     without_replicas,
 )
+from extender.doctor.rollouts import check_rollouts
 from extender.doctor.scheduler import (
     Scheduler,
     check_address,
@@ -213,6 +214,7 @@ class _Examination:
             explained = names if any(each.is_problem for each in of_replicas) else ()
             self.findings += [*of_replicas, *check_untried(survey, names, explained)]
             self.findings += [*check_calls(survey, names), *self._check_addresses(survey)]
+            self.findings += check_rollouts(client, survey.replicas) if client else ()
         of_objects = _check_objects(survey, names, self._arguments.zoneless)
         if self._knows_config:
             self.findings += [*of_objects, *check_kubelets(survey, answers)]
@@ -242,14 +244,15 @@ class _Examination:
             return leadership_among(own, schedulers[0].lease, client)
 
         untried = sorted(pod for pod, name in survey.untried.items() if name in names)
+        replicas, now = survey.replicas, survey.taken_at()
         if self._installations:
             installed = (each for each in self._installations if each.release.runs_numafit)
             releases = {
                 each.release: leadership(each.schedulers, each.release) for each in installed
             }
-            yield from check_replicas(survey.replicas, releases, Leadership.NOT_ASKED, untried)
-        elif survey.replicas:
-            yield from check_replicas(survey.replicas, {}, leadership(self.schedulers), untried)
+            yield from check_replicas(replicas, releases, Leadership.NOT_ASKED, untried, now)
+        elif replicas:
+            yield from check_replicas(replicas, {}, leadership(self.schedulers), untried, now)
         elif client:
             state = (
                 leadership(self.schedulers) if self.schedulers else SHIPPED_LEASE.leadership(client)

@@ -19,7 +19,10 @@ from extender.output import counted
 _STOCK_CONTAINER = "kube-scheduler"
 _LONGEST_CAUSE = 300
 _STALLED = "so the pods that name its scheduler stay pending"
-_STUCK = re.compile(r"has container \S+ in \w*(BackOff|Err|Invalid)")
+_STUCK = re.compile(r"has container \S+ in (\w*(BackOff|Err|Invalid)|a crash loop)")
+_SLOWEST_START = 600.0  # seconds; a Deployment's default deadline
+_STEADY_RUN = 600.0  # seconds after which the kubelet forgets a container's crashes
+_LOOP = 3  # restarts
 _BIND = re.compile(r"--bind[= ]+(\S+)")
 _DEFAULT_BIND = "127.0.0.1:8888"
 _ELECTS = re.compile(r"--leader-elect(?:=(\w+)|(?![\w-]))")
@@ -35,6 +38,8 @@ class Replica(NamedTuple):
     trouble: str  # empty if it is ready
     bind: Address | None  # None if its arguments do not tell
     scheduler_flags: str
+    since: float | None  # when it became ready, or ceased to be
+    deployment: str  # empty if it has none
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -111,7 +116,25 @@ def parse_replica(pod: Fields) -> Replica | None:
         " ".join(_trouble(pod.child("status")).split())[:_LONGEST_CAUSE],
         next((_bind(each) for each in containers if "serve" in _words(each)), None),
         " ".join(word for each in containers if _schedules(each) for word in _words(each)),
+        _since(pod),
+        _deployment(metadata),
     )
+
+
+def _since(pod: Fields) -> float | None:
+    conditions = pod.child("status").children("conditions")
+    times = {each.text("type"): each.timestamp("lastTransitionTime") for each in conditions}
+    created = pod.child("metadata").timestamp("creationTimestamp")
+    return times.get("Ready") or times.get("PodScheduled") or created
+
+
+def _deployment(metadata: Fields) -> str:
+    """A Deployment names its ReplicaSets after itself and their template's hash."""
+    suffix = f"-{metadata.child('labels').scalar('pod-template-hash')}"
+    for each in metadata.children("ownerReferences"):
+        if each.text("kind") == "ReplicaSet" and each.scalar("name").endswith(suffix):
+            return each.scalar("name").removesuffix(suffix)
+    return ""
 
 
 def _words(container: Fields) -> list[str]:
@@ -145,8 +168,11 @@ def _trouble(status: Fields) -> str:
         return ""
     for each in (*status.children("initContainerStatuses"), *status.children("containerStatuses")):
         reason = each.child("state").child("waiting").text("reason")
+        ended = each.child("lastState").child("terminated")
+        if _is_between_crashes(each):
+            reason, ended = "a crash loop", each.child("state").child("terminated")
         if reason not in ("", "PodInitializing"):
-            said = each.child("lastState").child("terminated").text("message").strip()
+            said = ended.text("message").strip()
             last_line = f": {said.splitlines()[-1]}" if said else ""
             return f"has container {each.scalar('name')} in {reason}{last_line}"
     if "PodScheduled" in conditions and (said := conditions["PodScheduled"].text("message")):
@@ -154,16 +180,27 @@ def _trouble(status: Fields) -> str:
     return "is not ready" if phase == "Running" else f"is {phase}"
 
 
+def _is_between_crashes(container: Fields) -> bool:
+    """The kubelet shows the exit for a while before it shows CrashLoopBackOff."""
+    ended = container.child("state").child("terminated")
+    if not ended.raw or container.flag("ready"):  # as an init container is, once it is done
+        return False
+    finished = ended.timestamp("finishedAt") or 0
+    lasted = finished - (ended.timestamp("startedAt") or finished)
+    return container.integer("restartCount") >= _LOOP and lasted < _STEADY_RUN
+
+
 def check_replicas(
     replicas: Sequence[Replica],
     releases: Mapping[Release, Leadership],
     of_others: Leadership,
     untried: Sequence[str],
+    now: float,
 ) -> Iterator[Finding]:
     """`of_others` is for replicas of no release. `untried` are the pods that wait for numafit."""
     for release, leadership in releases.items():
         if own := [each for each in replicas if each.belongs_to(release)]:
-            yield from _of_pods(own, leadership)
+            yield from _of_pods(own, leadership, now)
         else:
             yield without_replicas(release, leadership, untried)
     others = defaultdict(list)
@@ -171,14 +208,15 @@ def check_replicas(
         if not any(map(each.belongs_to, releases)):
             others[each.namespace, each.instance].append(each)
     for own in others.values():
-        yield from _of_pods(own, of_others)
+        yield from _of_pods(own, of_others, now)
 
 
-def _of_pods(replicas: Sequence[Replica], leadership: Leadership) -> Iterator[Finding]:
+def _of_pods(replicas: Sequence[Replica], leadership: Leadership, now: float) -> Iterator[Finding]:
     down = [each for each in replicas if each.trouble]
     up = len(replicas) - len(down)
     if down:
         stuck = [each for each in down if _STUCK.match(each.trouble)]
+        stuck += (each for each in down if each.since and each.since < now - _SLOWEST_START)
         first, is_problem = (stuck or down)[0], bool(stuck) or not up
         state = f"no numafit replica is running, {_STALLED}"
         if up:

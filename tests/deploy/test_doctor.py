@@ -14,6 +14,7 @@ from tests.rig import cpus, machine, stamp
 
 NAME = "zones-numafit-scheduler"
 CONFIG_MAP = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{NAME}"
+DEPLOYMENT = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments/{NAME}"
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 CRASHING = {
     "phase": "Pending",
@@ -41,9 +42,12 @@ def problems(result):
 
 
 def replica(cluster, name, status):
-    deployment = cluster.api.get(f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments/{NAME}")
+    deployment = cluster.api.get(DEPLOYMENT)
     pod = {"apiVersion": "v1", "kind": "Pod", **deployment["spec"]["template"]}
     pod["metadata"] |= {"namespace": NAMESPACE, "name": name}
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{NAME}-5d", "uid": "u"}
+    pod["metadata"]["ownerReferences"] = [owner]
+    pod["metadata"]["labels"]["pod-template-hash"] = "5d"
     cluster.create(pod)
     cluster.api.patch(f"{object_path(pod)}/status", {"status": status})
 
@@ -124,6 +128,25 @@ def test_the_schedulers_flags_win_over_its_file(cluster, helm, doctor):
     assert "2 numafit replicas run with no leader election" in found
 
 
+def test_a_stuck_rollout_is_a_problem_though_every_replica_is_ready(cluster, helm, doctor):
+    def with_status(updated, *conditions):
+        status = {"replicas": 1, "updatedReplicas": updated, "conditions": conditions}
+        cluster.api.patch(f"{DEPLOYMENT}/status", {"status": status})
+        return doctor()
+
+    helm.run("install", "zones", CHART, IMAGES)
+    replica(cluster, "a", READY)
+    lease(cluster, time.time())
+    wait_for(lambda: "All is well" in with_status(1).out, "the chart's rights")
+    result = with_status(0, {"type": "Progressing", "status": "True"})
+    assert (problems(result), "not everything could be checked" in result.out) == ([], True)
+    for kind, state in (("ReplicaFailure", "True"), ("Progressing", "False")):
+        (found,) = problems(with_status(0, {"type": kind, "status": state, "message": "quota"}))
+        assert found.endswith("with the configuration that they started with: quota")
+    cluster.api.patch(DEPLOYMENT, {"spec": {"paused": True}})
+    assert problems(with_status(0))[0].endswith("it is paused")
+
+
 def test_the_releases_two_configurations(cluster, helm, doctor, tmp_path):
     helm.run("install", "zones", CHART, IMAGES)
     replica(cluster, "a", READY)
@@ -172,6 +195,8 @@ def test_what_the_user_may_not_read_is_neither_well_nor_a_problem(cluster, helm)
 
         proxy.inject(refuse(403), "GET .*/leases/")
         assert "note (serve): the scheduler's Lease cannot be read" in doctor().out
+        proxy.inject(refuse(403), "GET .*/deployments/")
+        assert "note (serve): numafit's Deployment cannot be read" in doctor().out
         proxy.inject(refuse(403), "GET .*/configmaps")
         (found,) = problems(doctor())  # no node has an NRT yet
         assert found.startswith("problem (nrt): there is no NodeResourceTopology")

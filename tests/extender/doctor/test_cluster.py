@@ -270,6 +270,38 @@ def test_flags_choose_the_lease(in_file, flags, expected):
     assert Lease("a", "b", in_file).under(flags) == expected
 
 
+def lacking(condition, age):
+    since = {"type": condition, "status": "False", "lastTransitionTime": stamp(START - age)}
+    return {"conditions": [since | {"message": "no room"}]}
+
+
+def exited(restarts, after, **more):
+    times = {"startedAt": stamp(START - after), "finishedAt": stamp(START)}
+    container = {"name": "numafit", "restartCount": restarts, "state": {"terminated": times}}
+    return {"initContainerStatuses": [container | more], **lacking("Ready", 1)}
+
+
+@pytest.mark.parametrize(
+    ("status", "level", "cause"),
+    [
+        (lacking("PodScheduled", 30 * 86400), "problem", "is not scheduled: no room"),
+        (lacking("PodScheduled", 60), "note", "is not scheduled: no room"),
+        (lacking("Ready", 3600), "problem", "is Pending"),
+        (exited(40, after=1), "problem", "numafit in a crash loop"),
+        (exited(1, after=1), "note", "is Pending"),
+        (exited(40, after=86400), "note", "is Pending"),
+        (exited(40, after=1, ready=True), "note", "is Pending"),
+    ],
+)
+def test_a_replica_that_stays_down_is_a_problem(doctor, status, level, cause):
+    down = serving("Pending") | {"status": {"phase": "Pending", **status}}
+    down["metadata"] |= {"name": "down", "uid": "down"}
+    result = doctor([NODE, NRT, NOW, serving("Running"), down], "-o", "json")
+    (found,) = (each for each in result.json if each["check"] == "serve")
+    assert (found["level"], result.status) == (level, level == "problem")
+    assert found["message"].endswith(cause)
+
+
 def in_error(message, scheduler="numafit", name="w"):
     condition = JUST_TRIED[0] | {"reason": "SchedulerError", "message": message}
     return untried(scheduler, 0, name, conditions=[condition])
