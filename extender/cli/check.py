@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
             for fault in tolerated:
                 text = describe(naming, fault, domain)
                 print(printable(f"{place}: warning, once it has pods: {text}"), flush=True)
-    for text in filter(None, (*unchecked, finder.without_pods())):
+    for text in filter(None, dict.fromkeys((*unchecked, finder.without_pods()))):
         notice(printable(f"numafit check: notice: {text}"))
     denials = sum(bool(each.judgement.denied) for each in results)
     if results or unchecked:
@@ -122,20 +122,20 @@ def _namings(
         return
     given = namespace_of(manifest) or fallback_namespace
     namespace = given or "default"
-    found = [("", [parse_naming(kind, manifest, namespace)])] if kind else []
+    found = [("", _plain(document, [parse_naming(kind, manifest, namespace)]))] if kind else []
     for template in templates:
-        with (template.source or document).located():
-            pod = template.pod.child("spec")
-        if template.namings is None:
-            on_unchecked(_why_unchecked(document, template, pod))
-        elif template.namings and not pod.items("containers"):
-            finder.skip(document, FieldError(template.pod.path, "has no containers"))
-        elif template.namings:
-            namings = [each._replace(namespace=namespace) for each in template.namings]
-            found.append((template.role, [filled_in(each, manifest, pod) for each in namings]))
+        with reporting(finder.skip_unreadable), document.located():  # a fault costs one role
+            with (template.source or document).located():
+                pod = template.pod.child("spec")
+            if template.namings is None:
+                on_unchecked(_why_unchecked(document, template, pod))
+            elif template.namings and not pod.items("containers"):
+                finder.skip(document, FieldError(template.pod.path, "has no containers"))
+            elif template.namings:
+                namings = (each._replace(namespace=namespace) for each in template.namings)
+                filled = [filled_in(each, manifest, pod) for each in namings]
+                found.append((template.role, _plain(document, filled)))
     every = [naming for _, namings in found for naming in namings]
-    for naming in every:
-        _require_plain_names(document, naming)
     if not given and any(each.uses_fqdn for each in every):
         notice(
             f"numafit check: notice: {document.describe()}: names no namespace, so `default` "
@@ -155,12 +155,16 @@ def _built_in(document: Document) -> Kind | None:
 
 def _why_unchecked(document: Document, template: Template, pod: Fields) -> str:
     name = document.describe(template.pod.path) + (f"/{template.role}" if template.role else "")
-    # A TrainJob's template is derived, and lacks only its runtime.
-    causes = [each.problem for each in template.notes[-1:] if template.is_derived]
-    text = f"{name}: not checked: {causes[0] if causes else 'how its pods are named is not known'}"
+    text = f"{name}: not checked: {template.why_unnamed}"
     if pod.raw.get("setHostnameAsFQDN"):
         text += f". It has setHostnameAsFQDN, so they never start if an FQDN passes {FQDN_LIMIT}"
     return text
+
+
+def _plain(document: Document, namings: list[Naming]) -> list[Naming]:
+    for naming in namings:
+        _require_plain_names(document, naming)
+    return namings
 
 
 def _require_plain_names(document: Document, naming: Naming) -> None:

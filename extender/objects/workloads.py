@@ -12,12 +12,8 @@ from extender.files.syntax import is_template
 from extender.objects.pod_lint import find_slips
 from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.runtime_class import RuntimeClass, parse_runtime_class
-from extender.objects.templates.find import (
-    Finder,
-    has_usual_template,
-    is_custom,
-    is_custom_resource,
-)
+from extender.objects.templates.find import Finder, is_custom, is_custom_resource
+from extender.objects.templates.guess import usual_path
 from extender.objects.templates.template import Template
 
 log = logging.getLogger(__name__)
@@ -84,7 +80,7 @@ def workloads_in(
 
 def _may_be_skipped(document: Document) -> bool:
     """A custom resource may be a patch or hold placeholders, which must not fail a pipeline."""
-    return is_custom_resource(document) and not has_usual_template(document.fields)
+    return is_custom_resource(document) and not usual_path(document.fields)
 
 
 def _workload(

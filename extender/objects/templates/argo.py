@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from extender.fields import Fields
 from extender.objects.templates.built_in import POD_PATHS
-from extender.objects.templates.template import Lookup, NoTemplateError, Template, at, named_like
+from extender.objects.templates.template import (
+    Lookup,
+    NoTemplateError,
+    Template,
+    Unread,
+    at,
+    each_apart,
+    named_like,
+)
 from extender.objects.workload_names import count, name_text
 from policies.hostnames.names import Kind, Operator, literal
 
@@ -27,9 +35,12 @@ def rollout(manifest: Fields, lookup: Lookup) -> Iterator[Template]:
     yield Template(pod, pods, namings=namings, source=source, is_derived=True)
 
 
-def experiment(manifest: Fields, _: Lookup) -> Iterator[Template]:
+def experiment(manifest: Fields, _: Lookup) -> Iterator[Template | Unread]:
     """A ReplicaSet named `<name>-<template>` for each template."""
-    for entry in manifest.child("spec").children("templates"):
+
+    def read(entry: Fields) -> Template:
         role, pods = name_text(entry, "name"), count(entry, "replicas", 1)
         naming = named_like(Kind.REPLICA_SET, pods, Operator(literal(f"-{role}")))
-        yield Template(entry.child("template"), pods, role, (naming,))
+        return Template(entry.child("template"), pods, role, (naming,))
+
+    return each_apart(manifest.child("spec").children("templates"), read)

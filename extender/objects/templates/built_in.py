@@ -13,6 +13,7 @@ POD_PATHS: dict[str, tuple[str, ...]] = {
         TEMPLATE,
     ),
 }
+USUAL_TEMPLATES = (TEMPLATE, POD_PATHS["CronJob"])
 
 
 def built_in(kind: str, manifest: Fields) -> Template:

@@ -1,5 +1,6 @@
 """Picks the reader for each object, and names the objects that are skipped."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,11 +8,18 @@ from extender.errors import FieldError, FieldPath, InputError
 from extender.fields import Fields, folded
 from extender.files.documents import Document
 from extender.objects.templates import argo, kruise, kubeflow, ray
-from extender.objects.templates.built_in import POD_PATHS, TEMPLATE, built_in
-from extender.objects.templates.guess import container_lists, guess, may_run_pods, unread_roles
+from extender.objects.templates.built_in import POD_PATHS, USUAL_TEMPLATES, built_in
+from extender.objects.templates.guess import (
+    container_lists,
+    guess,
+    may_run_pods,
+    unread_roles,
+    usual_path,
+    usual_template,
+)
 from extender.objects.templates.jobset import job_set
 from extender.objects.templates.leader_worker_set import leader_worker_set
-from extender.objects.templates.template import Lookup, NoTemplateError, Reader, Template
+from extender.objects.templates.template import Lookup, NoTemplateError, Reader, Template, Unread
 from extender.objects.templates.volcano import volcano_job
 from extender.objects.workload_names import group_of, namespace_of
 from extender.output import some
@@ -43,10 +51,15 @@ _READERS: dict[str, dict[str, Reader]] = {
     },
     "batch.volcano.sh": {"Job": volcano_job},
 }
-_USUAL_TEMPLATES = (TEMPLATE, POD_PATHS["CronJob"])
-_USUAL_POD_SPECS = {(*path, "spec") for path in ((), *_USUAL_TEMPLATES)}
+_USUAL_POD_SPECS = {(*path, "spec") for path in ((), *USUAL_TEMPLATES)}
 _GROUPS = {kind: group for group, kinds in _READERS.items() for kind in kinds}
 _MOST_NAMED = 20
+# Those that the API server has built in. Other groups under k8s.io are custom resources'.
+_OF_KUBERNETES = re.compile(
+    r"(admissionregistration|apiextensions|apiregistration|authentication|(rbac\.)?authorization"
+    r"|certificates|coordination|discovery|events|(flowcontrol|internal)\.apiserver|networking"
+    r"|node|resource|scheduling|storage|storagemigration)\.k8s\.io"
+)
 
 
 def is_custom(manifest: Fields) -> bool:
@@ -58,11 +71,6 @@ def is_custom_resource(document: Document) -> bool:
     """False, and no error, if its kind or apiVersion cannot be read."""
     version = document.fields.raw.get("apiVersion")
     return bool(document.kind) and isinstance(version, str) and "." in version
-
-
-def has_usual_template(manifest: Fields) -> bool:
-    """Whether it has containers where a Deployment or a CronJob has them."""
-    return any(path[:-1] in _USUAL_TEMPLATES for path in container_lists(manifest))
 
 
 class Finder:
@@ -83,29 +91,24 @@ class Finder:
             return [built_in(kind, manifest)] if kind in POD_PATHS else self._other(document)
         if kind == "CustomResourceDefinition":
             return []
-        for known in _READERS.get(group_of(manifest), ()):
-            if known != kind and folded(known) == folded(kind):
-                raise manifest.error("kind", f"got {kind!r}; write {known}")
-        lookup = self._lookup(document)
+        usual = usual_path(manifest)
         try:
-            found = _read_whole(manifest, lookup)
-        except NoTemplateError as error:
+            parts = _read_known(manifest, self._lookup(document))
+        except FieldError as error:
+            if usual:  # the pods' sizes can still be read, though not their names
+                template = usual_template(manifest, usual)
+                return [template._replace(notes=(error,), why_unnamed=str(error))]
+            if not isinstance(error, NoTemplateError):
+                raise
             self.skip(document, error)
             return []
-        if found is not None:
-            read = {(*each.pod.path, "spec") for each in found}
-            for path in container_lists(manifest):
-                if path not in read:
-                    self.skip(document, _stray(kind, path))
-        else:
-            try:
-                found = self._search(document, lookup)
-            except FieldError as error:
-                self.skip(document, error)
-                return []
-        if not found:
-            self._note_empty(document)
-        return list(_told_apart(found))
+        is_known = parts is not None
+        if parts is None:
+            parts = self._search(document)
+        if usual and not (is_known and usual in map(_path, parts)):
+            parts = [usual_template(manifest, usual), *(e for e in parts if _path(e) != usual)]
+        self._name_the_rest(document, parts, is_known=is_known)
+        return list(_told_apart([each for each in parts if isinstance(each, Template)], usual))
 
     def skip(self, document: Document, why: FieldError) -> None:
         self._on_skip(f"{document.describe(why.path)}: skipped: {why}")
@@ -118,13 +121,28 @@ class Finder:
         names = some(self._without_pods, _MOST_NAMED)
         return names and f"skipped, as they hold no pod template: {names}"
 
-    def _search(self, document: Document, lookup: Lookup) -> list[Template]:
-        found = list(guess(document.fields, lambda inner: _read_whole(inner, lookup)))
-        if document.kind.endswith("Policy"):  # whose containers elsewhere are patterns
-            found = [each for each in found if each.pod.path in _USUAL_TEMPLATES]
-        for path in unread_roles(document.fields, found) if found else ():
-            self.skip(document, FieldError(path, "may run pods, but has no pod template"))
-        return found
+    def _search(self, document: Document) -> list[Template | Unread]:
+        if document.kind.endswith("Policy"):  # whose containers are patterns, but in a usual place
+            return []
+        lookup = self._lookup(document)
+        return list(guess(document.fields, lambda inner: _read_whole(inner, lookup)))
+
+    def _name_the_rest(
+        self, document: Document, parts: Sequence[Template | Unread], *, is_known: bool
+    ) -> None:
+        unread = [each for each in parts if isinstance(each, Unread)]
+        for each in unread:
+            self.skip(document, each.why)
+        if is_known:
+            read = {(*_path(each), "spec") for each in parts}
+            for path in container_lists(document.fields):
+                if path not in read and not any(path[: len(e.path)] == e.path for e in unread):
+                    self.skip(document, _stray(document.kind, path))
+        elif parts:
+            for path in unread_roles(document.fields, [*map(_path, parts)]):
+                self.skip(document, FieldError(path, "may run pods, but has no pod template"))
+        if not parts:
+            self._note_empty(document)
 
     def _other(self, document: Document) -> list[Template]:
         """For what is neither a built-in workload nor a custom resource, and so has no pods."""
@@ -141,8 +159,8 @@ class Finder:
         return []
 
     def _note_empty(self, document: Document) -> None:
-        manifest, group = document.fields, group_of(document.fields)
-        is_kubernetes = group.endswith(".k8s.io") and group != "sparkoperator.k8s.io"
+        manifest = document.fields
+        is_kubernetes = _OF_KUBERNETES.fullmatch(group_of(manifest))
         if _reader(manifest) or (not is_kubernetes and may_run_pods(manifest)):
             self.skip(document, FieldError((), "it may run containers, but has no pod template"))
         elif not is_kubernetes:
@@ -168,7 +186,19 @@ def _reader(manifest: Fields) -> Reader | None:
     return _READERS.get(group_of(manifest), {}).get(manifest.text("kind"))
 
 
-def _read_whole(manifest: Fields, lookup: Lookup) -> list[Template] | None:
+def _path(part: Template | Unread) -> FieldPath:
+    return part.pod.path if isinstance(part, Template) else part.path
+
+
+def _read_known(manifest: Fields, lookup: Lookup) -> list[Template | Unread] | None:
+    kind = manifest.text("kind")
+    for known in _READERS.get(group_of(manifest), ()):
+        if known != kind and folded(known) == folded(kind):
+            raise manifest.error("kind", f"got {kind!r}; write {known}")
+    return _read_whole(manifest, lookup)
+
+
+def _read_whole(manifest: Fields, lookup: Lookup) -> list[Template | Unread] | None:
     kind = manifest.raw.get("kind")
     if not (isinstance(kind, str) and "spec" in manifest):
         return None
@@ -178,7 +208,8 @@ def _read_whole(manifest: Fields, lookup: Lookup) -> list[Template] | None:
     return list(reader(manifest, lookup)) if reader else None
 
 
-def _told_apart(templates: list[Template]) -> Iterator[Template]:
+def _told_apart(templates: list[Template], usual: FieldPath | None) -> Iterator[Template]:
     roles = Counter(each.role for each in templates)
     for number, each in enumerate(templates, 1):
-        yield each if roles[each.role] == 1 else each._replace(role=f"{each.role}#{number}")
+        is_plain = roles[each.role] == 1 or each.pod.path == usual
+        yield each if is_plain else each._replace(role=f"{each.role}#{number}")

@@ -3,15 +3,22 @@
 from collections.abc import Iterator
 
 from extender.fields import Fields
-from extender.objects.templates.template import Lookup, Template, at, named_like, pods_at_once
+from extender.objects.templates.template import (
+    Lookup,
+    Template,
+    Unread,
+    at,
+    each_apart,
+    named_like,
+    pods_at_once,
+)
 from extender.objects.workload_names import count, field_name, is_indexed, name_text
 from policies.hostnames.names import LABEL_LIMIT, LONGEST_PREFIX, Kind, Operator, literal
 
 
-def job_set(manifest: Fields, _: Lookup) -> Iterator[Template]:
+def job_set(manifest: Fields, _: Lookup) -> Iterator[Template | Unread]:
     spec = manifest.child("spec")
-    for replicated in spec.children("replicatedJobs"):
-        yield replicated_job(spec, replicated)
+    return each_apart(spec.children("replicatedJobs"), lambda each: replicated_job(spec, each))
 
 
 def replicated_job(spec: Fields, replicated: Fields, pods: int | None = None) -> Template:

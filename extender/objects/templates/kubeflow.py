@@ -6,7 +6,15 @@ from extender.errors import FieldError
 from extender.fields import Fields, Json
 from extender.objects.pod_lint import slips_in_resources
 from extender.objects.templates.jobset import replicated_job
-from extender.objects.templates.template import Lookup, NoTemplateError, Template, at, named_like
+from extender.objects.templates.template import (
+    Lookup,
+    NoTemplateError,
+    Template,
+    Unread,
+    at,
+    each_apart,
+    named_like,
+)
 from extender.objects.workload_names import count, name_text
 from policies.hostnames.names import Kind, Operator, literal
 
@@ -15,23 +23,27 @@ _NODE = "node"  # the trainer's container, and under MPI the workers' replicated
 _AMOUNTS = ("requests", "limits")
 
 
-def training_job(manifest: Fields, _: Lookup) -> Iterator[Template]:
+def training_job(manifest: Fields, _: Lookup) -> Iterator[Template | Unread]:
     """Pods are named `<name>-<role>-<index>`."""
     spec, is_mpi = manifest.child("spec"), manifest.raw["kind"] == "MPIJob"
     # The MPI operator sets hostname and subdomain. The training operator's MPIJob does not.
     sets_names = is_mpi and manifest.scalar("apiVersion").endswith("/v2beta1")
+
+    def read(entry: Fields) -> Template:
+        role = str(entry.path[-1])
+        is_launcher = is_mpi and role.lower() == "launcher"
+        pods = count(entry, "replicas", 0 if is_mpi and not is_launcher else 1)
+        index = "" if is_launcher else f"-{max(pods - 1, 0)}"
+        operator = Operator(
+            literal(f"-{role.lower()}{index}"),
+            subdomain_suffix="" if sets_names else None,
+            sets_hostname=sets_names,
+        )
+        naming = named_like(Kind.POD, pods, operator)
+        return Template(entry.child("template"), pods, role, (naming,))
+
     for roles in (spec.child(key) for key in spec.raw if key.endswith("ReplicaSpecs")):
-        for role in roles.raw:
-            entry, is_launcher = roles.child(role), is_mpi and role.lower() == "launcher"
-            pods = count(entry, "replicas", 0 if is_mpi and not is_launcher else 1)
-            index = "" if is_launcher else f"-{max(pods - 1, 0)}"
-            operator = Operator(
-                literal(f"-{role.lower()}{index}"),
-                subdomain_suffix="" if sets_names else None,
-                sets_hostname=sets_names,
-            )
-            naming = named_like(Kind.POD, pods, operator)
-            yield Template(entry.child("template"), pods, role, (naming,))
+        yield from each_apart(map(roles.child, roles.raw), read)
 
 
 def training_runtime(manifest: Fields, _: Lookup) -> Iterator[Template]:
@@ -67,7 +79,8 @@ def train_job(manifest: Fields, lookup: Lookup) -> Iterator[Template]:
     only = "so only spec.trainer is counted; give its manifest with another -f"
     notes.append(FieldError(reference.path, f"{absent}, {only}"))
     pod = {"spec": {"containers": [{"name": _NODE, "resources": resources.raw}]}}
-    yield Template(Fields(pod, resources.path), nodes, _NODE, notes=tuple(notes), is_derived=True)
+    template = Template(Fields(pod, resources.path), nodes, _NODE, notes=tuple(notes))
+    yield template._replace(is_derived=True, why_unnamed=notes[-1].problem)
 
 
 def _in_runtime(runtime: Fields, trainer: Fields) -> Iterator[Template]:

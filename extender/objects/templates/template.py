@@ -1,10 +1,10 @@
 """What the reader of a kind gives."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
-from extender.errors import FieldError
+from extender.errors import FieldError, FieldPath
 from extender.fields import Fields
 from extender.files.documents import Document
 from extender.objects.workload_names import count
@@ -22,6 +22,14 @@ class Template(NamedTuple):
     source: Document | None = None  # if `pod` is written in another object, which this refers to
     is_derived: bool = False  # its parts have been searched for slips where they are written
     is_guess: bool = False  # it looks like a pod template, but may be something else
+    why_unnamed: str = "how its pods are named is not known"  # if it has no `namings`
+
+
+class Unread(NamedTuple):
+    """A part of an object that may have pods. The other parts are read all the same."""
+
+    path: FieldPath
+    why: FieldError
 
 
 class NoTemplateError(FieldError):
@@ -30,7 +38,17 @@ class NoTemplateError(FieldError):
 
 # Takes a kind and a name, and gives that object if the input has it.
 Lookup = Callable[[str, str], Document | None]
-Reader = Callable[[Fields, Lookup], Iterable[Template]]
+Reader = Callable[[Fields, Lookup], Iterable[Template | Unread]]
+
+
+def each_apart(
+    parts: Iterable[Fields], read: Callable[[Fields], Template]
+) -> Iterator[Template | Unread]:
+    for part in parts:
+        try:
+            yield read(part)
+        except FieldError as error:
+            yield Unread(part.path, error)
 
 
 def at(fields: Fields, *path: str) -> Fields:

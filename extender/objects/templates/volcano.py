@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from extender.fields import Fields
-from extender.objects.templates.template import Lookup, Template, at, named_like
+from extender.objects.templates.template import Lookup, Template, Unread, at, each_apart, named_like
 from extender.objects.workload_names import count, name_text
 from policies.hostnames.names import Kind, Operator, literal
 
@@ -11,10 +11,12 @@ from policies.hostnames.names import Kind, Operator, literal
 _SERVICE_PLUGINS = {"svc", "tensorflow", "mpi", "pytorch", "ray"}
 
 
-def volcano_job(manifest: Fields, _: Lookup) -> Iterator[Template]:
+def volcano_job(manifest: Fields, _: Lookup) -> Iterator[Template | Unread]:
     spec = manifest.child("spec")
     has_service = not _SERVICE_PLUGINS.isdisjoint(spec.child("plugins").raw)
-    for index, task in enumerate(spec.children("tasks")):
+
+    def read(task: Fields) -> Template:
+        index = task.path[-1]
         role, pods = name_text(task, "name") or f"default{index}", count(task, "replicas", 0)
         pod = at(task, "template", "spec")
         operator = Operator(
@@ -22,4 +24,6 @@ def volcano_job(manifest: Fields, _: Lookup) -> Iterator[Template]:
             subdomain_suffix="" if has_service and not pod.scalar("subdomain") else None,
             sets_hostname=has_service and not pod.scalar("hostname"),
         )
-        yield Template(task.child("template"), pods, role, (named_like(Kind.POD, pods, operator),))
+        return Template(task.child("template"), pods, role, (named_like(Kind.POD, pods, operator),))
+
+    return each_apart(spec.children("tasks"), read)

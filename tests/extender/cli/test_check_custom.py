@@ -169,6 +169,7 @@ def test_reserved_ordinals_are_passed_over(start, replicas, spans):
         (job_set(replicated("${ROLE}")), "render the template first"),
         (argo("Rollout", replicas="${N}", template=POD), "Rollout x: spec.replicas"),
         (argo("Rollout", name="${APP}", template=POD), "'${APP}' is a placeholder"),
+        (kruise("StatefulSet", reserveOrdinals=["5-3"], template=POD), "reserveOrdinals[0]"),
         (argo("Rollout", replicas=3), "Rollout x: skipped: spec.template: has no containers"),
         (custom("app/v1", "Deployment", template=POD), "Deployment x: not checked"),
     ],
@@ -179,6 +180,28 @@ def test_what_is_not_checked_is_named_and_fails_under_strict(check, manifest, no
     assert notice in err
     assert err.endswith("0 checked, 0 denied, 1 not checked\n")
     assert check([manifest], "--strict")[0] == 1
+
+
+BAD_COUNT = {"name": "b", "groupName": "b", "replicas": "${N}", "template": POD}
+TASK = {"name": "a", "replicas": 1, "template": FQDN}
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        job_set(replicated("${R}"), replicated("a")),
+        job_set(replicated("b", replicas="${N}"), replicated("a")),
+        training_job("TFJob", {"PS": "${N}", "Worker": 1}, FQDN),
+        ray("RayCluster", **ray_spec() | {"workerGroupSpecs": [BAD_COUNT]}),
+        argo("Experiment", templates=[BAD_COUNT, TASK]),
+        volcano(BAD_COUNT, TASK),
+    ],
+    ids=lambda each: each["kind"],
+)
+def test_a_placeholder_in_one_role_hides_no_denial_of_another(check, manifest):
+    status, _, err = check([renamed(manifest, "x" * 70)])
+    assert status == 1
+    assert err.endswith("1 checked, 1 denied, 1 not checked\n")
 
 
 def test_strict_passes_beside_objects_that_have_no_pods(check):

@@ -179,6 +179,8 @@ def test_a_rollout_takes_the_template_that_it_refers_to_in_its_own_namespace():
         (unknown("ClusterPolicy", rules=[{"pattern": POD}]), "ClusterPolicy x: skipped"),
         (unknown(trial={"template": BROKEN}), "skipped: spec.trial.template.spec.containers[0]"),
         (custom("v1", "Template", objects=[DEPLOYMENT]), "skipped: spec.objects[0].spec.template"),
+        (custom("foo.sigs.k8s.io/v1", "Runner", image="i"), "Runner x: skipped: it may run"),
+        (custom("gateway.networking.k8s.io/v1", "Gateway"), "no pod template: Gateway x"),
         (unknown("Certificate", dnsNames=[]), "as they hold no pod template: Certificate x"),
     ],
 )
@@ -207,8 +209,12 @@ def test_kinds_of_kubernetes_that_have_no_pods_need_no_notice():
     [
         (leader_worker_set(2) | {"apiVersion": None}, "is leaderworkerset.x-k8s.io"),
         (leader_worker_set(2) | {"kind": None}, "is missing; write one of LeaderWorkerSet"),
-        (kruise("StatefulSet", reserveOrdinals=["5-3"], template=POD), "reserveOrdinals[0]"),
         (unknown(template=BROKEN), "'many' is not a quantity"),
+        (unknown(jobTemplate={"spec": {"template": BROKEN}}), "'many' is not a quantity"),
+        (unknown(jobTemplate=custom("batch/v1", "Job", template=BROKEN)), "'many' is not a"),
+        (unknown(template={"spec": {"containers": ["${APP}"]}}), "containers[0]"),
+        (unknown(template=POD, replicas=-1), "spec.replicas: got -1"),
+        (unknown(template=POD, replicas="${{N}}"), "spec.replicas: expected a whole number"),
     ],
 )
 def test_a_mistake_is_an_error_that_costs_only_its_object(manifest, cause):
@@ -250,6 +256,64 @@ def test_a_role_without_a_template_is_named_beside_those_that_are_read(role):
     workloads, _, (only,) = read(manifest)
     assert counts(workloads) == {"x/a": 1}
     assert "skipped: spec.roles[1]: may run pods" in only
+
+
+@pytest.mark.parametrize(
+    ("manifest", "notice"),
+    [
+        (unknown(**POD["spec"]), "skipped: spec.containers[0]: may run pods"),
+        (unknown(hook=custom("batch/v1", "Job", parallelism="${P}")), "spec.hook.spec.parallelism"),
+        (unknown(resources={"limits": {"cpu": 12}}), "spec.resources: is not counted"),
+        (kruise("StatefulSet", reserveOrdinals=["${X}"]), "reserveOrdinals[0]"),
+        (kruise("StatefulSet", reserveOrdinals=["5-3"]), "reserveOrdinals[0]"),
+        (argo("rollout"), "write Rollout"),
+        (job_set(), "the rules of this kind are not known"),
+    ],
+)
+@pytest.mark.parametrize("template", [POD, POD | {"kind": "Pod"}], ids=["plain", "with a kind"])
+def test_a_template_in_the_usual_place_is_read_whatever_stands_beside_it(
+    manifest, notice, template
+):
+    spec = manifest["spec"] | {"replicas": 5, "template": template}
+    workloads, errors, skipped = read(manifest | {"spec": spec})
+    assert (counts(workloads), errors) == ({"x": 5}, [])
+    assert sum(notice in each for each in (*workloads[0].notices, *skipped)) == 1
+
+
+def test_a_template_in_the_usual_place_keeps_the_objects_name():
+    assert list(counts(read(unknown(podTemplate=POD, template=POD))[0])) == ["x", "x/#2"]
+
+
+def test_the_resources_of_a_rollout_strategy_need_no_notice():
+    strategy = {"resources": {"limits": {"cpu": 1}}}
+    (found,), _, skipped = read(unknown("DeploymentConfig", template=POD, strategy=strategy))
+    assert (len(found.notices), skipped) == (1, [])
+
+
+SIZED = pod(containers=[{"name": "a", "resources": {"limits": {"cpu": 2}}}])
+TASK_MANAGER = {"resource": {"cpu": 12, "memory": "2g"}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"executor": {"cores": 12, "instances": 5, "template": POD}}, "executor.cores"),
+        ({"executor": {"cores": 12, "template": SIZED}}, "executor.cores"),
+        ({"podTemplate": POD, "taskManager": TASK_MANAGER}, "taskManager.resource"),
+        ({"taskManager": TASK_MANAGER | {"podTemplate": POD}}, "taskManager.resource"),
+        ({"resources": {"limits": {"cpu": 12}}, "override": {"template": POD}}, "resources"),
+    ],
+)
+def test_a_template_that_its_operator_fills_in_is_skipped(spec, field):
+    workloads, errors, skipped = read(unknown(**spec))
+    assert (workloads, errors) == ([], [])
+    assert f"its requests may come from spec.{field}, which is not read" in skipped[0]
+
+
+def test_amounts_in_another_part_are_named_beside_a_template_that_has_its_own():
+    workloads, _, (only,) = read(unknown(podTemplate=SIZED, taskManager=TASK_MANAGER))
+    assert counts(workloads) == {"x": 1}
+    assert "skipped: spec.taskManager: may run pods" in only
 
 
 def test_a_policy_with_a_plain_template_is_a_workload():
