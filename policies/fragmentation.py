@@ -49,17 +49,25 @@ def within(spare: Spare, left: int) -> Spare:
     return Spare(spare.resource, free, max(0, spare.stranded - (spare.free - free)))
 
 
-def whole_zones(zones: Zones, managed: frozenset[str], left: Mapping[str, int]) -> tuple[int, int]:
+def whole_zones(
+    zones: Zones, managed: frozenset[str], left: Mapping[str, int], totals: Mapping[str, int]
+) -> tuple[int, int]:
     """How many zones are wholly free, and how many have anything to pin.
 
-    Nothing is pinned in such a zone, and it is covered by what the node has `left`.
+    Nothing is pinned in such a zone, and it is covered by what the node has `left` of its `totals`.
+    Of CPU or memory that the kubelet does not pin, each zone stands for an equal share.
     """
     empty, usable = _empty_zones(zones, managed)
-    whole, rest = 0, {resource: left.get(resource, 0) for resource in managed}
+    unpinned = (each for each in (CPU, MEMORY) if each in totals and each not in managed)
+    shares = {resource: totals[resource] // usable for resource in unpinned if usable}
+    in_several = {zones.layout.resources[row] for row, _ in zones.layout.shared}
+    whole, rest = 0, dict(left)
     for sizes in empty:
-        if all(max(0, rest[resource]) >= _NEARLY_ALL * size for resource, size in sizes.items()):
+        # No pod can ask for a device that the node does not list.
+        needs = {name: size for name, size in (sizes | shares).items() if name in rest}
+        if all(max(0, rest[name]) >= _NEARLY_ALL * size for name, size in needs.items()):
             whole += 1
-            rest = {resource: rest[resource] - size for resource, size in sizes.items()}
+            rest |= {name: rest[name] - n for name, n in needs.items() if name not in in_several}
     return whole, usable
 
 

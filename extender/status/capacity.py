@@ -28,7 +28,8 @@ class Capacity:
         if view.estimate is None:
             return
         zones, machine, left = view.estimate.likely, view.estimate.machine, left_on(view)
-        whole, count = whole_zones(zones, machine.managed, left)
+        totals = {name: room + view.requested.get(name, 0) for name, room in view.room.items()}
+        whole, count = whole_zones(zones, machine.managed, left, totals)
         self.whole_zones += whole
         self.zones += count
         for spare in spare_capacity(zones, machine.settings, machine.managed):

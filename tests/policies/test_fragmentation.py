@@ -78,7 +78,7 @@ def test_the_roomiest_zone_is_never_stranded_and_packing_ends_it(free):
 
 
 def on_an_idle_node(zones, managed):
-    return whole_zones(zones, managed, dict.fromkeys(managed, 2**60))
+    return whole_zones(zones, managed, dict.fromkeys(managed, 2**60), {})
 
 
 def test_a_zone_is_whole_while_nothing_is_pinned_in_it():

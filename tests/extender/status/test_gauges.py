@@ -1,11 +1,12 @@
 import json
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from extender.kube.watch import WatchHealth
 from tests.extender.status.scene import cordoned
-from tests.lab import make_node, make_nrt
-from tests.rig import START, Rig, cpu_zones, cpus, machine, stamp
+from tests.lab import container, make_node, make_nrt, make_pod
+from tests.rig import START, Rig, cpu_zones, cpus, machine, on, stamp
 
 
 def gauge(rig, name, **labels):
@@ -115,6 +116,30 @@ def test_capacity_by_pool():
     assert gauge(rig, "free_capacity", resource="cpu") == 29 + 16 + 2
     rig.bound(cpus("p", 1), "n2")
     assert figures("a") == [32, 28, 6, 8, 4, 1]
+
+
+@pytest.mark.parametrize(
+    ("listed", "in_zone", "requested", "whole"),
+    [
+        pytest.param({"a.io/nic": 1}, {"a.io/nic": 1}, "1Gi", 2, id="one device in both zones"),
+        pytest.param({}, {"a.io/nic": 2}, "1Gi", 2, id="a device that the node does not list"),
+        pytest.param({}, {}, "32Gi", 1, id="half of the unpinned memory"),
+        pytest.param({}, {}, "64Gi", 0, id="all of the unpinned memory"),
+    ],
+)
+def test_wholly_free_zones(listed, in_zone, requested, whole):
+    rig = Rig(
+        make_node("n", {"cpu": 16, "memory": "64Gi"} | listed),
+        make_nrt("n", [{"cpu": 8} | in_zone] * 2),
+        on("n", make_pod("p", [container("a", {}, {"memory": requested})], uid="p")),
+    )
+    assert gauge(rig, "pool_whole_zones_free", pool="(none)") == whole
+
+
+@pytest.mark.parametrize(("zones", "state"), [([], "no_topology"), ([{}, {}], "current")])
+def test_a_marked_node_still_counts_in_its_state(zones, state):
+    rig = Rig(make_node("n", {"cpu": 16, "memory": "64Gi"}), make_nrt("n", zones))
+    assert gauge(rig, "nodes", state=state) == gauge(rig, "marked_nodes", cause="no_zones") == 1
 
 
 def test_a_pod_is_counted_as_misaligned_while_it_spans_too_many_zones():
