@@ -51,7 +51,9 @@ class NrtSample(NamedTuple):
         candidates.sort(key=lambda e: (self._distance(e.gap, before), bool(e.early), e.length))
         nearest = min(candidates, key=rank)
         if self._seems_outdated(history, nearest) and (predicted := _states_at(nearest, replay)):
-            counted = self._infer(history, nearest, replay)
+            counted = self._confirm(history, [nearest], replay) or self._infer(
+                history, nearest, replay
+            )
             return counted._replace(baseline=self._doubted(counted.baseline, predicted))
         return self._confirm(history, candidates, replay) or self._infer(history, nearest, replay)
 
@@ -89,15 +91,18 @@ class NrtSample(NamedTuple):
         is_first = self.expects_more and history.baseline is None
         names_others = self.matches is not None and not counted.identified
         # Other pods may come nearest to those figures, so they can seem short as well as over.
-        is_off = not self._adds_up(counted.gap)
-        has_listed = any(pod.listed for pod in history.pods.values())
-        return self.infers and is_first and names_others and is_off and has_listed
+        # Pods of the same size even make them add up, and are then left over.
+        listed = [pod for pod in history.pods.values() if pod.listed]
+        is_off = not self._adds_up(counted.gap) or any(
+            pod.uid not in counted.present and self.machine.pins(pod.demand) for pod in listed
+        )
+        return self.infers and is_first and names_others and is_off and bool(listed)
 
     def _doubted(self, baseline: Baseline, predicted: list[tuple[ZoneState, float]]) -> Baseline:
-        """A live exporter would replace an outdated NRT within a period."""
+        """A live exporter would replace an outdated NRT within a period, or two if it is late."""
         states = [(e, (1 - _OUTDATED) * n) for e, n in baseline.states.items()]
         states += [(e, _OUTDATED * n) for e, n in predicted]
-        until = self.received + self.period
+        until = self.received + 2 * self.period
         return baseline._replace(states=likeliest(states), until=until, then=baseline)
 
     def _shown_at_most(self, history: History, now: float) -> History:

@@ -263,6 +263,15 @@ class TestRestart:
 
         assert restarted.likely() == (8, 3)
 
+    def test_nor_for_one_of_its_own_size(self, rig):
+        survivor = self.survivors(rig)
+        rig.wait(5)
+        successor = rig.bound(cpus("c", 5))
+        restarted = Rig(*machine("n", 3, 8, pods="x"), survivor, successor, now=START + 10)
+        restarted.wait(4)
+
+        assert (restarted.likely(), restarted.refusal(cpus("d", 4))) == ((3, 3), AFFINITY)
+
     def test_a_pod_that_needs_that_zone_is_held_as_by_any_other_doubt(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="ab"), self.survivors(rig), now=START + 5)
         assert restarted.refusal(cpus("c", 7)) == "ZonesUncertain"
@@ -270,9 +279,9 @@ class TestRestart:
         restarted.wait(3)
         assert restarted.refusal(cpus("c", 7)) is None
 
-    def test_the_figures_stand_once_no_other_nrt_has_come_for_a_period(self, rig):
+    def test_the_figures_stand_once_no_other_nrt_has_come_for_two_periods(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
-        restarted.wait(59)
+        restarted.wait(119)
         assert restarted.likely() == (8, 3)
 
         restarted.wait(2)
