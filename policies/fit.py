@@ -40,7 +40,7 @@ class NodeView:
     name: str
     allocatable: Mapping[str, int]  # with the cap applied
     requested: Mapping[str, int]
-    room: Mapping[str, int]  # left of `status.allocatable`
+    room: Mapping[str, int]  # left of `status.allocatable`, without devices that it has none of
     room_under_cap: Mapping[str, int]  # for the resources that a cap names
     estimate: ZoneEstimate | None = None  # None without a usable NRT
     doubts: tuple[Doubt, ...] = ()

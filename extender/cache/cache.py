@@ -100,9 +100,6 @@ class Cache:
         with self._lock:
             return list(self._assumed)
 
-    def is_assumed(self, uid: str) -> bool:
-        return uid in self._assumed
-
     def nodes_with_claims(self, uid: str) -> list[str]:
         """Those on which this pod's verdict can differ from that of its shape."""
         with self._lock:
@@ -373,7 +370,9 @@ class Cache:
             return info.at_face_value(now).advanced(now)
         except Exception:
             self.faults.add(Part.NODE, f"node {name}")
-        return info.without_zones(now).advanced(now)
+        with suppress(Exception):
+            return info.without_zones(now).advanced(now)
+        return info.with_last_view()
 
     def _publish(self, name: str, info: NodeInfo, applied: int) -> None:
         """Call it under the lock."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from extender.cache.holds import Hold
@@ -12,7 +13,9 @@ from extender.config.model import Config, Mode
 from extender.objects.nodes import Node
 from extender.objects.pods import Pod
 from extender.objects.topology import Nrt
+from policies.doubts import Doubt
 from policies.fit import NodeView
+from policies.refusal import Code
 from policies.resources import PODS, is_device
 from policies.zones.estimate import ZoneEstimate
 from policies.zones.exact_state import ExactState
@@ -71,7 +74,7 @@ class NodeInfo(NamedTuple):
     def with_topology(self, nrt: Nrt | None, now: float, *, listed: bool) -> "NodeInfo":
         old = self.nrt
         if nrt and listed and nrt == old:
-            return self._replace(trust=self.trust._replace(unreadable_since=None))
+            return self._readable()
         trust = self.trust.topology_written(nrt, now)
         if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
             trust = trust.something_changed()
@@ -128,11 +131,21 @@ class NodeInfo(NamedTuple):
         return self._replace(sample=sample, zones=zones.with_source(sample, same_machine=False))
 
     def without_zones(self, now: float) -> "NodeInfo":
-        """Keeps pods that pin something away, until the next NRT."""
-        return self._replace(sample=None).at_face_value(now).with_unreadable_topology(now)
+        """Keeps pods that pin something away, until the next NRT or the end of that doubt."""
+        trust = self.trust._replace(unreadable_since=now)
+        return self._replace(sample=None, trust=trust).at_face_value(now)
+
+    def with_last_view(self) -> "NodeInfo":
+        """When no other can be made. It is out of date, so it takes no pod."""
+        doubts = (
+            Doubt(Code.UNREADABLE_TOPOLOGY, NEVER, frozenset(self.view.room if self.view else ())),
+        )
+        return self._replace(view=self.view and replace(self.view, doubts=doubts), deadline=NEVER)
 
     def advanced(self, now: float) -> "NodeInfo":
         """With a current view. This is the one change that may search."""
+        if self.topology and not self.sample and now >= self.trust.unreadable_until:
+            return self._readable().advanced(now)
         zones, estimate = self.zones.advance(now)
         mismatch = self.mismatch.after(zones.baseline, now)
         info, deadline = self._replace(zones=zones, mismatch=mismatch), NEVER
@@ -167,10 +180,19 @@ class NodeInfo(NamedTuple):
 
     def _view(self, node: Node, estimate: ZoneEstimate | None, now: float) -> NodeView:
         allocatable, requested = node.allocatable, self.requested
-        room = {name: amount - requested.get(name, 0) for name, amount in allocatable.items()}
+        # The kubelet goes on listing a removed plugin's resource as 0, and DRA may then serve it.
+        room = {
+            name: amount - requested.get(name, 0)
+            for name, amount in allocatable.items()
+            if amount or node.capacity.get(name) or not is_device(name)
+        }
         under_cap = {}
         if node.cap and node.cap.in_force(now):
-            caps = {name: min(most, allocatable.get(name, 0)) for name, most in node.cap.amounts}
+            caps = {
+                name: min(most, allocatable.get(name, 0))
+                for name, most in node.cap.amounts
+                if name in room or not is_device(name)
+            }
             probes = _unmeasured_probes(self.pods.values(), node.cap.measured)
             under_cap = {n: most - requested.get(n, 0) - probes[n] for n, most in caps.items()}
             allocatable = {**allocatable, **caps}
@@ -198,6 +220,11 @@ class NodeInfo(NamedTuple):
                     requested[resource] = requested.get(resource, 0) + sign * amount
         return self._replace(pods=_with(self.pods, uid, pod), requested=requested)
 
+    def _readable(self) -> "NodeInfo":
+        """Goes on from the last good NRT, which a fault may have put aside."""
+        info = self._replace(trust=self.trust._replace(unreadable_since=None))
+        return info if self.sample else info._sampled()
+
     def _sampled(self) -> "NodeInfo":
         old, sample, exact = self.sample, None, None
         if self.node and self.topology:
@@ -224,8 +251,9 @@ def _unmeasured_probes(pods: Iterable[Pod], measured: float | None) -> Counter[s
     """The probe overhead that the measurement behind a cap does not include yet."""
     total: Counter[str] = Counter()
     for pod in pods:
+        # `started` is by the kubelet's clock, so it is the second choice.
         if pod.traits.probe_overhead and (
-            measured is None or not pod.started or max(pod.started, pod.scheduled or 0) > measured
+            measured is None or not pod.started or (pod.scheduled or pod.started) > measured
         ):
             total.update(dict(pod.traits.probe_overhead))
     return total

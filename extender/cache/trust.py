@@ -10,6 +10,7 @@ from policies.doubts import Ban, Doubt, after_refusal
 from policies.pods.demand import Demand
 from policies.refusal import Code
 from policies.resources import CPU, is_device, is_memory
+from policies.zones.lifecycle import NEVER
 
 DOUBT_PERIODS = 5
 
@@ -20,6 +21,10 @@ class Trust(NamedTuple):
     reboot: Doubt | None = None
     unreadable_since: float | None = None
     kubelet_down: Doubt | None = None  # as the agent tells
+
+    @property
+    def unreadable_until(self) -> float:
+        return NEVER if self.unreadable_since is None else self.unreadable_since + self.limit
 
     def node_changed(self, old: Node, new: Node, nrt: Nrt | None, now: float) -> "Trust":
         in_zones = _offered(nrt)
@@ -57,8 +62,7 @@ class Trust(NamedTuple):
         ]
         doubts += filter(None, (self.reboot, self.kubelet_down))
         if self.unreadable_since is not None:
-            until = self.unreadable_since + self.limit
-            doubts.append(Doubt(Code.UNREADABLE_TOPOLOGY, until, _alignable(node)))
+            doubts.append(Doubt(Code.UNREADABLE_TOPOLOGY, self.unreadable_until, _alignable(node)))
         elif not has_topology and node.pool and node.pool.kubelet.aligns and node.created:
             until = node.created + self.limit
             doubts.append(Doubt(Code.AWAITING_TOPOLOGY, until, _alignable(node)))

@@ -42,7 +42,7 @@ def sites_for(cache: Cache, subject: Subject, pause: KeepGoing) -> list[Site]:
         if not (info.node and info.view):
             continue
         site, node = _site(cache, pod, place, info, info.view), info.node
-        if not site.resident and (lacking := [e for e in devices if e not in node.allocatable]):
+        if not site.resident and (lacking := [e for e in devices if e not in site.view.room]):
             view = replace(site.view, room={**site.view.room, **dict.fromkeys(lacking, 0)})
             site = site._replace(view=view)
         check = None if site.resident else excluded_by(pod, node)
@@ -64,7 +64,10 @@ def listed_devices(cache: Cache, pod: Pod) -> list[str]:
         name
         for name, _ in pod.demand.requests
         if is_device(name)
-        and (f"Insufficient {name}" in pod.pending.refusal or any(name in e.room for e in views))
+        and (
+            f"Insufficient {name}" in pod.pending.refusal
+            or any(name in e.allocatable for e in views)
+        )
         and not any(e.requested.get(name) and name not in e.room for e in views)
     ]
 
@@ -75,7 +78,7 @@ def _site(cache: Cache, pod: Pod, place: Rank, info: NodeInfo, view: NodeView) -
             return Site(view, resident=True)
         # The kubelet has yet to answer, so the question is what it finds without this pod.
         return Site(info.without({pod.uid}, cache.now()) or view)
-    holds = [] if pod.traits.exempt else holds_before(info, place, {pod.uid})
+    holds = holds_before(info, place, {pod.uid})
     room = room_on(cache, info, holds, in_either_order=True) if holds else None
     if room is None:
         return Site(view)

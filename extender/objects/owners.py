@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 from extender.fields import SWITCH_WORDS, Fields
 
-# A Node owns the mirrors of its static pods. The garbage collector deletes a pod that names one of
-# these falsely, but leaves alone one whose owner is of a kind that it does not know.
-_PER_NODE_OWNERS = {"DaemonSet": "apps/v1", "Node": "v1"}
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 # Files that are written by hand may leave `controller` out.
-_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", *_PER_NODE_OWNERS)
+_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet", "Node")
 
 
 class Owner(NamedTuple):
@@ -29,9 +27,16 @@ def parse_controller(metadata: Fields) -> Owner | None:
 
 
 def is_per_node(metadata: Fields) -> bool:
-    """Whether this is a DaemonSet's pod, or a static one. Files may leave `apiVersion` out."""
-    return any(
-        (version := _PER_NODE_OWNERS.get(each.text("kind")))
-        and each.text("apiVersion", version) == version
-        for each in metadata.children("ownerReferences")
+    """Whether this is a DaemonSet's pod, or a static one. Files may leave `apiVersion` out.
+
+    Such pods are spared, so a false claim must not last. The kubelet deletes a mirror that it does
+    not know, and the garbage collector a pod whose only owner is a DaemonSet that does not exist.
+    """
+    if MIRROR_ANNOTATION in metadata.child("annotations"):
+        return True
+    owners = list(metadata.children("ownerReferences"))
+    return (
+        len(owners) == 1
+        and owners[0].text("kind") == "DaemonSet"
+        and owners[0].text("apiVersion", "apps/v1") == "apps/v1"
     )

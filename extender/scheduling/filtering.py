@@ -1,6 +1,7 @@
 """The filter and prioritize verbs."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
@@ -21,7 +22,7 @@ from extender.scheduling.holding import code_on, end_if_declined, held_against, 
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.offers import Offered, Offers
 from extender.scheduling.slots import NO_SLOT, host_prefix, pick
-from extender.scheduling.tables import CODES, FITS, PASSES, Table, Tables, byte_of
+from extender.scheduling.tables import CODES, FITS, PASSES, Table, Tables, byte_of, end_of_call
 from extender.scheduling.unschedulable import UnschedulablePods
 from extender.scheduling.volumes import Volumes
 from extender.scheduling.zone_preemption import ZonePreemption
@@ -210,6 +211,7 @@ class Filtering:
     ) -> None:
         cache, claimed = self._cache, set(self.tables.slots.of(list(waited))) - {NO_SLOT}
         place = None if as_member else rank_of(cache, pod)
+        give_up = end_of_call(len(slots))
         for index in compress(range(len(slots)), map(claimed.__contains__, slots)):
             name = self.tables.slots.names[slots[index]]
             if not ((info := cache.node(name)) and info.view and info.view.enforced):
@@ -219,6 +221,8 @@ class Filtering:
             elif place:
                 code = code_on(cache, table.judge, info, pod, waited=waited[name])
                 verdicts[index] = byte_of(code or self._held_against(table, pod, place, info))
+                if time.thread_time() > give_up:
+                    break  # the others keep the verdict of its shape, and /bind judges
 
     def _held_against(self, table: Table, pod: Pod, place: Rank, info: NodeInfo) -> Code | None:
         if not info.holds or pod.uid in info.holds or pod.uid in info.pods or pod.traits.group:

@@ -40,7 +40,7 @@ def code_on(
 
 def held_against(cache: Cache, pod: Pod, place: Rank, info: NodeInfo) -> Code | None:
     """For a pod that fits: whether it would take room that is held for another."""
-    if not info.holds or pod.traits.exempt or pod.uid in info.pods or info.view is None:
+    if not info.holds or pod.uid in info.pods or info.view is None:
         return None
     holds = holds_before(info, place, {pod.uid})
     if not holds:

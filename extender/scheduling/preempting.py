@@ -30,6 +30,7 @@ _NAMED = 20
 _REMEMBERED_NOMINATIONS = 4096
 # Seconds. After this, nodes that would need further victims are dropped without a search.
 _SEARCH_TIME = 1.0
+_LONGEST_CALL = 1.5  # seconds of CPU, after which all further nodes are dropped
 _FOR_THE_SCHEDULER = 120.0  # seconds for which a gang's room is held while the scheduler evicts
 _WHOLE_NODE = (Code.NODE_TOTAL, Code.ALLOCATABLE_CAP)
 
@@ -114,6 +115,7 @@ class Preemptor:
         # Unless the disruption budgets are known, any further victim might break one.
         deadline = time.monotonic() + (_SEARCH_TIME if self._sees_budgets() else 0)
         place, kept = rank_of(self._cache, pod, Tier.CHOSEN), {}
+        give_up = time.thread_time() + _LONGEST_CALL
         for name, victims in offered.items():
             try:
                 if victims and (info := self._enforced(name)):
@@ -121,6 +123,8 @@ class Preemptor:
                     kept[name] = _enough(site, pod, victims, time.monotonic() < deadline)
             except Exception:
                 self._cache.faults.add(Part.VERDICT, f"node {name}")
+            if time.thread_time() > give_up:
+                break
         # From Kubernetes 1.38, a node that only numafit has refused comes with no victims.
         zones, bare = self._zone_preemption, [name for name, each in offered.items() if not each]
         plan = zones.search((place, {pod: bare}), zones.is_on_for) if bare and zones.is_on else None

@@ -42,6 +42,11 @@ def byte_of(code: Code | None) -> int:
     return _BYTE_OF[code, True] if code else FITS
 
 
+def end_of_call(nodes: int) -> float:
+    """The `thread_time` at which to stop judging so many nodes."""
+    return time.thread_time() + max(_LONGEST_CALL, _FOR_EACH_NODE * nodes)
+
+
 class Table:
     """One shape's answers, by slot. Use it under the lock of the tables."""
 
@@ -127,7 +132,7 @@ class Table:
         found = bytes(pick(kept, slots))
         if _UNKNOWN not in found:
             return found
-        give_up = time.thread_time() + max(_LONGEST_CALL, _FOR_EACH_NODE * len(slots))
+        give_up = end_of_call(len(slots))
         looks = cycle([True] if self.is_dear else [False] * 7 + [True])  # the clock is dear too
         for slot in compress(slots, found.translate(_IS_UNKNOWN)):
             kept[slot] = work_out(slot)

@@ -141,8 +141,13 @@ def test_koordlet_is_believed_only_in_what_it_says_of_the_kubelet(said, code):
 
 
 @pytest.mark.parametrize("skips", [None, {"numafit.dev/skip": "true"}])
-def test_a_resource_that_the_node_does_not_list_refuses_nothing(skips):
-    rig = Rig(*machine("n", 8, 2, pods=["low"]), on("n", cpus("low", 6)))
+@pytest.mark.parametrize("listed", [{}, {GPU: "0"}], ids=["never-had", "plugin-removed"])
+def test_a_resource_that_the_node_does_not_list_refuses_nothing(skips, listed):
+    cap = {"numafit.dev/allocatable": json.dumps({GPU: "1"})}
+    node, nrt = machine("n", 8, 2, pods=["low"], annotations=cap)
+    for amounts in ("capacity", "allocatable"):
+        node["status"][amounts] |= listed
+    rig = Rig(node, nrt, on("n", cpus("low", 6)))
     pod = make_pod("a", {"cpu": 4, "memory": "1Gi", GPU: 1}, uid="a", annotations=skips, priority=9)
     offer = {"n": {"Pods": [{"UID": "low"}], "NumPDBViolations": 0}}
 
@@ -153,7 +158,9 @@ def test_a_resource_that_the_node_does_not_list_refuses_nothing(skips):
 
 
 def test_a_resource_that_the_node_lists_with_none_left_still_refuses():
-    rig = Rig(make_node("n", {"cpu": 8, GPU: 0}))
+    node = make_node("n", {"cpu": 8, GPU: 0})
+    node["status"]["capacity"] = {"cpu": "8", GPU: "2"}  # both are unhealthy
+    rig = Rig(node)
 
     assert rig.refusal(make_pod("a", {GPU: 1})) == "InsufficientAllocatable"
 

@@ -5,11 +5,13 @@ import json
 
 import pytest
 
+from extender.cache.node_info import NodeInfo
 from policies.fit import Judge
 from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
 POD = cpus("pod", 4)
+DAEMON_SET = {"apiVersion": "apps/v1", "kind": "DaemonSet"}
 AFFINITY = "TopologyAffinityError"
 
 
@@ -37,6 +39,39 @@ class TestFaults:
         assert "node" in faults(rig)
         rig.put(machine("n", 7, 8, pods="a")[1])
         assert (rig.free(), rig.refusal(POD)) == ({(7, 8)}, None)
+
+    @pytest.mark.parametrize("end", ["time", "relist"])
+    def test_the_zones_are_checked_again_when_that_doubt_ends(self, rig, monkeypatch, end):
+        with monkeypatch.context() as patch:
+            patch.setattr("policies.zones.tracker.estimate_of", fail)
+            rig.put(on("n", cpus("a", 1)))
+        if end == "time":
+            rig.wait(301)
+        else:
+            rig.service.feeds.topologies.replace([machine("n", 8, 8)[1]])
+
+        assert [rig.refusal(cpus("b", size)) for size in (8, 12)] == [None, AFFINITY]
+
+    def test_one_that_lasts_keeps_the_node_closed(self, rig, monkeypatch):
+        monkeypatch.setattr("policies.zones.tracker.estimate_of", fail)
+        rig.put(on("n", cpus("a", 1)))
+        rig.wait(301)
+
+        assert rig.refusal(POD) == "UnreadableTopology"
+
+    def test_in_one_nodes_view(self, rig, monkeypatch):
+        for node in ("n", "other"):
+            rig.bound(cpus(f"on-{node}", 1), node, phase="Pending")
+        view = NodeInfo._view
+        monkeypatch.setattr(
+            NodeInfo,
+            "_view",
+            lambda info, node, *rest: fail() if node.name == "n" else view(info, node, *rest),
+        )
+        rig.wait(4)
+
+        assert [rig.refusal(POD, name) for name in ("n", "other")] == ["UnreadableTopology", None]
+        assert rig.cache.view("other").estimate.certain
 
     def test_in_the_inference_at_start_up(self, monkeypatch, caplog):
         monkeypatch.setattr("policies.zones.nrt_sample.infer", fail)
@@ -119,13 +154,29 @@ class TestPods:
         rig.put(on("n", booked))
         assert rig.refusal(other) is None
 
+    def test_no_owner_takes_the_room_that_is_held_for_a_higher_priority(self):
+        nominee, pod = cpus("nominee", 8, priority=1000), cpus("a", 4)
+        nominee["status"] = {"phase": "Pending", "nominatedNodeName": "n"}
+        pod["metadata"]["ownerReferences"] = [DAEMON_SET]
+        rig = Rig(*machine("n", 8, 0), nominee)
+
+        assert rig.refusal(pod) == "HeldForNominatedPod"
+        assert rig.refusal(cpus("critical", 4, priority=2_000_000_000)) is None
+
     @pytest.mark.parametrize(
-        ("version", "code"), [("apps/v1", None), ("x/v1", "AllocatableCapped")]
+        ("owners", "code"),
+        [
+            ([DAEMON_SET], None),
+            ([{"apiVersion": "x/v1", "kind": "DaemonSet"}], "AllocatableCapped"),
+            ([{"apiVersion": "v1", "kind": "Node"}], "AllocatableCapped"),
+            ([{"apiVersion": "v1", "kind": "ConfigMap"}, DAEMON_SET], "AllocatableCapped"),
+        ],
+        ids=["daemonset", "made-up-kind", "node-but-no-mirror", "kept-by-another-owner"],
     )
-    def test_only_a_real_daemonset_is_exempt_from_the_cap(self, version, code):
+    def test_only_a_real_daemonset_is_exempt_from_the_cap(self, owners, code):
         rig = Rig(*machine("n", 8, 8, annotations={"numafit.dev/allocatable": '{"cpu": "2"}'}))
         pod = cpus("a", 4)
-        pod["metadata"]["ownerReferences"] = [{"apiVersion": version, "kind": "DaemonSet"}]
+        pod["metadata"]["ownerReferences"] = owners
 
         assert rig.refusal(pod) == code
 
@@ -178,6 +229,28 @@ class TestPods:
         assert rig.bind(many) != ""
         assert rig.refusal(POD) == AFFINITY
 
+    def test_nor_for_held_nodes(self, monkeypatch):
+        rig = Rig(*machine("first", 8, 0), *machine("n", 8, 0))
+        for node in ("first", "n"):
+            nominee = cpus(f"for-{node}", 8, priority=1000)
+            rig.put(nominee | {"status": {"phase": "Pending", "nominatedNodeName": node}})
+        assert not rig.filter(POD, ["first", "n"])["NodeNames"]
+        monkeypatch.setattr("time.thread_time", itertools.count().__next__)
+
+        assert rig.filter(POD, ["first", "n"])["NodeNames"] == ["n"]
+        assert rig.bind(POD).endswith("(HeldForNominatedPod)")
+
+    def test_nor_for_preemption(self, monkeypatch):
+        rig, offered = Rig(*machine("first", 8, 8), *machine("n", 8, 8)), {}
+        for node in ("first", "n"):
+            rig.bound(cpus(f"victim-{node}", 1), node)
+            offered[node] = {"Pods": [{"UID": f"victim-{node}"}]}
+        monkeypatch.setattr("time.thread_time", itertools.count(step=2).__next__)
+
+        reply = rig.http.post("/preempt", json={"Pod": POD, "NodeNameToMetaVictims": offered}).json
+
+        assert reply["NodeNameToMetaVictims"].keys() == {"first"}
+
 
 @pytest.mark.parametrize("skew", [-600, -130, 0, 130, 600])
 class TestClocks:
@@ -189,6 +262,21 @@ class TestClocks:
         rig.put(node, nrt)
 
         assert rig.refusal(cpus("wide", 10)) == AFFINITY
+
+    def test_measured_probes_are_not_charged_again(self, skew):
+        times = {"expires": stamp(START + 3600), "measured": stamp(START - 60)}
+        annotations = {
+            "numafit.dev/allocatable": json.dumps({"memory": "3Gi", "expires": times["expires"]}),
+            "numafit.dev/reservation": json.dumps({"version": 1, **times}),
+        }
+        node = make_node("n", {"cpu": 16, "memory": "64Gi"}, annotations=annotations)
+        pod = make_pod("a", {"memory": "1Gi"}, uid="a")
+        pod["spec"]["containers"][0]["livenessProbe"] = {"exec": {}, "periodSeconds": 1}
+        scheduled = {"type": "PodScheduled", "lastTransitionTime": stamp(START - 120)}
+        resident = on("n", pod, startTime=stamp(START - 120 + skew), conditions=[scheduled])
+        rig = Rig(node, resident, config={"probeOverhead": {"memory": "600Mi"}})
+
+        assert rig.refusal({**pod, "metadata": {"name": "b"}}) is None
 
     @pytest.mark.parametrize(("shown", "written"), [((8, 8), -20), ((2, 8), 20)])
     def test_a_restart_counts_each_pod_once(self, skew, shown, written):

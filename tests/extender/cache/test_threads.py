@@ -165,7 +165,7 @@ def test_a_nodes_bindings_are_sent_in_the_order_in_which_its_pods_were_assumed(m
 
     def elsewhere():
         try:
-            wait_for(lambda: rig.cache.is_assumed("second"), "the second bind")
+            wait_for(lambda: "second" in rig.cache.assumed_pods(), "the second bind")
             return rig.bind(cpus("elsewhere", 2), "other")
         finally:
             may_land.set()

@@ -104,6 +104,8 @@ def test_no_second_round_while_the_nrt_still_counts_the_victims():
 def test_a_pod_that_would_only_come_back_is_not_added(owner):
     rig, pods = cluster(a=4, b=4, c=8)
     pods["a"]["metadata"]["ownerReferences"] = [{"kind": owner}]
+    if owner == "Node":
+        pods["a"]["metadata"]["annotations"] = {"kubernetes.io/config.mirror": "hash"}
     rig.put(pods["a"])
 
     assert preempt(rig, URGENT, n="b") == {"n": "bc"}

@@ -120,7 +120,10 @@ def test_the_victims_are_as_few_and_unimportant_as_brute_force_finds(seed):
 SPARED = {
     "equal priority": {"priority": 100},
     "a DaemonSet's": {"owner": {"kind": "DaemonSet", "apiVersion": "apps/v1"}},
-    "static": {"owner": {"kind": "Node", "apiVersion": "v1"}},
+    "static": {
+        "owner": {"kind": "Node", "apiVersion": "v1"},
+        "annotations": {"kubernetes.io/config.mirror": "hash"},
+    },
     "system-critical": {"priorityClassName": "system-node-critical"},
     "a gang's": {"annotations": {"numafit.dev/gang": "g", "numafit.dev/gang-size": "1"}},
 }
