@@ -96,7 +96,8 @@ def test_serve_knows_what_no_nrt_shows(lab, start_numafit):
     asked = {"kept": sized(4), "odd": sized(1), "fits": sized(2, 2)}
     expected = {"kept": "TopologyAffinityError", "odd": "SMTAlignmentError", "fits": None}
     wait_for(lambda: {k: code(serve, make_pod(k, asked[k])) for k in asked} == expected, "verdicts")
-    assert lab.doctor() == []
+    (bypass,) = lab.doctor()  # the lab creates its pods with a nodeName
+    assert (bypass["check"], bypass["objects"]) == ("bypass", ["default/full", "default/leaky"])
     assert 'numafit_agent_nodes{state="exact"} 1.0' in serve.get("/metrics").text
 
     lab.node.delete(leaky)

@@ -63,7 +63,7 @@ def test_discover_prints_a_configuration_that_loads(tmp_path):
         lister = _may_only_list(control)
         assert (
             "3 nodes: this user may not get nodes/proxy"
-            in numafit("doctor", "--kubeconfig", lister).out
+            in numafit("doctor", "--kubeconfig", lister, "--config", tmp_path / "config.yaml").out
         )
         denied = run_numafit("discover", "--kubeconfig", lister)
         assert (denied.returncode, denied.stdout) == (2, "")
