@@ -180,12 +180,7 @@ class NodeInfo(NamedTuple):
 
     def _view(self, node: Node, estimate: ZoneEstimate | None, now: float) -> NodeView:
         allocatable, requested = node.allocatable, self.requested
-        # The kubelet goes on listing a removed plugin's resource as 0, and DRA may then serve it.
-        room = {
-            name: amount - requested.get(name, 0)
-            for name, amount in allocatable.items()
-            if amount or node.capacity.get(name) or not is_device(name)
-        }
+        room = {k: n - requested.get(k, 0) for k, n in allocatable.items() if node.lists(k)}
         under_cap = {}
         if node.cap and node.cap.in_force(now):
             caps = {

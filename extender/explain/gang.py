@@ -34,7 +34,7 @@ def _allowed(cache: Cache, pod: Pod, names: Iterable[str]) -> Iterator[str]:
     """No scheduler has offered these nodes, so its checks are made here."""
     devices = listed_devices(cache, pod)
     for node in (info.node for info in map(cache.node, names) if info and info.node):
-        if not failed_check(pod, node) and all(each in node.allocatable for each in devices):
+        if not failed_check(pod, node) and all(map(node.lists, devices)):
             yield node.name
 
 

@@ -42,7 +42,7 @@ def sites_for(cache: Cache, subject: Subject, pause: KeepGoing) -> list[Site]:
         if not (info.node and info.view):
             continue
         site, node = _site(cache, pod, place, info, info.view), info.node
-        if not site.resident and (lacking := [e for e in devices if e not in site.view.room]):
+        if not site.resident and (lacking := [e for e in devices if not node.lists(e)]):
             view = replace(site.view, room={**site.view.room, **dict.fromkeys(lacking, 0)})
             site = site._replace(view=view)
         check = None if site.resident else excluded_by(pod, node)

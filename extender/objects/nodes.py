@@ -47,6 +47,13 @@ class Node(NamedTuple):
     def is_ready(self) -> bool:
         return not any(each.key in (NOT_READY.key, UNREACHABLE.key) for each in self.taints)
 
+    def lists(self, resource: str) -> bool:
+        """A removed plugin's resource stays behind as 0. It does not count: DRA may serve it."""
+        amount = self.allocatable.get(resource)
+        return amount is not None and bool(
+            amount or self.capacity.get(resource) or not is_device(resource)
+        )
+
 
 def parse_node(node: Fields, config: Config) -> Node:
     metadata, status = node.child("metadata"), node.child("status")

@@ -92,9 +92,7 @@ class ClusterCopy:
             self.infos[node.name], self.nodes[node.name] = info, node
             self._names.append(node.name)
             # The scheduler must be set to ignore what it has placed on a node that lists none.
-            self._ignored.update(
-                k for k, n in info.requested.items() if n and k not in node.allocatable
-            )
+            self._ignored.update(k for k, n in info.requested.items() if n and not node.lists(k))
             for pod in self.residents(node.name):
                 self._neighbours.count(self._neighbours.ties_of(pod), node, 1)
 
@@ -125,9 +123,7 @@ class ClusterCopy:
     def may_run(self, kind: PodKind, name: str) -> bool:
         """Whatever other pods are there."""
         node = self.nodes[name]
-        return all(each in node.allocatable for each in kind.devices) and not failed_check(
-            kind.pod, node
-        )
+        return all(map(node.lists, kind.devices)) and not failed_check(kind.pod, node)
 
     def suits_neighbours(self, kind: PodKind, name: str) -> bool:
         return self._neighbours.allow(kind.ties, self.nodes[name])

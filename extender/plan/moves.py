@@ -51,7 +51,11 @@ def plan_moves(cache: Cache, pods: Sequence[Pod], pace: Pace) -> Moves:
         for index in [index for index, node in enumerate(nodes) if node is None]:
             kind = kinds[index]
             if (found := search.room_for(kind)) is None:
-                listed = {name for node in copy.nodes.values() for name in node.allocatable}
+                listed = {
+                    name
+                    for node in copy.nodes.values()
+                    for name in filter(node.lists, node.allocatable)
+                }
                 plan = Moves(pods, is_best=search.is_best and not search.moves, obstacles=against)
                 lacking = [name for name in kind.devices if name not in listed]
                 return plan._replace(

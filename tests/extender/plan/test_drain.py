@@ -193,3 +193,13 @@ def test_an_unknown_node_is_an_error(tmp_path):
         "",
         "numafit plan: node 'worker1' was not found; did you mean 'worker-1'?\n",
     )
+
+
+def test_a_node_that_lists_a_device_as_0_takes_no_pod_that_needs_it(tmp_path):
+    emptied = node("b", [], [])
+    for amounts in ("capacity", "allocatable"):
+        emptied[0]["status"][amounts]["example.com/gpu"] = "0"
+    objects = node("a", [pod("x", 2, 1)], [], gpu=1) + emptied
+
+    assert plan(tmp_path, objects, "drain", "a")["stranded"] == ["default/x"]
+    assert run(tmp_path, emptied, "explain", manifest=pod("w", 2, 1)).status == 1
