@@ -372,7 +372,7 @@ class Cache:
             self.faults.add(Part.NODE, f"node {name}")
         with suppress(Exception):
             return info.without_zones(now).advanced(now)
-        return info.with_last_view()
+        return info.with_last_view(now)
 
     def _publish(self, name: str, info: NodeInfo, applied: int) -> None:
         """Call it under the lock."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from extender.cache.holds import Hold
 from extender.cache.lifecycles import KUBELET_REASONS, new_lifecycle, seen
 from extender.cache.topology import Mismatch, Topology
-from extender.cache.trust import DOUBT_PERIODS, Trust
+from extender.cache.trust import DOUBT_PERIODS, Trust, offered_by
 from extender.config.model import Config, Mode
 from extender.objects.nodes import Node
 from extender.objects.pods import Pod
@@ -135,12 +135,12 @@ class NodeInfo(NamedTuple):
         trust = self.trust._replace(unreadable_since=now)
         return self._replace(sample=None, trust=trust).at_face_value(now)
 
-    def with_last_view(self) -> "NodeInfo":
-        """When no other can be made. It is out of date, so it takes no pod."""
-        doubts = (
-            Doubt(Code.UNREADABLE_TOPOLOGY, NEVER, frozenset(self.view.room if self.view else ())),
-        )
-        return self._replace(view=self.view and replace(self.view, doubts=doubts), deadline=NEVER)
+    def with_last_view(self, now: float) -> "NodeInfo":
+        """When no other can be made. It is out of date, so it takes no pod that pins anything."""
+        if view := self.view:
+            doubt = Doubt(Code.UNREADABLE_TOPOLOGY, NEVER, frozenset(view.room))
+            view = replace(view, doubts=(doubt,))
+        return self._replace(view=view, deadline=now + self.trust.limit)
 
     def advanced(self, now: float) -> "NodeInfo":
         """With a current view. This is the one change that may search."""
@@ -180,7 +180,9 @@ class NodeInfo(NamedTuple):
 
     def _view(self, node: Node, estimate: ZoneEstimate | None, now: float) -> NodeView:
         allocatable, requested = node.allocatable, self.requested
-        room = {k: n - requested.get(k, 0) for k, n in allocatable.items() if node.lists(k)}
+        # Devices that the zones still show are 0 only until their plugin has registered again.
+        listed = (k for k in allocatable if node.lists(k) or k in offered_by(self.nrt))
+        room = {name: allocatable[name] - requested.get(name, 0) for name in listed}
         under_cap = {}
         if node.cap and node.cap.in_force(now):
             caps = {

@@ -27,7 +27,7 @@ class Trust(NamedTuple):
         return NEVER if self.unreadable_since is None else self.unreadable_since + self.limit
 
     def node_changed(self, old: Node, new: Node, nrt: Nrt | None, now: float) -> "Trust":
-        in_zones = _offered(nrt)
+        in_zones = offered_by(nrt)
         if old.boot_id and new.boot_id and old.boot_id != new.boot_id:
             devices = {name for name, n in old.allocatable.items() if n and is_device(name)}
             reboot = Doubt(Code.REBOOTED, now + self.limit, in_zones | devices)
@@ -39,7 +39,7 @@ class Trust(NamedTuple):
         return self._reported(back - in_zones).something_changed()
 
     def topology_written(self, nrt: Nrt | None, now: float) -> "Trust":
-        offered, down = _offered(nrt), None
+        offered, down = offered_by(nrt), None
         if nrt and nrt.agent.state and nrt.agent.state.is_kubelet_down:
             down = Doubt(Code.KUBELET_DOWN, min(nrt.written or now, now) + self.limit, offered)
         return self._reported(offered)._replace(unreadable_since=None, kubelet_down=down)
@@ -77,7 +77,7 @@ class Trust(NamedTuple):
         )
 
 
-def _offered(nrt: Nrt | None) -> frozenset[str]:
+def offered_by(nrt: Nrt | None) -> frozenset[str]:
     if nrt is None:
         return frozenset()
     layout = nrt.report.zones.layout

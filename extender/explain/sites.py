@@ -68,7 +68,7 @@ def listed_devices(cache: Cache, pod: Pod) -> list[str]:
             f"Insufficient {name}" in pod.pending.refusal
             or any(name in e.allocatable for e in views)
         )
-        and not any(e.requested.get(name) and name not in e.room for e in views)
+        and not any(e.requested.get(name) and name not in e.allocatable for e in views)
     ]
 
 

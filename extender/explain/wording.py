@@ -166,7 +166,7 @@ def _on_unlisted(explanation: Explanation) -> Iterator[str]:
         each.refusal.resource
         for each in explanation.verdicts
         if each.refusal and each.code is Code.NODE_TOTAL and is_device(each.refusal.resource)
-        if each.refusal.resource not in each.view.allocatable
+        if not each.view.allocatable.get(each.refusal.resource)
     )
     for counts, where in ((_unlisted(explanation), " where the pod fits"), (refused, "")):
         for resource, nodes in counts.items():

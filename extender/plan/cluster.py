@@ -92,7 +92,9 @@ class ClusterCopy:
             self.infos[node.name], self.nodes[node.name] = info, node
             self._names.append(node.name)
             # The scheduler must be set to ignore what it has placed on a node that lists none.
-            self._ignored.update(k for k, n in info.requested.items() if n and not node.lists(k))
+            self._ignored.update(
+                k for k, n in info.requested.items() if n and k not in node.allocatable
+            )
             for pod in self.residents(node.name):
                 self._neighbours.count(self._neighbours.ties_of(pod), node, 1)
 

@@ -239,3 +239,12 @@ def test_a_pool_says_which_threads_share_a_core(tmp_path, numbering, code):
     config = saved(tmp_path / "config.json", {"nodePools": [pool]})
 
     assert explained("adjacent-smt-siblings", "--config", config)["nodes"][0]["code"] == code
+
+
+def test_so_does_one_whose_plugin_has_yet_to_register_again():
+    zones = [{"cpu": 8, "memory": "16Gi", GPU: 1}] * 2
+    rig, pod = Rig(make_node("n", zones), make_nrt("n", zones)), make_pod("a", {GPU: 1}, uid="a")
+    assert rig.refusal(pod) is None
+
+    rig.put(make_node("n", {"cpu": 16, "memory": "32Gi", GPU: 0}))
+    assert rig.bind(pod).endswith("(InsufficientAllocatable)")

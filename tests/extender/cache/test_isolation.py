@@ -73,6 +73,10 @@ class TestFaults:
         assert [rig.refusal(POD, name) for name in ("n", "other")] == ["UnreadableTopology", None]
         assert rig.cache.view("other").estimate.certain
 
+        monkeypatch.undo()
+        rig.wait(301)
+        assert rig.refusal(POD) is None
+
     def test_in_the_inference_at_start_up(self, monkeypatch, caplog):
         monkeypatch.setattr("policies.zones.nrt_sample.infer", fail)
         rig = Rig(*machine("n", 2, 3, pods="a"), on("n", cpus("a", 6)))

@@ -203,3 +203,20 @@ def test_a_node_that_lists_a_device_as_0_takes_no_pod_that_needs_it(tmp_path):
 
     assert plan(tmp_path, objects, "drain", "a")["stranded"] == ["default/x"]
     assert run(tmp_path, emptied, "explain", manifest=pod("w", 2, 1)).status == 1
+
+
+def test_a_pod_that_outlasts_its_devices_does_not_prove_them_ignored(tmp_path):
+    restarted = node("a", [pod("x", 2, 1)], [], gpu=1)
+    for amounts in ("capacity", "allocatable"):
+        restarted[0]["status"][amounts]["example.com/gpu"] = "0"
+    objects = restarted + node("cpu-only", [], [])
+
+    assert plan(tmp_path, objects, "drain", "a")["stranded"] == ["default/x"]
+    assert run(tmp_path, objects, "explain", manifest=pod("w", 2, 1)).status == 1
+
+
+def test_a_daemonsets_pod_is_left_out_though_it_has_another_owner(tmp_path):
+    daemon = pod("daemon", 1, owner="DaemonSet")
+    daemon["metadata"]["ownerReferences"].append({"kind": "ConfigMap", "name": "c"})
+
+    assert plan(tmp_path, node("a", [daemon], []), "drain", "a")["leftOut"] == ["default/daemon"]
