@@ -16,6 +16,7 @@ from policies.zones.machine import MachineType, PerResource, shown_total
 # The kubelet may take a few events in another order than the watch brought them.
 _OUT_OF_ORDER = 4
 _MAX_REORDERINGS = 2048
+_FURTHEST_APART = 5.0  # seconds between two such events
 
 
 class CountedEvents(NamedTuple):
@@ -83,10 +84,16 @@ class Counting:
             if is_old and length + 2 * _OUT_OF_ORDER < len(self._events):
                 return
             arriving = {each.uid for each in (skipped, *window) if not each.departs}
+            window = [each for each in window if self._may_precede(each, skipped)]
             for size in range(1, len(window) + 1):
                 for early in combinations(window, size):
                     if all(e.uid not in arriving or Event(e.uid) in early for e in early):
                         yield length, early
+
+    def _may_precede(self, later: Event, event: Event) -> bool:
+        other, pod = self._pods[later.uid], self._pods[event.uid]
+        earliest = other.leaving if later.departs else other.arrived
+        return earliest < (pod.gone if event.departs else pod.answered) + _FURTHEST_APART
 
     def _after(
         self, point: tuple[frozenset[str], PerResource], event: Event

@@ -8,9 +8,9 @@ from tests.extender.cache.story import Story
 
 # Each of these once showed a fault.
 FAILED_ONCE = (5, 7, 25, 29, 48, 63, 65, 77, 95, 101, 105, 115, 131, 10671, 10994)
-FAILED_ONCE += (30445, 30470, 30489, 30725, 30864, 30893)
+FAILED_ONCE += (30445, 30470, 30489, 30725, 30864, 30893, 50338)
 # In these a plain NRT leaves more than one state possible, and the likeliest is the wrong one.
-UNLUCKY = (30673, 30830, 40325, 40358, 40465, 40538, 40721, 40745, 40958)
+UNLUCKY = (30673, 30830, 40325, 40358, 40465, 40538, 40721, 40745, 40958, 50990)
 
 
 def played(seed, *, races):
@@ -32,6 +32,10 @@ def test_a_wrong_guess_costs_two_pods_at_most(seed):
     tally = played(seed, races=False)
 
     assert tally["refused"] + tally["kept out for long"] <= 2
+
+
+def test_with_no_fingerprint_a_wrong_point_in_the_history_costs_a_few():
+    assert played(50050, races=False)["refused"] <= 4
 
 
 def test_with_races_few_are():
