@@ -10,13 +10,13 @@ from itertools import combinations, islice
 from typing import NamedTuple
 
 from policies.admission.splits import added, less
-from policies.zones.lifecycle import Event, Pods
+from policies.zones.lifecycle import NEVER, Event, Pods
 from policies.zones.machine import MachineType, PerResource, shown_total
 
 # The kubelet may take a few events in another order than the watch brought them.
 _OUT_OF_ORDER = 4
 _MAX_REORDERINGS = 2048
-_FURTHEST_APART = 5.0  # seconds between two such events
+_FURTHEST_APART = 5.0  # seconds between two such events, if the true order would do too
 
 
 class CountedEvents(NamedTuple):
@@ -60,7 +60,8 @@ class Counting:
         in_order = (self._counted(length, ()) for length in range(len(self._points)))
         found = list(filter(is_possible, in_order))
         if not any(map(self._is_exact, found)):
-            for length, early in islice(self._reorderings(), _MAX_REORDERINGS if thorough else 64):
+            orders = self._reorderings(only_near=any(each.identified for each in found))
+            for length, early in islice(orders, _MAX_REORDERINGS if thorough else 64):
                 counted = self._counted(length, early)
                 if (counted.identified or not any(counted.gap)) and is_possible(counted):
                     found.append(counted)
@@ -76,7 +77,7 @@ class Counting:
         identified = self._matches is not None and self._matches(present, length)
         return CountedEvents(length, early, present, gap, identified)
 
-    def _reorderings(self) -> Iterator[tuple[int, tuple[Event, ...]]]:
+    def _reorderings(self, *, only_near: bool) -> Iterator[tuple[int, tuple[Event, ...]]]:
         """The newest first: an event is left out, and some of those just after it are not."""
         for length in range(len(self._events) - 2, -1, -1):
             skipped, *window = self._events[length : length + 1 + _OUT_OF_ORDER]
@@ -84,7 +85,7 @@ class Counting:
             if is_old and length + 2 * _OUT_OF_ORDER < len(self._events):
                 return
             arriving = {each.uid for each in (skipped, *window) if not each.departs}
-            window = [each for each in window if self._may_precede(each, skipped)]
+            window = [each for each in window if not only_near or self._may_precede(each, skipped)]
             for size in range(1, len(window) + 1):
                 for early in combinations(window, size):
                     if all(e.uid not in arriving or Event(e.uid) in early for e in early):
@@ -93,7 +94,7 @@ class Counting:
     def _may_precede(self, later: Event, event: Event) -> bool:
         other, pod = self._pods[later.uid], self._pods[event.uid]
         earliest = other.leaving if later.departs else other.arrived
-        return earliest < (pod.gone if event.departs else pod.answered) + _FURTHEST_APART
+        return earliest < min(pod.gone, NEVER if event.departs else pod.admitted) + _FURTHEST_APART
 
     def _after(
         self, point: tuple[frozenset[str], PerResource], event: Event

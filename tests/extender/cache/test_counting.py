@@ -61,6 +61,17 @@ def test_the_kubelet_may_have_seen_a_later_pod_first(rig):
     assert rig.free() == {(3, 8)}
 
 
+def test_a_kubelet_that_lags_may_free_a_pod_long_before_it_admits_an_earlier_one(rig):
+    a, _ = rig.bound(cpus("a", 6)), rig.bound(cpus("c", 3))
+    rig.put(nrt(2, 5, pods="ac"))
+    b = rig.bound(cpus("b", 4), phase="Pending")
+    rig.wait(40)
+    rig.remove(a)
+    rig.put(nrt(8, 5, pods="c"), on("n", b))
+
+    assert rig.free() == {(4, 5)}
+
+
 def test_the_exclusive_method_leaves_out_pods_that_pin_nothing(rig):
     rig.bound(make_pod("shared", {"cpu": "500m", "memory": "1Gi"}, uid="shared"))
     rig.bound(cpus("a", 6))

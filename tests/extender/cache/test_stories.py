@@ -11,6 +11,7 @@ FAILED_ONCE = (5, 7, 25, 29, 48, 63, 65, 77, 95, 101, 105, 115, 131, 10671, 1099
 FAILED_ONCE += (30445, 30470, 30489, 30725, 30864, 30893, 50338)
 # In these a plain NRT leaves more than one state possible, and the likeliest is the wrong one.
 UNLUCKY = (30673, 30830, 40325, 40358, 40465, 40538, 40721, 40745, 40958, 50990)
+UNLUCKY += (60395, 60450, 60559)
 
 
 def played(seed, *, races):
