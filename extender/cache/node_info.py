@@ -163,6 +163,16 @@ class NodeInfo(NamedTuple):
         )
         return info._replace(view=view, deadline=deadline)
 
+    def unlisted_in_use(self) -> set[str]:
+        """Resources that pods have here though the node lists none: ignored, or served by DRA."""
+        if (node := self.node) is None:
+            return set()
+        unlisted = {name for name, n in self.requested.items() if n and not node.lists(name)}
+        # Pods also outlast their devices, which are 0 for a while after the kubelet's restart.
+        claiming = (pod for pod in self.pods.values() if pod.device_claims) if unlisted else ()
+        claimed = {name for pod in claiming for name, _ in pod.demand.requests}
+        return {name for name in unlisted if name not in node.allocatable or name in claimed}
+
     def without(self, gone: Collection[str], now: float) -> NodeView | None:
         """The view once these pods have left."""
         return self.after_departures(gone, now).view
@@ -181,7 +191,8 @@ class NodeInfo(NamedTuple):
     def _view(self, node: Node, estimate: ZoneEstimate | None, now: float) -> NodeView:
         allocatable, requested = node.allocatable, self.requested
         # Devices that the zones still show are 0 only until their plugin has registered again.
-        listed = (k for k in allocatable if node.lists(k) or k in offered_by(self.nrt))
+        nrt = self.nrt if self.sample else None
+        listed = (k for k in allocatable if node.lists(k) or k in offered_by(nrt))
         room = {name: allocatable[name] - requested.get(name, 0) for name in listed}
         under_cap = {}
         if node.cap and node.cap.in_force(now):

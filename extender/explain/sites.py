@@ -59,7 +59,8 @@ def listed_devices(cache: Cache, pod: Pod) -> list[str]:
 
     Some node lists those, and no pod has been given them on a node that does not.
     """
-    views = [info.view for info in cache.nodes().values() if info.view]
+    infos = cache.nodes().values()
+    views = [info.view for info in infos if info.view]
     return [
         name
         for name, _ in pod.demand.requests
@@ -68,7 +69,7 @@ def listed_devices(cache: Cache, pod: Pod) -> list[str]:
             f"Insufficient {name}" in pod.pending.refusal
             or any(name in e.allocatable for e in views)
         )
-        and not any(e.requested.get(name) and name not in e.allocatable for e in views)
+        and not any(name in e.unlisted_in_use() for e in infos if e.requested.get(name))
     ]
 
 

@@ -45,13 +45,18 @@ class PodRules(NamedTuple):
 
 
 def parse_rules(spec: Fields, namespace: str, *, is_settled: bool = False) -> PodRules:
-    """A DaemonSet's pod that `is_settled` on its node keeps only its ports."""
+    """A DaemonSet's pod that `is_settled` on its node has no use for its rules for nodes."""
     try:
         ports, raw = _host_ports(spec), spec.raw
         volumes = (each for each in spec.items("volumes") if isinstance(each, dict))
         has_volumes = any(not _CLAIMED_VOLUMES.isdisjoint(each) for each in volumes)
         others = (VOLUMES,) * has_volumes + (DRA_CLAIMS,) * bool(raw.get("resourceClaims"))
-        text = b"{}" if is_settled else dump_json({key: raw.get(key) for key in _OF_NODES})
+        rules = {key: raw.get(key) for key in _OF_NODES}
+        if is_settled:  # its node affinity names the node, so no two would share a value
+            rules = {
+                "affinity": {"podAntiAffinity": spec.child("affinity").raw.get("podAntiAffinity")}
+            }
+        text = dump_json(rules)
         return _rules(text, namespace, ports, others)
     except (FieldError, orjson.JSONDecodeError):  # no verdict depends on these
         return PodRules(unchecked=(_UNREADABLE,))

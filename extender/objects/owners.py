@@ -19,7 +19,7 @@ _shared = lru_cache(maxsize=8192)(Owner)
 
 
 def parse_controller(metadata: Fields) -> Owner | None:
-    for each in metadata.children("ownerReferences"):
+    for each in sorted(metadata.children("ownerReferences"), key=lambda e: "controller" not in e):
         kind = each.text("kind")
         if SWITCH_WORDS.get(each.scalar("controller"), kind in _CONTROLLERS):
             return _shared(kind, each.scalar("name"))

@@ -91,10 +91,7 @@ class ClusterCopy:
             self.pause()
             self.infos[node.name], self.nodes[node.name] = info, node
             self._names.append(node.name)
-            # The scheduler must be set to ignore what it has placed on a node that lists none.
-            self._ignored.update(
-                k for k, n in info.requested.items() if n and k not in node.allocatable
-            )
+            self._ignored |= info.unlisted_in_use()
             for pod in self.residents(node.name):
                 self._neighbours.count(self._neighbours.ties_of(pod), node, 1)
 

@@ -215,8 +215,38 @@ def test_a_pod_that_outlasts_its_devices_does_not_prove_them_ignored(tmp_path):
     assert run(tmp_path, objects, "explain", manifest=pod("w", 2, 1)).status == 1
 
 
+def test_one_that_has_them_through_dra_does(tmp_path):
+    objects = node("a", [pod("x", 2)], []) + node("b", [], [])
+    for each in objects:
+        if each["kind"] == "Node":
+            each["status"]["allocatable"]["example.com/gpu"] = "0"
+        elif each["kind"] == "Pod":
+            each["spec"] = pod("x", 2, 1)["spec"] | {"nodeName": "a"}
+            each["status"]["extendedResourceClaimStatus"] = {"resourceClaimName": "c"}
+
+    assert moved(plan(tmp_path, objects, "drain", "a")) == {"x": "b"}
+    assert run(tmp_path, objects, "explain", manifest=pod("w", 2, 1)).status == 0
+
+
 def test_a_daemonsets_pod_is_left_out_though_it_has_another_owner(tmp_path):
     daemon = pod("daemon", 1, owner="DaemonSet")
     daemon["metadata"]["ownerReferences"].append({"kind": "ConfigMap", "name": "c"})
 
     assert plan(tmp_path, node("a", [daemon], []), "drain", "a")["leftOut"] == ["default/daemon"]
+
+
+def test_the_anti_affinity_of_a_daemonsets_pod_keeps_others_away(tmp_path):
+    daemon = pod("daemon", 1, owner="DaemonSet", affinity=near("podAntiAffinity", app="web"))
+    objects = node("a", [pod("web", 2, labels={"app": "web"})], []) + node("b", [daemon], [])
+
+    assert plan(tmp_path, objects, "drain", "a")["stranded"] == ["default/web"]
+
+
+def test_an_owner_that_is_not_the_controller_leaves_no_pod_out(tmp_path):
+    owned = pod("x", 1)
+    owned["metadata"]["ownerReferences"] = [
+        {"kind": "DaemonSet", "name": "d"},
+        {"kind": "ReplicaSet", "name": "r", "controller": True},
+    ]
+
+    assert plan(tmp_path, node("a", [owned], []), "drain", "a")["stranded"] == ["default/x"]
