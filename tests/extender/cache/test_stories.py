@@ -12,6 +12,9 @@ FAILED_ONCE += (30445, 30470, 30489, 30725, 30864, 30893, 50338)
 # In these a plain NRT leaves more than one state possible, and the likeliest is the wrong one.
 UNLUCKY = (30673, 30830, 40325, 40358, 40465, 40538, 40721, 40745, 40958, 50990)
 UNLUCKY += (60395, 60450, 60559)
+# With races, these had several pods refused or kept out.
+RACED = (60116, 60140, 60198, 60221, 60252, 60439, 60620, 60670, 60742, 60863, 60876, 60889)
+RACED += (60891, 60920)
 
 
 def played(seed, *, races):
@@ -48,7 +51,7 @@ def test_with_races_few_are():
     assert tally["kept out"] <= 0.01 * tally["bound"]
 
 
-@pytest.mark.parametrize("seed", FAILED_ONCE)
+@pytest.mark.parametrize("seed", FAILED_ONCE + RACED)
 def test_with_races_a_wrong_state_ends_with_the_next_nrt(seed):
     assert played(seed, races=True)["bound"] > 10
 
