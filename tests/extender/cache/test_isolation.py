@@ -158,6 +158,14 @@ class TestPods:
         rig.put(on("n", booked))
         assert rig.refusal(other) is None
 
+    @pytest.mark.parametrize("fault", [{"name": {}}, {"controller": []}])
+    def test_one_whose_controller_cannot_be_read_is_still_counted(self, fault):
+        pod = on("n", cpus("a", 6))
+        pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "r"} | fault]
+        rig = Rig(*machine("n", 8, 0, pods=[]), pod)
+
+        assert rig.refusal(POD) == AFFINITY
+
     def test_no_owner_takes_the_room_that_is_held_for_a_higher_priority(self):
         nominee, pod = cpus("nominee", 8, priority=1000), cpus("a", 4)
         nominee["status"] = {"phase": "Pending", "nominatedNodeName": "n"}
