@@ -1,21 +1,18 @@
 """Why moves that make room might still not start a pending pod, or might cost other pods."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from extender.cache.holds import Tier, rank
 from extender.objects.affinity import DRA_CLAIMS, SPREAD, VOLUMES
 from extender.objects.pods import Pod
-from extender.objects.scheduler_message import lacks_only_room
+from extender.objects.scheduler_message import count_refused_by_numafit, lacks_only_room
 from extender.plan.bounds import is_too_large
 from extender.plan.cluster import ClusterCopy
 from extender.plan.movable import Move
 from extender.scheduling.victims import is_alone
-from policies.reasons import PREFIX
 from policies.resources import PODS
 
-_REFUSED_BY_NUMAFIT = re.compile(rf"[:,] ([0-9]{{1,9}}) {re.escape(PREFIX)}")
 _UNHARMED_BY_MOVES = {VOLUMES, SPREAD, DRA_CLAIMS}  # on a node that pods only leave
 
 
@@ -59,8 +56,7 @@ def _offered(copy: ClusterCopy, pod: Pod) -> list[str]:
         and all(info.view.room.get(resource, amount) >= amount for resource, amount in requests)
         and copy.may_run(kind, name)
     ]
-    counts = _REFUSED_BY_NUMAFIT.findall(pod.pending.refusal.partition(" preemption: ")[0])
-    return names if sum(map(int, counts)) == len(names) else []
+    return names if count_refused_by_numafit(pod.pending.refusal) == len(names) else []
 
 
 def rivals(copy: ClusterCopy, pod: Pod, own: Sequence[Pod], name: str) -> Iterator[str]:
