@@ -17,3 +17,6 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+DEFAULT_BIND = Address("127.0.0.1", 8888)  # of `numafit serve`

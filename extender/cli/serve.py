@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from extender.address import Address
+from extender.address import DEFAULT_BIND, Address
 from extender.cli import options
 from extender.config.loader import load_config
 from extender.errors import InputError
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--bind",
         type=options.address,
-        default="127.0.0.1:8888",
+        default=DEFAULT_BIND,
         metavar="HOST:PORT",
         help="where the scheduler calls; default: %(default)s",
     )

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from enum import IntEnum
 from urllib.parse import urlsplit
 
-from extender.address import Address
+from extender.address import DEFAULT_BIND, Address
 from extender.fields import Fields
 
 VERBS = ("filter", "prioritize", "bind", "preempt")
-_PORT = 8888
 
 
 class Likeness(IntEnum):
@@ -37,12 +36,12 @@ def likeness(extender: Fields) -> Likeness:
     if target is None or target[1]:  # numafit serves its verbs at the root
         return Likeness.NONE
     address = target[0]
-    if address.is_loopback and address.port == _PORT:
+    if address.is_loopback and address.port == DEFAULT_BIND.port:
         return Likeness.PORT
     lacking = sum(extender.scalar(f"{verb}Verb") != verb for verb in VERBS)
     if not lacking:
         return Likeness.VERBS if address.is_loopback else Likeness.SOME
-    is_near = address.is_loopback or address.port == _PORT
+    is_near = address.is_loopback or address.port == DEFAULT_BIND.port
     if lacking == 1 and is_near and not extender.items("managedResources"):
         return Likeness.SOME
     return Likeness.NONE

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import quote
 
-from extender.address import Address
+from extender.address import DEFAULT_BIND, Address
 from extender.doctor.findings import Check, Finding, unchecked
 from extender.errors import FieldError
 from extender.fields import Fields
@@ -24,7 +24,6 @@ _SLOWEST_START = 600.0  # seconds; a Deployment's default deadline
 _STEADY_RUN = 600.0  # seconds after which the kubelet forgets a container's crashes
 _LOOP = 3  # restarts
 _BIND = re.compile(r"--bind[= ]+(\S+)")
-_DEFAULT_BIND = "127.0.0.1:8888"
 _ELECTS = re.compile(r"--leader-elect(?:=(\w+)|(?![\w-]))")
 _LEASE_FLAG = re.compile(r"--leader-elect-resource-(namespace|name)[= ]+([\w.-]+)")
 
@@ -142,7 +141,7 @@ def _words(container: Fields) -> list[str]:
 
 
 def _bind(container: Fields) -> Address | None:
-    *_, text = _DEFAULT_BIND, *_BIND.findall(" ".join(_words(container)))
+    *_, text = str(DEFAULT_BIND), *_BIND.findall(" ".join(_words(container)))
     host, _, port = text.rpartition(":")
     return Address(host.strip("[]"), int(port)) if re.fullmatch("[0-9]{1,5}", port) else None
 
