@@ -16,7 +16,7 @@ from policies.zones.machine import MachineType, PerResource, shown_total
 # The kubelet may take a few events in another order than the watch brought them.
 _OUT_OF_ORDER = 4
 _MAX_REORDERINGS = 2048
-_FURTHEST_APART = 5.0  # seconds between two such events, if the true order would do too
+_FURTHEST_APART = 5.0  # seconds between two such events, unless only they give the fingerprint
 
 
 class CountedEvents(NamedTuple):
@@ -60,10 +60,11 @@ class Counting:
         in_order = (self._counted(length, ()) for length in range(len(self._points)))
         found = list(filter(is_possible, in_order))
         if not any(map(self._is_exact, found)):
-            orders = self._reorderings(only_near=any(each.identified for each in found))
+            only_near = self._matches is None or any(each.identified for each in found)
+            orders = self._reorderings(only_near=only_near)
             for length, early in islice(orders, _MAX_REORDERINGS if thorough else 64):
                 counted = self._counted(length, early)
-                if (counted.identified or not any(counted.gap)) and is_possible(counted):
+                if (counted.identified or self._totals_suffice(counted)) and is_possible(counted):
                     found.append(counted)
                     if self._is_exact(counted):
                         break
@@ -71,6 +72,11 @@ class Counting:
 
     def _is_exact(self, counted: CountedEvents) -> bool:
         return not any(counted.gap) and (counted.identified or self._matches is None)
+
+    def _totals_suffice(self, counted: CountedEvents) -> bool:
+        """Totals can agree by chance, so they are no proof of a far reordering."""
+        skipped = self._events[counted.length]
+        return not any(counted.gap) and all(self._may_precede(e, skipped) for e in counted.early)
 
     def _counted(self, length: int, early: tuple[Event, ...]) -> CountedEvents:
         present, gap = reduce(self._after, early, self._points[length])

@@ -72,6 +72,22 @@ def test_a_kubelet_that_lags_may_free_a_pod_long_before_it_admits_an_earlier_one
     assert rig.free() == {(4, 5)}
 
 
+def test_totals_alone_prove_no_far_reordering():
+    rig = Rig(*machine("n", 8, 8))
+    b = rig.bound(cpus("b", 6))
+    rig.wait(10)
+    c = rig.bound(cpus("c", 3))
+    rig.wait(16)
+    rig.bound(cpus("d", 3))
+    rig.wait(6)
+    rig.remove(b)
+    rig.put(nrt(8, 5))  # it shows that c has gone, before the watch does
+    rig.wait(0.5)
+    rig.remove(c)
+
+    assert rig.free() == {(8, 5)}
+
+
 def test_the_exclusive_method_leaves_out_pods_that_pin_nothing(rig):
     rig.bound(make_pod("shared", {"cpu": "500m", "memory": "1Gi"}, uid="shared"))
     rig.bound(cpus("a", 6))
