@@ -169,8 +169,9 @@ class NodeInfo(NamedTuple):
             return set()
         unlisted = {name for name, n in self.requested.items() if n and not node.lists(name)}
         # Pods also outlast their devices, which are 0 for a while after the kubelet's restart.
-        claiming = (pod for pod in self.pods.values() if pod.device_claims) if unlisted else ()
-        claimed = {name for pod in claiming for name, _ in pod.demand.requests}
+        claimed = (
+            {name for pod in self.pods.values() for name in pod.through_dra} if unlisted else ()
+        )
         return {name for name in unlisted if name not in node.allocatable or name in claimed}
 
     def without(self, gone: Collection[str], now: float) -> NodeView | None:

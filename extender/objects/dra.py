@@ -39,6 +39,12 @@ def claims_of(spec: Fields, status: Fields) -> tuple[str, ...]:
     return tuple(name for each in entries if (name := each.scalar("resourceClaimName")))
 
 
+def served_by_dra(status: Fields) -> tuple[str, ...]:
+    """The extended resources for which the scheduler has made the pod a claim."""
+    mappings = status.child("extendedResourceClaimStatus").children("requestMappings")
+    return tuple(each.scalar("resourceName") for each in mappings)
+
+
 def parse_allocation(claim: Fields) -> tuple[Device, ...]:
     results = claim.child("status").child("allocation").child("devices").children("results")
     return tuple(

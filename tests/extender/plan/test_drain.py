@@ -205,8 +205,20 @@ def test_a_node_that_lists_a_device_as_0_takes_no_pod_that_needs_it(tmp_path):
     assert run(tmp_path, emptied, "explain", manifest=pod("w", 2, 1)).status == 1
 
 
-def test_a_pod_that_outlasts_its_devices_does_not_prove_them_ignored(tmp_path):
+def claimed(resource):
+    claim = {"resourceClaimName": "c", "requestMappings": [{"resourceName": resource}]}
+    return {"extendedResourceClaimStatus": claim}
+
+
+@pytest.mark.parametrize(
+    "status",
+    [{}, {"resourceClaimStatuses": [{"resourceClaimName": "nic"}]}, claimed("example.com/nic")],
+)
+def test_a_pod_that_outlasts_its_devices_does_not_prove_them_ignored(tmp_path, status):
     restarted = node("a", [pod("x", 2, 1)], [], gpu=1)
+    restarted[-1]["status"] |= status
+    if "resourceClaimStatuses" in status:
+        restarted[-1]["spec"]["resourceClaims"] = [{"name": "nic"}]
     for amounts in ("capacity", "allocatable"):
         restarted[0]["status"][amounts]["example.com/gpu"] = "0"
     objects = restarted + node("cpu-only", [], [])
@@ -222,7 +234,7 @@ def test_one_that_has_them_through_dra_does(tmp_path):
             each["status"]["allocatable"]["example.com/gpu"] = "0"
         elif each["kind"] == "Pod":
             each["spec"] = pod("x", 2, 1)["spec"] | {"nodeName": "a"}
-            each["status"]["extendedResourceClaimStatus"] = {"resourceClaimName": "c"}
+            each["status"] |= claimed("example.com/gpu")
 
     assert moved(plan(tmp_path, objects, "drain", "a")) == {"x": "b"}
     assert run(tmp_path, objects, "explain", manifest=pod("w", 2, 1)).status == 0
