@@ -53,6 +53,9 @@ def plan_nodes(
     daemons = [pod for pod, _ in wanted if pod.traits.is_per_node]
     counts = Counter(e for pod, n in wanted if not pod.traits.is_per_node for e in [pod] * n)
     copy = ClusterCopy(cache, [*daemons, *counts], pace)
+    for name in list(copy.infos) if daemons else ():
+        if replaced := _namesakes(copy.residents(name), daemons):
+            copy.remove(replaced, name)
     for kind in map(copy.kind_of, daemons):
         for name in list(copy.nodes_for(kind)):
             copy.add(kind, name)
@@ -95,15 +98,20 @@ def new_node(like: NodeInfo, daemons: Sequence[Pod], now: float) -> NodeInfo:
     zones = ZoneTracker().with_source(sample, same_machine=False)
     info = NodeInfo.empty(like.config, is_watched=False)
     info = info._replace(node=node, sample=sample, zones=zones).advanced(now)
-    running = (pod for pod in like.pods.values() if pod.traits.is_per_node and not pod.is_leaving)
-    # A DaemonSet that is given too is meant to replace its namesake.
-    given = {(pod.traits.namespace, pod.controller) for pod in daemons}
-    kept = [pod for pod in running if (pod.traits.namespace, pod.controller) not in given]
+    running = [pod for pod in like.pods.values() if pod.traits.is_per_node and not pod.is_leaving]
+    replaced = _namesakes(running, daemons)
+    kept = [pod for pod in running if pod not in replaced]
     for index, pod in enumerate(
         [*sorted(kept, key=lambda e: e.created), *(e for e in daemons if not failed_check(e, node))]
     ):
         info = with_started(info, pod._replace(uid=f"daemon/{index}"), now)
     return info
+
+
+def _namesakes(pods: Sequence[Pod], daemons: Sequence[Pod]) -> list[Pod]:
+    """A DaemonSet that is given is meant to replace the running one of its name."""
+    given = {(pod.traits.namespace, pod.controller) for pod in daemons}
+    return [e for e in pods if e.traits.is_per_node and (e.traits.namespace, e.controller) in given]
 
 
 def _renamed(node: Node, name: str) -> Node:

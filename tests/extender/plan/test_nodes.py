@@ -40,6 +40,17 @@ def test_daemon_sets_take_their_share_of_each_new_node(tmp_path):
     )
 
 
+@pytest.mark.parametrize("affinity", [{}, near("podAntiAffinity", app="w")])
+@pytest.mark.parametrize(("old", "new", "nodes"), [(1, 6, 1), (6, 1, 0)])
+def test_a_daemon_set_replaces_its_namesake_on_the_nodes_that_exist(
+    tmp_path, affinity, old, new, nodes
+):
+    running = pod("agent", old, owner="DaemonSet", labels={"app": "w"}, affinity=affinity)
+    manifest = [workload(pod("agent", new), "DaemonSet"), pod("p", 7), pod("q", 7)]
+
+    assert needed(tmp_path, node("a", [running], []), manifest) == nodes
+
+
 def test_a_new_node_is_empty_and_open_whatever_its_model_is(tmp_path):
     model, topology = machine("a", 0, 1)
     model["spec"] = {"unschedulable": True}
