@@ -53,12 +53,8 @@ def plan_nodes(
     daemons = [pod for pod, _ in wanted if pod.traits.is_per_node]
     counts = Counter(e for pod, n in wanted if not pod.traits.is_per_node for e in [pod] * n)
     copy = ClusterCopy(cache, [*daemons, *counts], pace)
-    for name in list(copy.infos) if daemons else ():
-        if replaced := _namesakes(copy.residents(name), daemons):
-            copy.remove(replaced, name)
-    for kind in map(copy.kind_of, daemons):
-        for name in list(copy.nodes_for(kind)):
-            copy.add(kind, name)
+    for daemon in daemons:
+        _roll_out(copy, daemon)
     pool = _Pool(copy, new_node(like, daemons, copy.now))
     # Those that only the existing nodes take must have the first choice of them.
     pods = sorted(in_placing_order(copy, counts), key=lambda pod: pool.takes(copy.kind_of(pod)))
@@ -106,6 +102,20 @@ def new_node(like: NodeInfo, daemons: Sequence[Pod], now: float) -> NodeInfo:
     ):
         info = with_started(info, pod._replace(uid=f"daemon/{index}"), now)
     return info
+
+
+def _roll_out(copy: ClusterCopy, daemon: Pod) -> None:
+    """Where the new pod has no room, the running one stays, and keeps what it has."""
+    kind = copy.kind_of(daemon)
+    for name in list(copy.infos):
+        if running := _namesakes(copy.residents(name), [daemon]):
+            with copy.trial():
+                copy.remove(running, name)
+                is_replaced = copy.takes(kind, name) or not copy.may_run(kind, name)
+            if is_replaced:
+                copy.remove(running, name)
+    for name in list(copy.nodes_for(kind)):
+        copy.add(kind, name)
 
 
 def _namesakes(pods: Sequence[Pod], daemons: Sequence[Pod]) -> list[Pod]:

@@ -51,6 +51,12 @@ def test_a_daemon_set_replaces_its_namesake_on_the_nodes_that_exist(
     assert needed(tmp_path, node("a", [running], []), manifest) == nodes
 
 
+def test_a_namesake_keeps_its_room_where_the_new_pod_has_none(tmp_path):
+    objects = node("a", [pod("agent", 4, owner="DaemonSet"), pod("x", 4)], [pod("y", 8)])
+
+    assert needed(tmp_path, objects, [workload(pod("agent", 5), "DaemonSet"), pod("p", 4)]) == 1
+
+
 def test_a_new_node_is_empty_and_open_whatever_its_model_is(tmp_path):
     model, topology = machine("a", 0, 1)
     model["spec"] = {"unschedulable": True}
