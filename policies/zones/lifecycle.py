@@ -76,8 +76,11 @@ def chance_admitted_first(later: PodLifecycle, pod: PodLifecycle, now: float) ->
 
 def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> float:
     """That the kubelet freed what `leaver` held before it admitted `pod`, which was bound first."""
-    # The kubelet reports both through one queue, so as a rule the reports keep the true order.
     answered = min(pod.answered, now)
+    # The kubelet hears of a Binding and a later deletion in that order, however late it reports.
+    if pod.bound < leaver.terminating == leaver.leaving <= answered and not pod.listed:
+        return _RARELY
+    # It reports an end and an admission through one queue, so as a rule they keep the true order.
     late = leaver.gone - answered
     if late <= 0:
         return _MORE_OFTEN_THAN_NOT

@@ -72,6 +72,19 @@ def test_a_kubelet_that_lags_may_free_a_pod_long_before_it_admits_an_earlier_one
     assert rig.free() == {(4, 5)}
 
 
+def test_a_deletion_seldom_overtakes_an_earlier_binding_however_late_the_kubelet_reports(rig):
+    a = rig.bound(cpus("a", 6))
+    b = rig.bound(cpus("b", 4), phase="Pending")
+    rig.wait(0.3)
+    a["metadata"]["deletionTimestamp"] = stamp(rig.now)
+    rig.put(a)
+    rig.remove(a)
+    rig.wait(0.5)
+    rig.put(on("n", b))
+
+    assert (rig.likely(), rig.free()) == ((8, 4), {(8, 4), (4, 8)})
+
+
 def test_totals_alone_prove_no_far_reordering():
     rig = Rig(*machine("n", 8, 8))
     b = rig.bound(cpus("b", 6))
