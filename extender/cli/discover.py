@@ -1,13 +1,14 @@
 """`numafit discover`: prints `nodePools` from the kubelets' own configuration."""
 
 import argparse
+import re
 import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 
 import yaml
 
-from extender.cli.options import add_logging, add_output, add_source, notice, print_json
+from extender.cli.options import add_logging, add_source, notice, print_json
 from extender.config.model import Numbering
 from extender.discover.pools import Pool, make_pools
 from extender.errors import ClusterError, FieldError, InputError
@@ -21,10 +22,27 @@ from extender.objects.topology import parse_nrt
 from extender.output import some
 
 _TIMEOUT = 15.0
+# Helm takes more for a number or a boolean than PyYAML quotes, such as 1e3, 08 and n.
+_PLAIN = re.compile(r"[A-Za-z].+")
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = None if _PLAIN.fullmatch(text) else "'"
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_output(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        choices=("text", "json", "helm"),
+        default="text",
+        help="a configuration in YAML or JSON, or values for the chart; default: %(default)s",
+    )
     add_source(parser)
     add_logging(parser)
 
@@ -43,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output == "json":
         print_json({"nodePools": [pool.entry for pool in pools]})
     else:
-        print(_as_yaml(pools), end="")
+        print((as_values if arguments.output == "helm" else _as_yaml)(pools), end="")
     if not machines:
         notice("the cluster has no nodes")
     if stranded:
@@ -88,9 +106,13 @@ def _ask_all(proxy: NodeProxy, machines: Sequence[Machine]) -> list[tuple[Machin
     return answers
 
 
+def as_values(pools: Sequence[Pool]) -> str:
+    return f"config:\n{textwrap.indent(_as_yaml(pools), '  ')}"
+
+
 def _as_yaml(pools: Sequence[Pool]) -> str:
     text = "nodePools:\n" if pools else "nodePools: []\n"
     for pool in pools:
-        entry = f"# {some(pool.nodes)}\n{yaml.safe_dump([pool.entry], sort_keys=False)}"
+        entry = f"# {some(pool.nodes)}\n{yaml.dump([pool.entry], Dumper=_Dumper, sort_keys=False)}"
         text += textwrap.indent(entry, "  ")
     return text
