@@ -1,7 +1,8 @@
-"""`numafit webhook`: refuses at apply time the names that would keep pods from starting."""
+"""`numafit webhook`: refuses names that would keep pods from starting, and opts pods in."""
 
 import argparse
 import logging
+import re
 
 from extender.cli.domain_options import add_cluster_domain
 from extender.cli.options import add_logging, add_source, address
@@ -12,12 +13,14 @@ from extender.web.server import Tls, run_server
 from extender.webhook import statefulsets
 from extender.webhook.app import create_app
 from extender.webhook.metrics import Metrics
+from extender.webhook.opt_in import SHIPPED_SCHEDULER
 from extender.webhook.review import Reviewer
 
 log = logging.getLogger(__name__)
 
 _MOST_WORKERS = 64
 _CONNECTIONS_PER_WORKER = 128
+_WORD = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tls-key", metavar="FILE", help="PEM; read again when it changes")
     add_cluster_domain(parser)
     parser.add_argument("--warn-only", action="store_true", help="turn denials into warnings")
+    parser.add_argument(
+        "--scheduler-name",
+        type=_scheduler_name,
+        default=SHIPPED_SCHEDULER,
+        metavar="NAME",
+        help="what /mutate puts in a pod's schedulerName (default: %(default)s)",
+    )
     parser.add_argument(
         "--workers", type=int, default=2, metavar="N", help="processes (default: %(default)s)"
     )
@@ -51,13 +61,22 @@ def run(arguments: argparse.Namespace) -> int:
         extra={"cluster_domain": reviewer.cluster_domain, "warn_only": reviewer.warn_only},
     )
     run_server(
-        lambda: create_app(reviewer, metrics),
+        lambda: create_app(reviewer, metrics, arguments.scheduler_name),
         [arguments.bind],
         workers=arguments.workers,
         threads=_CONNECTIONS_PER_WORKER,
         tls=tls,
     )
     return 0
+
+
+def _scheduler_name(text: str) -> str:
+    """The API server would refuse every pod that was given a bad one."""
+    if not re.fullmatch(rf"(?=.{{1,253}}$){_WORD}(\.{_WORD})*", text):
+        raise argparse.ArgumentTypeError(
+            f"expected lower-case letters and digits with - or . between them, got {text!r}"
+        )
+    return text
 
 
 def _tls(arguments: argparse.Namespace) -> Tls | None:

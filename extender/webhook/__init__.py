@@ -1,1 +1,1 @@
-"""The validating admission webhook for hostname lengths."""
+"""The admission webhooks: hostname lengths, and opting a namespace in."""

@@ -10,6 +10,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
 from extender.errors import FieldError
 from extender.webhook.metrics import Metrics
+from extender.webhook.opt_in import SHIPPED_SCHEDULER, opt_in
 from extender.webhook.review import Reviewer
 
 log = logging.getLogger(__name__)
@@ -18,18 +19,22 @@ log = logging.getLogger(__name__)
 BODY_LIMIT = 8 << 20
 
 
-def create_app(reviewer: Reviewer, metrics: Metrics) -> Flask:
+def create_app(reviewer: Reviewer, metrics: Metrics, scheduler: str = SHIPPED_SCHEDULER) -> Flask:
     app = Flask(__name__, static_folder=None)
     # One more, because a chunked body is cut off at this size without an error.
     app.config["MAX_CONTENT_LENGTH"] = BODY_LIMIT + 1
 
     @app.post("/validate")
     def validate() -> Response:
-        try:
-            reply, outcome = reviewer.answer(_read_body())
-        except FieldError as error:
-            raise BadRequest(f"malformed AdmissionReview: {error}") from error
+        reply, outcome = reviewer.answer(_read_body())
         metrics.count_review(outcome)
+        return Response(orjson.dumps(reply), mimetype="application/json")
+
+    @app.post("/mutate")
+    def mutate() -> Response:
+        reply, is_changed = opt_in(_read_body(), scheduler)
+        if is_changed:
+            metrics.count_opt_in()
         return Response(orjson.dumps(reply), mimetype="application/json")
 
     @app.get("/healthz")
@@ -50,6 +55,10 @@ def create_app(reviewer: Reviewer, metrics: Metrics) -> Flask:
         status = {"apiVersion": "v1", "kind": "Status", "status": "Failure"}
         body = orjson.dumps(status | {"code": error.code, "message": error.description})
         return Response(body, error.code, error.get_headers(), content_type="application/json")
+
+    @app.errorhandler(FieldError)
+    def refuse_malformed(error: FieldError) -> Response:
+        return refuse(BadRequest(f"malformed AdmissionReview: {error}"))
 
     return app
 

@@ -16,6 +16,7 @@ from policies.hostnames.names import Kind
 
 _REVIEWS = {labels: slot for slot, labels in enumerate(product([*Kind, None], Verdict))}
 _BAD_REQUESTS = len(_REVIEWS)
+_OPT_INS = _BAD_REQUESTS + 1
 _COUNTER_BYTES = 8
 
 
@@ -23,7 +24,7 @@ class Metrics:
     """Create it before the workers are forked. The counts outlive a worker."""
 
     def __init__(self) -> None:
-        size = (_BAD_REQUESTS + 1) * _COUNTER_BYTES
+        size = (_OPT_INS + 1) * _COUNTER_BYTES
         self._counts = memoryview(mmap.mmap(-1, size)).cast("Q")
         # A file lock, because the kernel frees it when its holder is killed.
         folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -35,6 +36,9 @@ class Metrics:
 
     def count_bad_request(self) -> None:
         self._increment(_BAD_REQUESTS)
+
+    def count_opt_in(self) -> None:
+        self._increment(_OPT_INS)
 
     def exposition(self) -> bytes:
         return generate_latest(self)
@@ -50,6 +54,11 @@ class Metrics:
             "numafit_webhook_bad_requests",
             "Reviews that were malformed or too large.",
             value=self._counts[_BAD_REQUESTS],
+        )
+        yield CounterMetricFamily(
+            "numafit_webhook_opt_ins",
+            "Pods that were given numafit's scheduler.",
+            value=self._counts[_OPT_INS],
         )
 
     def _increment(self, slot: int) -> None:

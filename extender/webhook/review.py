@@ -1,4 +1,4 @@
-"""Answers an AdmissionReview."""
+"""Answers an AdmissionReview about the lengths of names."""
 
 import logging
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from extender.objects.workload_names import (
     namespace_of,
     parse_naming,
 )
+from extender.webhook.envelope import reply_with, request_in, required
 from extender.webhook.statefulsets import FindStatefulSet
 from policies.hostnames.advice import describe, quote
 from policies.hostnames.faults import NAME_LIMIT, Fault, judge
@@ -22,7 +23,6 @@ from policies.hostnames.names import Kind, Naming
 
 log = logging.getLogger(__name__)
 
-_ENVELOPE = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 _OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
 
 
@@ -48,11 +48,7 @@ class Reviewer:
 
     def answer(self, body: object) -> tuple[Json, Outcome]:
         """Raises a FieldError for a malformed review."""
-        review = Fields(body)
-        for key, expected in _ENVELOPE.items():
-            if review.text(key, expected) != expected:
-                raise review.error(key, f"expected {expected}, got {quote(review.text(key))}")
-        request = _required(review, "request")
+        request = request_in(body)
         uid = request.required_text("uid")
         outcome = self._decide(request)
         response: Json = {"uid": uid, "allowed": outcome.verdict is not Verdict.DENIED}
@@ -64,7 +60,7 @@ class Reviewer:
         if outcome.messages:
             level = logging.DEBUG if outcome.verdict is Verdict.TOLERATED else logging.INFO
             log.log(level, "%s", outcome.messages[0], extra={"verdict": outcome.verdict.value})
-        return _ENVELOPE | {"response": response}, outcome
+        return reply_with(response), outcome
 
     def _decide(self, request: Fields) -> Outcome:
         operation = request.required_text("operation")
@@ -79,7 +75,7 @@ class Reviewer:
         is_update = operation == "UPDATE" and kind is not Kind.POD
         if kind is None or not (operation == "CREATE" or is_update):
             return Outcome(kind)
-        manifest = _required(request, "object")
+        manifest = required(request, "object")
         if is_update and _is_left_alone(manifest.child("metadata")):
             return Outcome(kind)
         namespace, name = _identity(request)
@@ -87,12 +83,12 @@ class Reviewer:
         if not is_update:
             return self._judge(naming, None)
         return self._judge(
-            naming, parse_naming(kind, _required(request, "oldObject"), namespace, name)
+            naming, parse_naming(kind, required(request, "oldObject"), namespace, name)
         )
 
     def _decide_scale(self, request: Fields) -> Outcome:
         wanted, present = (
-            count(_required(request, key).child("spec"), "replicas", 0)
+            count(required(request, key).child("spec"), "replicas", 0)
             for key in ("object", "oldObject")
         )
         if wanted <= present:
@@ -120,12 +116,6 @@ class Reviewer:
         if denied:
             return outcome(Verdict.WOULD_DENY if self.warn_only else Verdict.DENIED, denied)
         return outcome(Verdict.TOLERATED if tolerated else Verdict.ALLOWED, tolerated)
-
-
-def _required(parent: Fields, key: str) -> Fields:
-    if key not in parent:
-        raise parent.error(key, "is missing")
-    return parent.child(key)
 
 
 def _kind(request: Fields) -> Kind | None:
