@@ -105,6 +105,20 @@ spec:
             matchLabels:
               kubernetes.io/metadata.name: monitoring
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  namespace: "numafit-agent"
+  name: numafit-agent
+  labels:
+    app.kubernetes.io/name: numafit
+    app.kubernetes.io/instance: "numafit"
+    app.kubernetes.io/component: agent
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

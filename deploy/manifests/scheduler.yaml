@@ -136,6 +136,32 @@ subjects:
     namespace: "numafit-system"
     name: numafit-scheduler
 ---
+# Outside kube-system, the lease's renewals would queue with every other service account's calls.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: numafit-lease
+  labels:
+    app.kubernetes.io/name: numafit
+    app.kubernetes.io/instance: "numafit"
+    app.kubernetes.io/component: lease
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  # That of the built-in workload-leader-election.
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            namespace: "numafit-system"
+            name: numafit-scheduler
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["kube-system"]
+          verbs: [get, create, update]
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -192,6 +218,20 @@ spec:
         - namespaceSelector:
             matchLabels:
               kubernetes.io/metadata.name: monitoring
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  namespace: "numafit-system"
+  name: numafit-scheduler
+  labels:
+    app.kubernetes.io/name: numafit
+    app.kubernetes.io/instance: "numafit"
+    app.kubernetes.io/component: scheduler
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -9,6 +9,11 @@ from extender.doctor.survey import DEFAULT_SCHEDULER, Survey
 from extender.objects.pods import SKIP_ANNOTATION, Pod
 from extender.output import counted
 
+_OPT_IN = (
+    ". With the chart's optIn.enabled, the label numafit.dev/schedule=true on their namespaces "
+    "does it for new pods, while the API server can reach the webhook"
+)
+
 
 def check_bypass(survey: Survey, schedulers: Collection[str]) -> Iterator[Finding]:
     """`schedulers` are the profiles that ask numafit."""
@@ -24,10 +29,11 @@ def check_bypass(survey: Survey, schedulers: Collection[str]) -> Iterator[Findin
     for stated, pods in sorted(by_scheduler.items()):
         if (name := stated or DEFAULT_SCHEDULER) in schedulers:
             continue
+        fix = f"set schedulerName: {ours} in their workloads, or attach numafit to {name}"
         yield Finding(
             Check.BYPASS,
             f"{name} {_harm(pods)}",
-            f"set schedulerName: {ours} in their workloads, or attach numafit to {name}",
+            fix + _OPT_IN * (name == DEFAULT_SCHEDULER),
             sorted(pod.full_name for pod in pods),
             is_problem=bool(stated),  # a file without the field may only have been trimmed
         )

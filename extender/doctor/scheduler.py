@@ -24,7 +24,7 @@ _DEFAULT_TIMEOUT = 5.0  # seconds
 # What is lost without each verb, and whether that breaks numafit's promise.
 _VERBS = {
     "filter": ("numafit refuses no node", True),
-    "bind": ("numafit cannot book a pod's zones, and pods in a burst can get the same ones", True),
+    "bind": ("numafit cannot check a pod a second time, or bind a gang all together", True),
     "prioritize": ("numafit's scores are not used", False),
     "preempt": ("pods may be evicted from a node whose zones still cannot hold the new one", False),
 }
@@ -43,6 +43,7 @@ _TOP_KEYS = ("leaderElection", "clientConnection", "profiles", "extenders", _SAM
 _PROFILE_KEYS = ("schedulerName", "plugins", "pluginConfig", _SAMPLING)
 _SURELY_A_TYPO = 0.85  # a newer scheduler may have keys of its own
 _ADD_NUMAFIT = "add one with urlPrefix: http://127.0.0.1:8888, as in deploy/scheduler-config.yaml"
+_BESIDE = "docs/other-extenders.md"
 
 
 class Scheduler(NamedTuple):
@@ -130,6 +131,7 @@ class _Checker:
             yield from self._typos(profile, _PROFILE_KEYS, _SURELY_A_TYPO)
         yield from self._identity(extenders, ours)
         yield from self._binders(binders, ours)
+        yield from self._order(extenders, ours)
         for extender in extenders:
             yield from self._validity(extender)
         for extender in ours:
@@ -169,14 +171,12 @@ class _Checker:
 
     def _binders(self, binders: list[Fields], ours: list[Fields]) -> Iterator[Finding]:
         others = [each for each in binders if each not in ours[:1]]
-        fix = (
-            "only one extender may have a bindVerb, and numafit needs it. Take it away from "
-            f"{_urls(others)} if that works without; otherwise give that extender "
-            "a scheduler and nodes of its own"
-        )
         if len(binders) > 1:
+            fix = f"take bindVerb away from numafit, which works without; {_BESIDE} has the cost"
+            if len(others) > 1:
+                fix = f"give all but one of {_urls(others)} a scheduler and nodes of their own"
             yield self._finding(
-                (*others[-1].path, "bindVerb"),
+                (*(others if len(others) > 1 else ours)[-1].path, "bindVerb"),
                 f"{len(binders)} extenders have a bindVerb ({_urls(binders)}), "
                 "so the scheduler will not start: only one extender can implement bind",
                 fix,
@@ -184,9 +184,21 @@ class _Checker:
         elif others and ours:
             yield self._finding(
                 (*others[0].path, "bindVerb"),
-                f"another extender binds, so {_VERBS['bind'][0]}",
-                fix,
-            )
+                f"{_urls(others)} binds, so numafit cannot check a pod a second time, "
+                "record its zones, or bind a gang all together",
+                f"none is needed if you can do without those; see {_BESIDE}. "
+                "Otherwise give that extender a scheduler and nodes of its own",
+            )._replace(is_problem=False)
+
+    def _order(self, extenders: list[Fields], ours: list[Fields]) -> Iterator[Finding]:
+        earlier = extenders[: extenders.index(ours[0])] if ours else []
+        if binders := [e for e in earlier if e.scalar("bindVerb") and e.scalar("filterVerb")]:
+            yield self._finding(
+                (*binders[0].path, "urlPrefix"),
+                f"{_urls(binders)} binds, and is asked before numafit. If it passes only the node "
+                "that it has chosen, as HAMi does, a pod can wait although it fits another",
+                "put numafit first under extenders",
+            )._replace(is_problem=False)
 
     def _validity(self, extender: Fields) -> Iterator[Finding]:
         """A mistake in any extender stops the scheduler."""
@@ -267,6 +279,8 @@ class _Checker:
                 f"httpTimeout is {text!r}, which is no duration, so the scheduler will not start"
             )
             yield self._finding(path, message, f"set httpTimeout: {shipped}")
+        elif not extender.scalar("bindVerb"):
+            return
         elif (theirs := theirs or _DEFAULT_TIMEOUT) < ours:
             yield self._finding(
                 path,
@@ -274,7 +288,7 @@ class _Checker:
                 f"{ours:g} s, so a slow Binding may land after that",
                 f"set httpTimeout: {shipped}, here and in numafit's configuration",
             )
-        elif theirs < SHIPPED_HTTP_TIMEOUT and extender.scalar("bindVerb"):
+        elif theirs < SHIPPED_HTTP_TIMEOUT:
             yield self._finding(
                 path,
                 f"all members of a gang must be placed within httpTimeout, and {theirs:g} s is "

@@ -1,16 +1,23 @@
 """Helm, on the chart in deploy/."""
 
 import os
+import re
+import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import yaml
+
+from tests.lab import find_binary
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CHART = DEPLOY / "helm/numafit"
 NAMESPACE = "numafit-system"
 IMAGES = "--set=image.repository=numafit,scheduler.image.repository=kube-scheduler"
 EVERYTHING = "--set=webhook.enabled=true,recommender.enabled=true"
+UPGRADE = ("upgrade", "numafit", CHART, "--reuse-values")
 
 
 class Helm:
@@ -38,6 +45,33 @@ class Helm:
     def render(self, *args, release="numafit"):
         text = self.run("template", release, CHART, "--kube-version=1.34.3", IMAGES, *args)
         return [each for each in yaml.safe_load_all(text) if each]
+
+    def install_released_values(self, *args):
+        """An empty release, from which `--reuse-values` takes only the defaults of 0.1.0."""
+        old = self._home / "released"
+        old.mkdir()
+        shutil.copy(CHART / "Chart.yaml", old)
+        shutil.copy(Path(__file__).with_name("released-values.yaml"), old / "values.yaml")
+        self.run("install", "numafit", old, IMAGES, "--create-namespace", *args)
+
+    def run_documented(self, page, containing):
+        """Runs the page's one shell block that has this text, as it stands."""
+        blocks = re.findall(r"```sh\n(.*?)```", (DEPLOY.parent / page).read_text(), re.DOTALL)
+        (block,) = (each for each in blocks if containing in each)
+        folder = self._home / "clone"
+        folder.mkdir(exist_ok=True)
+        if not (folder / "deploy").exists():
+            (folder / "deploy").symlink_to(DEPLOY)
+        programs = {
+            "helm": [self.program],
+            "kubectl": [find_binary("kubectl")],
+            "numafit": ["env", f"PYTHONPATH={DEPLOY.parent}", sys.executable, "-m", "extender"],
+        }
+        functions = (f'{k}() {{ {shlex.join(map(str, v))} "$@"; }}\n' for k, v in programs.items())
+        command = ["bash", "-e", "-c", "".join(functions) + block]
+        return subprocess.run(
+            command, env=self.environment, cwd=folder, capture_output=True, text=True
+        )
 
 
 def pick(objects, kind, name):

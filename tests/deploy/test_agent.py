@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from tests.deploy.chart import CHART, DEPLOY, EVERYTHING, IMAGES, NAMESPACE, pick
+from tests.deploy.chart import CHART, DEPLOY, EVERYTHING, IMAGES, NAMESPACE, UPGRADE, pick
 from tests.deploy.test_components import apply, refusal, rights
 from tests.lab import Api, ControlPlane, Numafit, free_port, make_nrt, make_pod, wait_for
 from tests.lab.crd import CRD_PATH, NRT_PATH
@@ -18,7 +18,6 @@ from tests.rig import cpu_zones
 
 AGENT = "--set=agent.enabled=true"
 INSTALL = ("install", "numafit", CHART, IMAGES, "--create-namespace")
-UPGRADE = ("upgrade", "numafit", CHART, "--reuse-values")
 STATE = "numafit.dev/state"
 
 

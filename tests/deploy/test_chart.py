@@ -29,6 +29,7 @@ def test_the_plain_manifests_are_the_charts(helm, tmp_path):
     subprocess.run([DEPLOY / "render-manifests", tmp_path], env=helm.environment, check=True)
     kinds = dict.fromkeys(("scheduler.yaml", "webhook.yaml", "recommender.yaml"), "Deployment")
     kinds |= {"agent.yaml": "DaemonSet", "crd.yaml": "CustomResourceDefinition"}
+    kinds |= {"opt-in.yaml": "MutatingWebhookConfiguration"}
     for name, kind in kinds.items():
         fresh, kept = ((folder / name).read_text() for folder in (tmp_path, DEPLOY / "manifests"))
         assert f"kind: {kind}" in fresh

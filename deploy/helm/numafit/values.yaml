@@ -17,10 +17,23 @@ logLevel: info
 # For the status ports and the webhook. Use "[::]" where pods have IPv6 addresses.
 listenHost: 0.0.0.0
 
+# Leaves the user ID to OpenShift, and lets the agent run there. With null, the chart asks the cluster.
+openShift: null
+# For each workload with a system priority class, as GKE requires. It limits nothing.
+resourceQuota:
+  enabled: true
+
+# New pods in namespaces with the label `numafit.dev/schedule: "true"` get this scheduler.
+# It runs the pods of `webhook`, whether or not that is enabled. See docs/opting-in.md.
+optIn:
+  enabled: false
+
 scheduler:
   # What pods put in `schedulerName`. The lease has this name too.
   name: numafit
   leaseNamespace: kube-system
+  # Gives the lease's renewals the API server's priority level for leader election.
+  flowSchema: true
   image:
     # Required: the stock kube-scheduler, from where your cluster gets its own.
     repository: ""
@@ -34,6 +47,9 @@ scheduler:
   weight: 5
   # Further fields of the scheduler's profile, such as `plugins` and `pluginConfig`.
   profile: {}
+  # Entries of the scheduler's `extenders`, asked after numafit. If one has a `bindVerb`, numafit
+  # gives up its own; see docs/other-extenders.md.
+  extraExtenders: []
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}
@@ -78,8 +94,11 @@ agent:
   hasDefaults: true
 
 webhook:
+  # Refuses names that are too long; see docs/webhook.md.
   enabled: false
   replicas: 2
+  # The pods' own, which the API server must be able to reach.
+  port: 8443
   clusterDomain: cluster.local
   warnOnly: false
   certManager:

@@ -11,6 +11,7 @@ from extender.config.loader import load_config
 from policies.admission.settings import DeclaredSettings
 from policies.topology import Policy, Scope
 from tests.commands import numafit, saved
+from tests.deploy.chart import NAMESPACE, Helm
 from tests.lab import ControlPlane, free_port, make_node, run_numafit
 from tests.lab.kubelet import KubeletConfig, Machine, Node
 
@@ -20,8 +21,15 @@ PLAIN = {"policy": "none", "cpu_policy": "none", "memory_policy": "None"}
 NODES = {"a": ("gpu", SMT, STRICT), "b": ("gpu", SMT, STRICT), "c": ("web", Machine(), PLAIN)}
 
 
+@pytest.fixture(scope="module")
+def helm(binary, tmp_path_factory):
+    """Of a wider scope, so that the programs are fetched before the network is cut off."""
+    binary("kubectl")
+    return Helm(binary("helm"), tmp_path_factory.mktemp("helm"))
+
+
 @pytest.mark.usefixtures("kubelet_control")  # for its private network
-def test_discover_prints_a_configuration_that_loads(tmp_path):
+def test_discover_prints_a_configuration_that_loads(helm, tmp_path):
     with ExitStack() as stack:
         by_address = ["--kubelet-preferred-address-types=InternalIP"]  # the lab has no DNS
         control = stack.enter_context(ControlPlane(apiserver_args=by_address))
@@ -48,6 +56,7 @@ def test_discover_prints_a_configuration_that_loads(tmp_path):
         )
         assert web.kubelet == DeclaredSettings(Policy.NONE, Scope.CONTAINER, False, False)
         _doctor_compares_pools_with_the_kubelets(control, found.stdout, tmp_path)
+        _the_guides_command_puts_them_into_the_chart(control, found.stdout, helm)
 
         side_by_side = KubeletConfig(port=free_port(), reserved_cpus=(0, 1), **STRICT)
         with Node(control, "d", replace(SMT, adjacent_threads=True), side_by_side):
@@ -68,6 +77,16 @@ def test_discover_prints_a_configuration_that_loads(tmp_path):
         denied = run_numafit("discover", "--kubeconfig", lister)
         assert (denied.returncode, denied.stdout) == (2, "")
         assert denied.stderr.count('cannot get resource "nodes/proxy"') == 1
+
+
+def _the_guides_command_puts_them_into_the_chart(control, discovered, helm):
+    helm.kubeconfig = control.kubeconfig
+    helm.install_released_values("--set=config.mode=observe")
+    result = helm.run_documented("docs/install.md", "numafit discover")
+    assert result.returncode == 0, result.stderr
+    files = control.api.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/numafit-scheduler")["data"]
+    assert yaml.safe_load(files["numafit.yaml"]) == yaml.safe_load(discovered) | {"mode": "observe"}
+    helm.run("uninstall", "numafit")
 
 
 def _doctor_compares_pools_with_the_kubelets(control, discovered, tmp_path):

@@ -140,8 +140,25 @@ def test_it_agrees_with_kube_scheduler_on_what_will_not_start(tmp_path, binary, 
 
 def test_a_second_binder_is_never_the_fix(tmp_path):
     (finding,) = doctor(saved(tmp_path / "s.json", beside(VGPU, {"bindVerb": None}))).json
-    assert (finding["level"], "set bindVerb" in finding["fix"]) == ("problem", False)
-    assert "Take it away from http://127.0.0.1:9001" in finding["fix"]
+    assert (finding["level"], "set bindVerb" in finding["fix"]) == ("note", False)
+    assert "http://127.0.0.1:9001 binds" in finding["message"]
+
+
+def test_of_two_binders_numafit_is_the_one_to_give_way(tmp_path):
+    (finding,) = doctor(saved(tmp_path / "s.json", beside(VGPU))).json
+    assert "take bindVerb away from numafit" in finding["fix"]
+    config = beside(VGPU, {"bindVerb": None})
+    config["extenders"].append(VGPU | {"urlPrefix": "http://gpu"})
+    (finding,) = doctor(saved(tmp_path / "s.json", config)).json
+    assert (finding["level"], "numafit" in finding["fix"]) == ("problem", False)
+
+
+def test_numafit_is_to_be_asked_before_another_binder(tmp_path):
+    config = beside(VGPU, {"bindVerb": None, "httpTimeout": "3s"})
+    config["extenders"].reverse()
+    result = doctor(saved(tmp_path / "s.json", config))
+    assert result.status == 0
+    assert [each["fix"] for each in result.json][1:] == ["put numafit first under extenders"]
 
 
 @pytest.mark.parametrize(

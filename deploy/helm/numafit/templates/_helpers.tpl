@@ -59,8 +59,11 @@ serviceAccountName: {{ include "numafit.name" . }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
+  {{- /* OpenShift picks the user itself. Elsewhere kube-scheduler's image would ask for root. */}}
+  {{- if not (include "numafit.isOpenShift" (first .)) }}
   runAsUser: 65532
   runAsGroup: 65532
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 {{- with (first .).Values.imagePullSecrets }}
 imagePullSecrets:

@@ -17,6 +17,29 @@ rules:
     verbs: [get]
 ---
 {{ include "numafit.clusterRoleBinding" (list . "agent" $name "agent") }}
+{{- if include "numafit.isOpenShift" . }}
+---
+# For root, hostPath volumes and its SELinux type. The pod itself is not privileged.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "numafit.metadata" $self | nindent 2 }}
+rules:
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "numafit.metadata" $self | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}
+{{ include "numafit.subjects" $self }}
+{{- end }}
 ---
 # RBAC can only grant writes to every node's NRT. This narrows them to that of the token's pod.
 apiVersion: admissionregistration.k8s.io/v1

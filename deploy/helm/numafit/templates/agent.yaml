@@ -3,6 +3,7 @@
 {{- $self := list . "agent" }}
 {{- $root := clean $agent.kubeletDir }}
 {{- $isMoved := ne $root "/var/lib/kubelet" -}}
+{{ include "numafit.quota" (append $self $agent.priorityClassName) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -29,6 +30,10 @@ spec:
       securityContext:
         runAsUser: 0
         runAsGroup: 0
+        {{- if include "numafit.isOpenShift" . }}
+        # SELinux keeps an ordinary container from the kubelet's files and socket.
+        seLinuxOptions: {type: spc_t}
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:

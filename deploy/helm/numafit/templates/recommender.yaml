@@ -64,6 +64,7 @@ spec:
   policyName: {{ $name }}
   validationActions: [Deny]
 ---
+{{ include "numafit.quota" (append $self $recommender.priorityClassName) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

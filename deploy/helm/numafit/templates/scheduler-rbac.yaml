@@ -27,6 +27,30 @@ roleRef:
   kind: Role
   name: {{ include "numafit.name" (list . "lease") }}
 {{ include "numafit.subjects" $self }}
+{{- if ne (toString .Values.scheduler.flowSchema) "false" }}
+---
+# Outside kube-system, the lease's renewals would queue with every other service account's calls.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  {{- include "numafit.clusterMetadata" (list . "lease") | nindent 2 }}
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  # That of the built-in workload-leader-election.
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            namespace: {{ .Release.Namespace | quote }}
+            name: {{ include "numafit.name" $self }}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: [{{ .Values.scheduler.leaseNamespace | quote }}]
+          verbs: [get, create, update]
+{{- end }}
 {{- if .Values.scheduler.extender }}
 {{- $role := include "numafit.name" (list . "serve") }}
 ---

@@ -2,6 +2,7 @@
 {{- $scheduler := .Values.scheduler -}}
 {{- $repository := required "set scheduler.image.repository to your cluster's kube-scheduler image, without its tag; see docs/install.md" $scheduler.image.repository -}}
 {{- $tag := $scheduler.image.tag | default (regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) -}}
+{{ include "numafit.quota" (append $self $scheduler.priorityClassName) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,8 +1,7 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "numafit.runsWebhook" . }}
 {{- $name := include "numafit.name" (list . "webhook") }}
 {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $certManager := .Values.webhook.certManager }}
-{{- $caBundle := "" }}
 {{- if $certManager.enabled }}
 {{- $authority := include "numafit.name" (list . "ca") }}
 {{- if not $certManager.issuerRef }}
@@ -43,48 +42,24 @@ spec:
   issuerRef:
     {{- $certManager.issuerRef | default (dict "name" $name) | toYaml | nindent 4 }}
 {{- else }}
-{{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
-{{- if not (hasKey $data "ca.crt") }}
-{{- $ca := genCA $name 3650 }}
-{{- $pair := genSignedCert $name nil (list $host) 3650 $ca }}
-{{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) }}
-{{- end }}
-{{- $caBundle = get $data "ca.crt" }}
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/tls
 metadata:
   {{- include "numafit.metadata" (list . "webhook") | nindent 2 }}
 data:
-  {{- toYaml $data | nindent 2 }}
+  {{- include "numafit.certificate" . | nindent 2 }}
 {{- end }}
+{{- end }}
+{{- if .Values.webhook.enabled }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: {{ include "numafit.prefix" . }}
-  labels:
-    {{- include "numafit.selector" (list . "webhook") | nindent 4 }}
-  {{- if $certManager.enabled }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
-  {{- end }}
+  {{- include "numafit.registrationMetadata" . | nindent 2 }}
 webhooks:
   - name: hostnames.numafit.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    # A webhook that is down must not stop anyone from deploying.
-    failurePolicy: Ignore
-    timeoutSeconds: 3
-    clientConfig:
-      {{- with $caBundle }}
-      caBundle: {{ . }}
-      {{- end }}
-      service:
-        namespace: {{ .Release.Namespace | quote }}
-        name: {{ $name }}
-        path: /validate
-        port: 443
+    {{- include "numafit.callWebhook" (list . "/validate") | nindent 4 }}
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name

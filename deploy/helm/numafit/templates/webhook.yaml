@@ -1,8 +1,10 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "numafit.runsWebhook" . }}
 {{- $self := list . "webhook" }}
 {{- $name := include "numafit.name" $self }}
 {{- $webhook := .Values.webhook }}
+{{- $port := $webhook.port | default 8443 }}
 {{- include "numafit.serviceAccount" $self }}
+{{- if $webhook.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -15,7 +17,9 @@ rules:
     verbs: [get]
 ---
 {{ include "numafit.clusterRoleBinding" (list . "webhook" $name "webhook") }}
+{{- end }}
 ---
+{{ include "numafit.quota" (append $self $webhook.priorityClassName) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -41,25 +45,28 @@ spec:
           {{- include "numafit.container" . | nindent 10 }}
           args:
             - webhook
-            - --bind={{ .Values.listenHost }}:8443
+            - --bind={{ .Values.listenHost }}:{{ $port }}
             - --tls-cert=/etc/numafit/tls.crt
             - --tls-key=/etc/numafit/tls.key
             - {{ print "--cluster-domain=" $webhook.clusterDomain | quote }}
             {{- if $webhook.warnOnly }}
             - --warn-only
             {{- end }}
+            {{- if include "numafit.optsIn" . }}
+            - {{ print "--scheduler-name=" .Values.scheduler.name | quote }}
+            {{- end }}
             {{- include "numafit.logArgs" . | nindent 12 }}
           ports:
-            - {name: https, containerPort: 8443}
+            - {name: https, containerPort: {{ $port -}} }
           # Serves on while the Service's endpoints catch up.
           lifecycle:
             preStop: {sleep: {seconds: 3}}
           readinessProbe:
-            httpGet: {path: /readyz, port: 8443, scheme: HTTPS}
+            httpGet: {path: /readyz, port: {{ $port }}, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
-            httpGet: {path: /healthz, port: 8443, scheme: HTTPS}
+            httpGet: {path: /healthz, port: {{ $port }}, scheme: HTTPS}
             periodSeconds: 10
             timeoutSeconds: 3
             failureThreshold: 6
@@ -88,6 +95,6 @@ spec:
 {{ include "numafit.networkPolicy" $self }}
   # From anywhere, as no selector can name the API server.
   ingress:
-    - ports: [{port: 8443}]
+    - ports: [{port: {{ $port -}} }]
 {{- end }}
 {{- end }}

@@ -1,0 +1,28 @@
+{{/* A value that is on by default may be missing here: `--reuse-values` skips newer defaults. */}}
+
+{{/*
+Takes the root, a component's name and its priority class. GKE admits a pod of a system class only
+where a quota covers that class. This one has no `hard`, so it limits nothing, and no pod has to
+wait for a controller to fill in its status.
+*/}}
+{{- define "numafit.quota" -}}
+{{- $class := last . | default "" -}}
+{{- if and (hasPrefix "system-" $class) (ne (toString ((first .).Values.resourceQuota).enabled) "false") -}}
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "numafit.metadata" (slice . 0 2) | nindent 2 }}
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ $class }}]}
+---
+{{ end -}}
+{{- end -}}
+
+{{/* Not empty where OpenShift's security context constraints apply. */}}
+{{- define "numafit.isOpenShift" -}}
+{{- if kindIs "bool" .Values.openShift -}}
+{{- if .Values.openShift }}yes{{ end -}}
+{{- else if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}yes{{ end -}}
+{{- end -}}
