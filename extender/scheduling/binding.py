@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 from http import HTTPStatus
+from itertools import count
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -17,6 +18,7 @@ from extender.cache.placements import remote_devices
 from extender.errors import ClusterError, NumafitError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient, NotSent
+from extender.kube.watch import Timing, backoff
 from extender.objects.placement_annotation import PLACEMENT_ANNOTATION, Record, format_record
 from extender.objects.pods import Pod, parse_pod, pod_path
 from extender.scheduling.bind_barrier import BindBarrier
@@ -43,6 +45,7 @@ _TO_CALL_OFF = 1.0
 _POLL = 0.02
 _MEMBERS_AT_ONCE = 16
 _MOST_CONFLICTS = 3
+_WHEN_THROTTLED = Timing(first_backoff=0.1, longest_backoff=1.0)
 # The API server gives up on any request after a minute, so by then the watch has had its say.
 BINDING_LIFETIME = 120.0
 _REMEMBERED_RECORDS = 4096
@@ -106,7 +109,7 @@ class Binder:
         try:
             with turn, self._members_turn if is_member else nullcontext():
                 if self._client:
-                    self._create(self._client, pod, _binding(pod, node, record), call)
+                    self._create(self._client, pod, node, _binding(pod, node, record), call)
         except ClusterError as error:
             failed = _had_no_effect(error)
             if failed and not is_repeat:
@@ -126,7 +129,32 @@ class Binder:
         for uid, node in cache.assumed_before(cache.now() - BINDING_LIFETIME, is_bound=False):
             cache.forget(uid, node)
 
-    def _create(self, client: KubeClient, pod: Pod, binding: Json, call: Call) -> None:
+    def _create(self, client: KubeClient, pod: Pod, node: str, binding: Json, call: Call) -> None:
+        """A throttled Binding has had no effect, so it is sent again while there is time."""
+        for attempt in count():
+            try:
+                self._send(client, pod, binding, call)
+                return
+            except ApiError as error:
+                wait = error.retry_after + backoff(attempt, _WHEN_THROTTLED)
+                is_throttled = error.status == HTTPStatus.TOO_MANY_REQUESTS
+                if not is_throttled or wait + _TO_CALL_OFF >= call.left():
+                    raise
+                due = time.monotonic() + wait
+                while time.monotonic() < due and call.left():
+                    time.sleep(_POLL)
+                if code := self._refuses_by_now(pod, node):
+                    raise NotSent(f"{error}; the pod no longer fits ({code.value})") from error
+
+    def _refuses_by_now(self, pod: Pod, node: str) -> Code | None:
+        """The node's later Bindings wait only so long, so the kubelet may get those pods first."""
+        cache, now = self._cache, self._cache.now()
+        info = cache.current(node).without_assumed(pod.uid, now).advanced(now)
+        if not (info.view and info.view.enforced):
+            return None
+        return code_on(cache, Judge(cache.shape_of(pod)), info, pod, waited=LONGEST_HOLD)
+
+    def _send(self, client: KubeClient, pod: Pod, binding: Json, call: Call) -> None:
         """The Binding is for this version of the pod, so it fails if it comes too late.
 
         The scheduler changes a pod that it gives up on, and undoes its volumes and claims.

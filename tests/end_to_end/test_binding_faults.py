@@ -34,15 +34,27 @@ def one_slot(stage, node):
     return stage.submit(cpus(f"for-{node}", 6))
 
 
-@pytest.mark.parametrize("status", [403, 429])
-def test_a_refused_binding_releases_the_booking(stage, status):
+@pytest.mark.parametrize(("status", "retry_after"), [(403, None), (429, 60)])
+def test_a_refused_binding_releases_the_booking(stage, status, retry_after):
     node = f"refused-{status}"
     pod = one_slot(stage, node)
-    stage.proxy.inject(refuse(status, message="not today"), BINDING, times=1)
+    refusal = refuse(status, retry_after=retry_after, message="not today")
+    stage.proxy.inject(refusal, BINDING, times=1)
     assert f"not today (HTTP {status})" in bind(stage, pod, node)
     assert stage.verdict(RIVAL, node) is None
     assert bind(stage, pod, node) == ""
     assert stage.verdict(RIVAL, node) == Code.TOPOLOGY_AFFINITY
+
+
+@pytest.mark.parametrize(("retry_after", "times"), [(None, 3), (1, 1)])
+def test_a_throttled_binding_is_sent_again_within_the_call(stage, retry_after, times):
+    node = f"throttled-{times}"
+    pod = one_slot(stage, node)
+    stage.proxy.inject(refuse(429, retry_after=retry_after), BINDING, times=times)
+    assert bind(stage, pod, node) == ""
+    assert stage.control.wait_bound(pod) == node
+    assert PLACEMENT in stage.annotations(pod)
+    assert len(stage.proxy.seen(BINDING)) == times + 1
 
 
 def test_the_binding_of_a_deleted_pod_leaves_nothing_booked(stage):

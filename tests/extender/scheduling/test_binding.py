@@ -1,9 +1,11 @@
 import threading
+import time
 
 import pytest
 
 from extender.kube.client import ApiError, Unreachable
 from extender.scheduling.bind_barrier import BindBarrier
+from extender.scheduling.binding import BindError, BindRequest
 from extender.scheduling.right_of_way import RightOfWay
 from tests.rig import Rig, cpus, machine, on
 
@@ -23,12 +25,75 @@ def test_the_second_of_two_pods_that_passed_together_is_vetoed(rig):
     assert [path for path, _ in rig.api.writes] == ["/api/v1/namespaces/default/pods/a/binding"]
 
 
-@pytest.mark.parametrize("status", [403, 404, 409, 429])
+@pytest.mark.parametrize("status", [403, 404, 409])
 def test_a_failed_binding_releases_the_booking(rig, status):
     rig.api.error = ApiError(status, "the cause")
 
     assert "the cause" in rig.bind(POD)
     assert rig.free() == {(8, 0)}
+
+
+def throttle(rig, times, retry_after=0.0, meanwhile=lambda: None):
+    """The next Bindings get a 429. Returns the times at which they come."""
+    sent, post = [], rig.api.post
+
+    def throttled(*request):
+        sent.append(time.monotonic())
+        if len(sent) > times:
+            return post(*request)
+        meanwhile()
+        raise ApiError(429, "too many requests", retry_after)
+
+    rig.api.post = throttled
+    return sent
+
+
+@pytest.mark.parametrize("retry_after", [0, 0.3])
+def test_a_throttled_binding_keeps_its_booking_and_is_sent_again(rig, retry_after):
+    verdicts = []
+    sent = throttle(rig, 2, retry_after, lambda: verdicts.append(rig.refusal(cpus("b", 6))))
+
+    assert "numafit.dev/placement" in rig.bound(POD)["metadata"]["annotations"]
+    assert verdicts == ["TopologyAffinityError"] * 2
+    assert min(sent[1] - sent[0], sent[2] - sent[1]) >= max(retry_after, 0.05)
+    assert (len(rig.api.writes), rig.free()) == (1, {(2, 0)})
+
+
+def test_a_wait_that_would_outlast_the_call_is_not_begun(rig):
+    sent = throttle(rig, 1, retry_after=4)
+
+    assert "too many requests" in rig.bind(POD)
+    assert (len(sent), rig.free()) == (1, {(8, 0)})
+
+
+def test_endless_throttling_ends_with_the_calls_time():
+    rig = Rig(*machine("n", 8, 0, pods=[]), config={"httpTimeout": "2s"})
+    sent = throttle(rig, 100)
+
+    assert "too many requests" in rig.bind(POD)
+    assert len(sent) < 10
+    assert rig.free() == {(8, 0)}
+
+
+def test_a_throttled_binding_is_dropped_when_the_scheduler_hangs_up(rig):
+    sent = throttle(rig, 1, retry_after=2)
+    rig.put(POD)
+    request = BindRequest("default", "a", POD["metadata"]["uid"], "n")
+
+    with pytest.raises(BindError, match="no longer waiting"):
+        rig.service.binder.bind(request, lambda: bool(sent) and time.monotonic() > sent[0] + 0.5)
+    assert (len(sent), rig.free()) == (1, {(8, 0)})
+
+
+@pytest.mark.parametrize(("other", "is_bound"), [(2, True), (4, False)])
+def test_a_throttled_pod_is_judged_again_behind_those_that_overtook_it(other, is_bound):
+    rig = Rig(*machine("n", 8, 4, pods=[]))
+    throttle(rig, 1, meanwhile=lambda: (rig.wait(4), rig.bound(cpus("b", other))))
+
+    error = rig.bind(POD)
+
+    assert (error == "") if is_bound else ("no longer fits (TopologyAffinityError)" in error)
+    assert [path.split("/")[-2] for path, _ in rig.api.writes] == ["b", "a"][: 1 + is_bound]
 
 
 @pytest.mark.parametrize("error", [Unreachable("lost"), ApiError(504, "timeout")], ids=str)
