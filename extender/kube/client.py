@@ -3,7 +3,7 @@
 ClusterError
 ├── ApiError      the API server answered, and said no
 └── Unreachable   no usable answer came, so the outcome of a write is unknown
-    └── NotSent   no connection could be made, so a write has had no effect
+    └── NotSent   there was no connection or no token, so a write has had no effect
 """
 
 import time
@@ -29,6 +29,7 @@ PAGE_SIZE = 500
 _CONNECT_TIMEOUT = 5.0
 _READ_SIZE = 1 << 16
 _LONGEST_MESSAGE = 600
+_MOST_EXPIRIES = 10  # of one list; a continue token lasts for five minutes or more
 _CLOCK_SLACK = 5.0  # seconds
 _ADVICE = {
     401: "; the token or client certificate is missing, wrong or expired",
@@ -43,10 +44,13 @@ class _Body(NamedTuple):
 
 
 class ApiError(ClusterError):
-    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: float = 0.0, continue_token: str = ""
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.continue_token = continue_token  # in place of one that has expired
 
 
 class Unreachable(ClusterError):  # noqa: N818
@@ -105,6 +109,30 @@ class KubeClient:
     def pages(
         self, path: str, params: Params | None = None, timeout: float = TIMEOUT
     ) -> Iterator[Json]:
+        """Like `consistent_pages`, but it goes on at a later version if its own has expired.
+
+        Each object that exists throughout comes once. No watch may start from such a list.
+        """
+        query, expiries = dict(params or {}), 0
+        seen: set[str] = set()
+        while True:
+            try:
+                for page in self.consistent_pages(path, query, timeout):
+                    if expiries:
+                        page["items"] = [each for each in page["items"] if _key(each) not in seen]
+                    seen.update(map(_key, page["items"]))
+                    yield page
+                return
+            except ApiError as error:
+                expiries += 1
+                if error.status != HTTPStatus.GONE or expiries > _MOST_EXPIRIES:
+                    raise
+                # The API server offers a token for the rest. Without one, the list starts over.
+                query["continue"] = error.continue_token
+
+    def consistent_pages(
+        self, path: str, params: Params | None = None, timeout: float = TIMEOUT
+    ) -> Iterator[Json]:
         """The pages of a list. Each has `items`, and each item its `kind` and `apiVersion`."""
         query: dict[str, str | int] = {"limit": PAGE_SIZE, **(params or {})}
         while True:
@@ -160,15 +188,14 @@ class KubeClient:
                 self._clock_offset = _time_of(response) - time.monotonic()
             return response
 
-        route = self._credentials.route()
+        route = self._route()
         try:
             try:
                 return send(route)
             except ApiError as error:
                 if error.status != HTTPStatus.UNAUTHORIZED:
                     raise
-                self._credentials.reload()
-                if (renewed := self._credentials.route()) == route:
+                if (renewed := self._route(reload=True)) == route:
                     raise
                 return send(renewed)  # A 401 is given before the request is looked at.
         except (exceptions.HTTPError, OSError) as error:
@@ -176,9 +203,20 @@ class KubeClient:
                 with suppress(ClusterError):  # It must not hide that the outcome is unknown.
                     self._credentials.reload()
             unconnected = (exceptions.NewConnectionError, exceptions.ConnectTimeoutError)
-            raise (NotSent if isinstance(error, unconnected) else Unreachable)(
-                f"{_label(method, url)}: no answer from {route.server}: {_cause(error)}"
+            # urllib3 also blames the proxy for some replies that are lost.
+            inner = error.original_error if isinstance(error, exceptions.ProxyError) else error
+            through = f" through the proxy {route.proxy}" if route.proxy else ""
+            raise (NotSent if isinstance(inner, unconnected) else Unreachable)(
+                f"{_label(method, url)}: no answer from {route.server}{through}: {_cause(error)}"
             ) from error
+
+    def _route(self, *, reload: bool = False) -> Route:
+        try:
+            if reload:
+                self._credentials.reload()
+            return self._credentials.route()
+        except ClusterError as error:
+            raise NotSent(str(error)) from error
 
 
 class Stream:
@@ -214,6 +252,11 @@ def _time_of(response: urllib3.BaseHTTPResponse) -> float:
     return mktime_tz(stated) if stated and abs(mktime_tz(stated) - ours) > _CLOCK_SLACK else ours
 
 
+def _key(item: Json) -> str:
+    metadata = item.get("metadata") or {}
+    return f"{metadata.get('namespace', '')}/{metadata.get('name')}"
+
+
 def _with_query(path: str, params: Params | None) -> str:
     return f"{path}?{urlencode(params)}" if params else path
 
@@ -241,13 +284,16 @@ def _decode(data: bytes) -> Json | None:
 
 def _refusal(label: str, response: urllib3.BaseHTTPResponse) -> ApiError:
     """The server's own message is the best there is: a 403 names the user, verb and resource."""
-    said = (_decode(response.data) or {}).get("message") or response.data.decode(errors="replace")
+    status = _decode(response.data) or {}
+    said = status.get("message") or response.data.decode(errors="replace")
+    metadata = status.get("metadata")
     message = " ".join(str(said).split())[:_LONGEST_MESSAGE] or response.reason
     wait = response.headers.get("Retry-After", "")
     return ApiError(
         response.status,
         f"{label}: {message} (HTTP {response.status}){_ADVICE.get(response.status, '')}",
         float(wait) if wait.isdecimal() else 0.0,
+        metadata.get("continue", "") if isinstance(metadata, dict) else "",
     )
 
 

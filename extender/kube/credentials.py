@@ -1,16 +1,20 @@
 """Finds the cluster and who we are in it, by the rules of the `kubernetes` package."""
 
 import os
+import re
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import urllib3
 from kubernetes import client, config
 from kubernetes.client.rest import RESTClientObject
+from urllib3 import exceptions
 
 from extender.errors import ClusterError
+from extender.kube.exec_plugin import load_kubeconfig
 
 # Connections kept open. More are made when needed, so a request never waits for another.
 _POOL_SIZE = 64
@@ -23,6 +27,7 @@ class Route(NamedTuple):
     server: str
     pool: urllib3.PoolManager
     authorization: str | None
+    proxy: str  # for messages; empty if there is none
 
 
 class Credentials:
@@ -56,7 +61,8 @@ class Credentials:
                 token = self._configuration.auth_settings().get("BearerToken", {}).get("value")
             except (config.ConfigException, OSError) as error:
                 raise ClusterError(f"cannot renew the token for {self.server}: {error}") from error
-            return Route(self.server, self._pool, token.strip() if token else None)
+            proxy = "" if type(self._pool) is urllib3.PoolManager else _proxy(self._configuration)
+            return Route(self.server, self._pool, token.strip() if token else None, proxy)
 
     def reload(self) -> None:
         """Read the files again, in case a token or a certificate has been rotated."""
@@ -72,9 +78,31 @@ class Credentials:
             configuration.verify_ssl, configuration.tls_server_name = True, None
             configuration.ssl_ca_cert = self._ca_file or configuration.ssl_ca_cert
             configuration.proxy = None
-        self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        self._pool = _make_pool(configuration)
         self._configuration = configuration
         self._process = os.getpid()
+
+
+def _make_pool(configuration: Any) -> urllib3.PoolManager:
+    try:
+        with warnings.catch_warnings(action="ignore", category=exceptions.DependencyWarning):
+            pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+    except (ImportError, ValueError) as error:
+        fix = (
+            "a SOCKS proxy needs `pip install PySocks`"
+            if isinstance(error, ImportError)
+            else "it must be http://, https:// or socks5://, and then HOST:PORT"
+        )
+        raise ClusterError(
+            f"cannot use the proxy {_proxy(configuration)}: {fix}. It comes from the kubeconfig's"
+            " proxy-url, or else from HTTPS_PROXY or ALL_PROXY; NO_PROXY exempts a server"
+        ) from None  # urllib3's own message may quote the password
+    return pool
+
+
+def _proxy(configuration: Any) -> str:
+    """Its URL, less the user and password."""
+    return re.sub(r"^(\w+://)?.*@", r"\1", " ".join(str(configuration.proxy).split()))
 
 
 def _choose_kubeconfig(given: str | None, context: str | None) -> str | None:
@@ -100,7 +128,7 @@ def _read_configuration(kubeconfig: str | None, context: str | None) -> Any:
     source = f"kubeconfig {kubeconfig}" if kubeconfig else "the pod's service account"
     try:
         if kubeconfig:
-            config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
+            load_kubeconfig(kubeconfig, context, configuration)
         else:
             config.load_incluster_config(configuration)
     except (AttributeError, KeyError, TypeError) as error:

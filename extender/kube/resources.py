@@ -98,13 +98,13 @@ class AbsentError(ClusterError):
 
 
 def open_list(
-    client: KubeClient, resource: Resource, timeout: float = TIMEOUT
+    client: KubeClient, resource: Resource, timeout: float = TIMEOUT, *, for_watch: bool = False
 ) -> tuple[str, Iterator[Json]]:
     """The path that serves the resource, and its pages. Only the first is fetched yet."""
-    untried = resource.paths
+    untried, fetch = resource.paths, client.consistent_pages if for_watch else client.pages
     while True:
         path = untried.pop(0)
-        pages = client.pages(path, resource.params, timeout)
+        pages = fetch(path, resource.params, timeout)
         try:
             return path, chain([next(pages)], pages)
         except ApiError as error:

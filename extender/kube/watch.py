@@ -138,7 +138,9 @@ class Follower:
 
     def _list(self) -> bool:
         try:
-            self._path, pages = open_list(self._client, self._resource, self._timing.silence)
+            self._path, pages = open_list(
+                self._client, self._resource, self._timing.silence, for_watch=True
+            )
         except AbsentError as absence:
             if not self.missing:
                 absence.warn()

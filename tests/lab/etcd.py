@@ -36,6 +36,11 @@ class Etcd:
     def revision(self) -> int:
         return int(self._call("range", {"key": _encode("/")})["header"]["revision"])
 
+    def compact(self) -> None:
+        """Forget all but the present, and tell the API server as its own compactor would."""
+        told = {"key": _encode("compact_rev_key"), "value": _encode(str(self.revision() + 1))}
+        self._call("compaction", {"revision": self._call("put", told)["header"]["revision"]})
+
     def delete_newer(self, revision: int, keep: tuple[str, ...]) -> None:
         """Delete the objects created after `revision`, except under the key prefixes `keep`."""
         everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}

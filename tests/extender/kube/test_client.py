@@ -34,6 +34,30 @@ def test_a_list_is_fetched_page_by_page_as_it_is_read(server, client):
     assert server.queries("labelSelector") == ["a=b", "a=b"]
 
 
+def names_of(client):
+    return [each["metadata"]["name"] for each in client.list("/nodes", {"labelSelector": "x"})]
+
+
+def test_an_expired_list_goes_on_with_the_token_that_the_server_offers(server, client):
+    expired = answer({"code": 410, "metadata": {"continue": "rest"}}, 410)
+    server.play(page("a", more="old"), expired, page("b", more="new"), page("c"))
+    assert names_of(client) == ["a", "b", "c"]
+    assert server.queries("continue") == [None, "old", "rest", "new"]
+    assert server.queries("labelSelector") == ["x"] * 4
+
+
+def test_without_such_a_token_it_starts_over_and_repeats_nothing(server, client):
+    server.play(page("a", "c", more="old"), refusal(410), page("b", "c", more="new"), page("d"))
+    assert names_of(client) == ["a", "c", "b", "d"]
+    assert server.queries("continue") == [None, "old", None, "new"]
+
+
+def test_a_list_that_always_expires_fails(server, client):
+    server.play(*[page("a", more="old"), refusal(410, "too old")] * 20)
+    with pytest.raises(ApiError, match=r"too old \(HTTP 410\)"):
+        names_of(client)
+
+
 def test_a_read_is_repeated_after_a_429(server, client):
     server.play(refusal(429, headers={"Retry-After": "1"}), answer({"ok": True}))
     assert client.get("/a") == {"ok": True}

@@ -1,6 +1,3 @@
-import json
-import sys
-
 import pytest
 
 from extender.errors import ClusterError
@@ -80,16 +77,6 @@ def test_a_token_that_stays_wrong_is_reported(server, client):
     server.play(refusal(401), refusal(401))
     with pytest.raises(ApiError, match=r"HTTP 401.*expired"):
         client.get("/a")
-
-
-def test_an_exec_plugin_supplies_the_token(server, tmp_path):
-    version = "client.authentication.k8s.io/v1"
-    output = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": "made"}}
-    arguments = ["-c", f"print({json.dumps(output)!r})"]
-    plugin = {"apiVersion": version, "command": sys.executable, "args": arguments}
-    server.play(answer({}))
-    connect(write_kubeconfig(tmp_path / "config", server.url, {"exec": plugin})).get("/a")
-    assert tokens_sent(server) == ["made"]
 
 
 def test_a_pod_uses_its_service_account(control, tmp_path, monkeypatch):

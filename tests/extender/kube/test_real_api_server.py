@@ -6,7 +6,7 @@ import pytest
 
 from extender.kube.client import ApiError, Unreachable, connect
 from extender.kube.resources import DISRUPTION_BUDGETS, NODES, PODS, TOPOLOGIES, list_all
-from tests.lab import make_node, make_nrt, make_pod, wait_for
+from tests.lab import ControlPlane, make_node, make_nrt, make_pod, wait_for
 from tests.lab.fault_proxy import (
     FaultProxy,
     drop,
@@ -45,6 +45,37 @@ def test_pages_add_up_to_the_whole_list(control, client):
     pages = list(client.pages("/api/v1/pods", {"limit": 2}))
     assert [len(page["items"]) for page in pages] == [2, 2, 1]
     assert [each["kind"] for each in list_all(client, PODS)] == ["Pod"] * 5
+
+
+@pytest.fixture(scope="module")
+def compactable(binary):
+    """Its own, as other tests need the history. With no watch cache, compaction shows at once."""
+    for name in ("etcd", "kube-apiserver"):
+        binary(name)
+    with ControlPlane(nrt_versions=(), apiserver_args=["--watch-cache=false"]) as control:
+        yield control
+
+
+def test_a_list_survives_compaction_between_its_pages(compactable, monkeypatch):
+    monkeypatch.setattr("extender.kube.client.PAGE_SIZE", 2)
+    pods = [make_pod(name, {"cpu": 1}) for name in "bdfh"]
+    namesakes = [pod | {"metadata": pod["metadata"] | {"namespace": "kube-system"}} for pod in pods]
+    compactable.create(*pods, *namesakes)
+    client = connect(str(compactable.kubeconfig))
+    listed, strict = list_all(client, PODS), client.consistent_pages("/api/v1/pods")
+    found = [next(listed)]
+    next(strict)
+
+    compactable.delete(pods[2])
+    compactable.create(make_pod("g", {"cpu": 1}))
+    for _ in range(2):
+        compactable._etcd.compact()
+        found += [next(listed), next(listed)]
+
+    with pytest.raises(ApiError, match="HTTP 410") as raised:
+        next(strict)
+    assert raised.value.continue_token
+    assert "".join(each["metadata"]["name"] for each in [*found, *listed]) == "bdghbdfh"
 
 
 def test_a_write_whose_reply_is_lost_has_an_unknown_outcome(control, proxy, client):
