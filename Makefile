@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test check demo bench install-check
+.PHONY: test check demo bench install-check test-lowest image-check
 
 test: $(VENV)/.has-dev
 	$(BIN)/python -m pytest $(ARGS)
@@ -19,6 +19,12 @@ demo: $(VENV)/.has-lab
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+test-lowest: $(BIN)/uv
+	.ci/test-lowest $(BIN) $(ARGS)
+
+image-check:
+	.ci/image-check $(BASE)
+
 install-check: $(VENV)/.has-dev
 	.ci/install-check $(BIN)/python
 
@@ -26,6 +32,9 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "numafit needs Python 3.11 or later; try: make PYTHON=python3.11" >&2; exit 2; }
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 2; }
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
 # One stamp for each extra in pyproject.toml, so that the demo installs no linters.
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
