@@ -27,6 +27,7 @@ STANDALONE = (
     "agent",
     "burst",
     "cache",
+    "churn",
     "explain",
     "jobs",
     "plan",

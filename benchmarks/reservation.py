@@ -2,6 +2,7 @@
 
     python -m benchmarks.reservation [--seeds 1 2 3] [--plot docs/images/reservation.png]
 
+The same week is also run on one node with each kind of Job, from made-up raw samples.
 The exit status is 1 if numafit misses a target with any seed.
 """
 
@@ -9,11 +10,20 @@ import argparse
 import math
 import random
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import NamedTuple
 
+from extender.fields import Fields
+from extender.recommender.advisor import Advisor
+from extender.recommender.bounds import Bounds
+from extender.recommender.nodes import parse_node
+from extender.recommender.scrapes import cpu_use, memory_use
+from extender.recommender.usage import Sample, Unknown
 from policies import reservation
-from policies.resources import CPU, MEMORY
+from policies.resources import CPU, MEMORY, ONE_CPU
+from tests.extender.recommender.churn import WORKLOADS, BatchNode, Load
 
 GIB = 2**30
 DAY = 24 * 60  # one step is a minute, which is the recommender's default interval
@@ -22,6 +32,7 @@ CAPACITY = {CPU: 32_000, MEMORY: 64 * GIB}
 LOW_STATIC = {CPU: 500, MEMORY: int(LOWEST * GIB)}
 MISSED_SCRAPES = 0.01
 BAD_SCRAPES = 1 / (7 * DAY)  # those that count the pods as system use
+JOBS = ("none", "long", "minutes", "constant", "restarts", "seconds")
 LOW, WORST, GKE, NUMAFIT = "low static", "worst-case static", "GKE formula", "numafit"
 
 
@@ -68,8 +79,9 @@ def follow(
     estimates: dict[str, reservation.Estimate] = {}
     written: dict[str, int] = {}
     held, writes, expires = [], 0, 0.0
-    for minute, use in enumerate(trace):
+    for minute in range(len(trace)):
         now = minute * 60
+        use = min(trace[max(0, minute - 2) : max(1, minute)])  # only what lasted is measured
         held.append((written if now < expires else LOW_STATIC)[MEMORY] / GIB)
         if rng.random() < MISSED_SCRAPES:
             continue
@@ -139,6 +151,69 @@ def simulate(seed: int, nodes: int, days: int, half_life: float | None = None) -
     return Run(means, outcomes[NUMAFIT], (trace, held))
 
 
+@dataclass(frozen=True)
+class Sampled:
+    """A usage source that takes a made-up node's samples as Prometheus would give them."""
+
+    machine: BatchNode
+
+    def read(self, nodes, now):
+        readings = {}
+        for resource, measure, unit in ((CPU, cpu_use, ONE_CPU), (MEMORY, memory_use, 1)):
+            bounds = measure(self.machine.scrapes(resource, now))
+            readings[self.machine.name, resource] = (
+                Sample.within(Bounds(bounds.low * unit, bounds.high * unit), now)
+                if bounds
+                else Unknown("too young")
+            )
+        return readings
+
+    def history(self, nodes, now):
+        return []
+
+
+class WithJobs(NamedTuple):
+    memory: Outcome
+    mean: dict[str, float]  # the reservation, by resource
+
+
+def simulate_jobs(seed: int, days: int, kinds: Sequence[str] = JOBS) -> dict[str, WithJobs]:
+    """One node's system use, under each kind of Job."""
+    trace = system_use(random.Random(f"{seed}/0"), days * DAY)
+    system = Load([(minute * 60, use / 4, use * GIB) for minute, use in enumerate(trace)])
+    first = 10  # minutes, for the first samples
+    results = {}
+    for kind in kinds:
+        machine = BatchNode(kind, system, WORKLOADS[kind], len(trace) * 60, seed)
+        advisor = Advisor(Sampled(machine), reservation.DEFAULT_TUNINGS)
+        nodes, held = [parse_node(Fields(machine.node()))], {CPU: [], MEMORY: []}
+        for minute in range(first - 1, len(trace) - 1):  # a write acts a minute late
+            measured = advisor.advise(nodes, minute * 60)[0].measured
+            for name, static in LOW_STATIC.items():
+                held[name].append(max(static, measured[name].reserved if name in measured else 0))
+        memory = judge(trace[first:], [amount / GIB for amount in held[MEMORY]])
+        results[kind] = WithJobs(memory, {name: fmean(each) for name, each in held.items()})
+    return results
+
+
+def jobs_misses(results: dict[str, WithJobs]) -> list[str]:
+    return [
+        f"{name} within 15% of what it is without Jobs, under {kind!r}"
+        for kind, result in results.items()
+        for name, mean in result.mean.items()
+        if abs(mean / results["none"].mean[name] - 1) > 0.15
+    ]
+
+
+def report_jobs(results: dict[str, WithJobs]) -> None:
+    print(f"{'Jobs':18} {'under-reserved':>14} {'stranded GiB':>13} {'memory':>7} {'CPU':>7}")
+    for kind, (outcome, mean) in results.items():
+        shares = (f"{mean[name] / results['none'].mean[name]:7.1%}" for name in (MEMORY, CPU))
+        print(f"{kind:18} {outcome.under:14.2%} {outcome.stranded:13.2f}", *shares)
+    for target in jobs_misses(results):
+        print(f"MISSED: {target}")
+
+
 def report(run: Run) -> None:
     print(f"{'reservation':18} {'under-reserved':>14} {'stranded GiB':>13} {'writes/hour':>12}")
     for name, mean in run.means.items():
@@ -196,6 +271,7 @@ def main() -> int:
     parser.add_argument("--nodes", type=int, default=200)
     parser.add_argument("--days", type=int, default=7)
     parser.add_argument("--half-life", type=float, metavar="HOURS", default=0)
+    parser.add_argument("--no-jobs", action="store_true", help="leave out the slow part")
     parser.add_argument("--plot", metavar="FILE", help="draw the first seed's run")
     arguments = parser.parse_args()
     if min(arguments.nodes, arguments.days) < 1 or arguments.half_life < 0:
@@ -207,6 +283,10 @@ def main() -> int:
         print(title)
         report(run)
         missed |= bool(run.misses())
+        if not arguments.no_jobs and not arguments.half_life:
+            results = simulate_jobs(seed, arguments.days)
+            report_jobs(results)
+            missed |= bool(jobs_misses(results))
         if arguments.plot and seed == arguments.seeds[0]:
             plot(run, title, arguments.plot)
     return int(missed)

@@ -72,6 +72,11 @@ def find_fault(resource: str, use: float, capacity: int) -> Fault | None:
     return None
 
 
+def use_within(before: Estimate | None, low: float, high: float) -> float:
+    """Where pods' use is in doubt, the estimate moves only as far as the bounds force it."""
+    return min(max(before.use if before else 0, low), high)
+
+
 def observe(
     before: Estimate | None, use: float, at: float, capacity: int, tuning: Tuning
 ) -> Estimate:

@@ -65,6 +65,7 @@ def _add_measuring(parser: argparse.ArgumentParser) -> None:
     add("--prometheus", metavar="URL", help="measure with this Prometheus, not metrics.k8s.io")
     add("--token-file", metavar="FILE", help="holds a bearer token for Prometheus")
     add("--ca-file", metavar="FILE", help="the CA that signed Prometheus's certificate")
+    add("--tenant", type=flags.tenant, metavar="ID", help="sent as X-Scope-OrgID, for Mimir")
     add(
         "--node-label",
         type=flags.prometheus_label,
@@ -170,7 +171,7 @@ def _check(arguments: argparse.Namespace) -> None:
             if getattr(arguments, flag):
                 raise InputError(f"--{flag} needs a cluster, and cannot be used with --snapshot")
     if not arguments.prometheus:
-        for flag in ("snapshot", "token_file", "ca_file", "cpu_query", "memory_query"):
+        for flag in ("snapshot", "token_file", "ca_file", "tenant", "cpu_query", "memory_query"):
             if getattr(arguments, flag):
                 raise InputError(f"--{flag.replace('_', '-')} needs --prometheus URL")
     if arguments.memory_query_excludes_hugepages and not arguments.memory_query:
@@ -222,5 +223,7 @@ def _prometheus(arguments: argparse.Namespace) -> PrometheusSource:
         replaced={resource: query for resource, query in given.items() if query},
         memory_includes_hugepages=not arguments.memory_query_excludes_hugepages,
     )
-    prometheus = Prometheus(arguments.prometheus, arguments.token_file, arguments.ca_file)
+    prometheus = Prometheus(
+        arguments.prometheus, arguments.token_file, arguments.ca_file, arguments.tenant
+    )
     return PrometheusSource(prometheus, queries, arguments.max_age, arguments.history)

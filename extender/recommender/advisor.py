@@ -1,15 +1,28 @@
 """Turns each round of measurements into advice for each node."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from extender.errors import ClusterError, FieldError
 from extender.objects.cap_annotation import STATE_ANNOTATION
+from extender.recommender.bounds import USUAL_SWING
 from extender.recommender.nodes import RESOURCES, Node
 from extender.recommender.state import parse_state
-from extender.recommender.usage import Sample, Unknown, UsageSource
-from policies.reservation import Estimate, Tuning, capped_allocatable, find_fault, observe
+from extender.recommender.usage import Key, Sample, Unknown, UsageSource
+from policies.reservation import (
+    Estimate,
+    Tuning,
+    capped_allocatable,
+    find_fault,
+    observe,
+    use_within,
+)
+
+# For this long an estimate stands on samples that do not contradict it, but say little.
+_UNCONFIRMED_FOR = 2 * 3600
+_IN_DOUBT = "pods change too fast to tell their use from the system's"
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +32,7 @@ class Advice:
     node: Node
     estimates: Mapping[str, Estimate]  # old ones too, for resources that have a problem now
     problems: Mapping[str, str]  # why a resource was not measured in this round
+    rough: frozenset[str] = frozenset()  # resources whose use could only be bounded
 
     @property
     def measured(self) -> dict[str, Estimate]:
@@ -34,6 +48,7 @@ class Advisor:
         self._source = source
         self._tunings = tunings
         self._estimates: dict[str, dict[str, Estimate]] = {}
+        self._confirmed: dict[Key, float] = {}
         self._history_read = False
 
     def advise(self, nodes: Sequence[Node], now: float) -> list[Advice]:
@@ -44,13 +59,19 @@ class Advisor:
             else _remembered(node, now)
             for node in nodes
         }
+        self._confirmed = {key: at for key, at in self._confirmed.items() if key in readings}
         if not self._history_read:
             self._replay_history(nodes, now)
         advice = []
         for node in sorted(nodes, key=lambda node: node.name):
             causes = {name: self._take(node, name, readings[node.name, name]) for name in RESOURCES}
             problems = {name: cause for name, cause in causes.items() if cause}
-            advice.append(Advice(node, dict(self._estimates[node.name]), problems))
+            rough = frozenset(
+                name
+                for name in RESOURCES
+                if name not in problems and _is_rough(readings[node.name, name])
+            )
+            advice.append(Advice(node, dict(self._estimates[node.name]), problems, rough))
         return advice
 
     def _replay_history(self, nodes: Sequence[Node], now: float) -> None:
@@ -70,14 +91,27 @@ class Advisor:
         """Add a reading to the node's estimate, or say why not."""
         if isinstance(reading, Unknown):
             return reading.cause
-        capacity = node.capacity[resource]
-        if fault := find_fault(resource, reading.use, capacity):
+        capacity, estimates = node.capacity[resource], self._estimates[node.name]
+        before, use, key = estimates.get(resource), reading.use, (node.name, resource)
+        confirmed = reading.at
+        if reading.most is not None:
+            use = use_within(before, reading.use, reading.most)
+            harmless = max(node.static(resource), self._tunings[resource].floor.on(capacity))
+            if reading.use <= use / 2 and reading.most > harmless:
+                confirmed = self._confirmed.get(key, before.at if before else -math.inf)
+            if use >= 0 and reading.at - confirmed > _UNCONFIRMED_FOR:
+                return _IN_DOUBT
+        if fault := find_fault(resource, use, capacity):
             return fault.value
-        estimates = self._estimates[node.name]
-        estimates[resource] = observe(
-            estimates.get(resource), reading.use, reading.at, capacity, self._tunings[resource]
-        )
+        self._confirmed[key] = confirmed
+        estimates[resource] = observe(before, use, reading.at, capacity, self._tunings[resource])
         return None
+
+
+def _is_rough(reading: Sample | Unknown) -> bool:
+    if isinstance(reading, Unknown) or reading.most is None:
+        return False
+    return reading.most > reading.use * USUAL_SWING
 
 
 def _remembered(node: Node, now: float) -> dict[str, Estimate]:

@@ -57,6 +57,12 @@ def format_size(resource: str, value: Size) -> str:
     return f"{value.share:.0%}" if value.share else format_amount(resource, value.amount)
 
 
+def tenant(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ArgumentTypeError(f"expected a tenant's ID, in ASCII without spaces, got {text!r}")
+    return text
+
+
 def prometheus_label(text: str) -> str:
     if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", text):
         raise ArgumentTypeError(f"expected the name of a Prometheus label, got {text!r}")

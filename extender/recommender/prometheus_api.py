@@ -15,7 +15,8 @@ from extender.fields import Fields
 
 _CONNECT_TIMEOUT = 10
 _READ_TIMEOUT = 130  # just over Prometheus's own limit, whose error says more
-_FIXES = {401: "; check --token-file", 403: "; check --token-file", 404: "; check the URL's path"}
+_CREDENTIALS = "; check --token-file, and for Mimir --tenant"
+_FIXES = {401: _CREDENTIALS, 403: _CREDENTIALS, 404: "; check the URL's path"}
 
 
 class QueryError(ClusterError):
@@ -28,7 +29,13 @@ class Series(NamedTuple):
 
 
 class Prometheus:
-    def __init__(self, url: str, token_file: str | None = None, ca_file: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        token_file: str | None = None,
+        ca_file: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
         try:
             parts = urllib3.util.parse_url(url)
         except LocationParseError:
@@ -38,6 +45,7 @@ class Prometheus:
         self.url = parts._replace(auth=None).url.rstrip("/")  # no password in any message
         self._basic_auth = unquote(parts.auth) if parts.auth else None
         self._token_file = token_file
+        self._tenant = tenant
         self._headers()  # a bad token file is reported at the start
         try:
             context = ssl.create_default_context(cafile=ca_file)
@@ -49,8 +57,8 @@ class Prometheus:
             timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=_READ_TIMEOUT),
         )
 
-    def query(self, query: str) -> list[Series]:
-        return self._ask("query", {"query": query})
+    def query(self, query: str, at: float | None = None) -> list[Series]:
+        return self._ask("query", {"query": query} | ({} if at is None else {"time": at}))
 
     def query_range(self, query: str, start: float, end: float, step: float) -> list[Series]:
         return self._ask("query_range", {"query": query, "start": start, "end": end, "step": step})
@@ -78,6 +86,8 @@ class Prometheus:
     def _headers(self) -> dict[str, str]:
         headers = urllib3.make_headers(accept_encoding="gzip", basic_auth=self._basic_auth)
         headers["content-type"] = "application/x-www-form-urlencoded"
+        if self._tenant:
+            headers["x-scope-orgid"] = self._tenant
         if self._token_file:
             headers["authorization"] = f"Bearer {_read_token(self._token_file)}"
         return headers
@@ -97,6 +107,8 @@ def _read_token(path: str) -> str:
 def _read_series(body: Fields) -> list[Series]:
     if body.text("status") == "error":
         raise QueryError(f"Prometheus refused the query: {body.text('error')}")
+    if body.flag("isPartial"):  # VictoriaMetrics, when a storage node does not answer
+        raise QueryError("Prometheus's answer is incomplete: it is marked isPartial")
     for warning in map(str, body.items("warnings")):
         # Any other warning means partial data, and pods that are left out look like system use.
         if not warning.startswith("PromQL"):

@@ -1,20 +1,19 @@
 """The default PromQL. It is written for kube-prometheus-stack, and suits kube-prometheus too."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from extender.recommender.scrapes import SPAN
 from policies.resources import MEMORY
 
-RATE_WINDOW = 300
-
-_TOTAL = "node_memory_MemTotal_bytes"
+TOTAL = "node_memory_MemTotal_bytes"
 _AVAILABLE = "node_memory_MemAvailable_bytes"
 _BUSY = 'node_cpu_seconds_total{mode!~"idle|iowait|steal"}'
 _WORKING_SET = "container_memory_working_set_bytes"
 _CPU_SECONDS = "container_cpu_usage_seconds_total"
-# topk, because one pod name seen on two nodes would fail the whole join.
-_POD_NODES = 'topk by(namespace, pod) (1, group by(namespace, pod, node) (kube_pod_info{node!=""}))'
+PART = "numafit_part"  # a label that tells a sum from its timestamp
 
 
 @dataclass(frozen=True)
@@ -28,55 +27,46 @@ class Queries:
     replaced: Mapping[str, str] = field(default_factory=dict)  # by resource
     memory_includes_hugepages: bool = True
 
-    def system_use(self, resource: str, max_age: float | None = None) -> str:
-        """Bytes or cores, a row for each node. Series older than `max_age` are left out."""
-        if resource in self.replaced:
-            return self.replaced[resource]
+    @property
+    def exporter_labels(self) -> tuple[str, ...]:
+        """What tells one node-exporter from another."""
+        return tuple(dict.fromkeys(("namespace", "pod", "job", "instance", self.node_label)))
 
-        def value(series: str) -> str:
-            read = series if resource == MEMORY else f"rate({series}[{RATE_WINDOW}s])"
-            return f"({read} and {_age(series)} <= {max_age:g})" if max_age else read
+    def exporter_nodes(self, resource: str) -> str:
+        """The node of each node-exporter's pod."""
+        exporters = TOTAL if resource == MEMORY else 'node_cpu_seconds_total{cpu="0"}'
+        pods = f'last_over_time(kube_pod_info{{node!=""}}[{SPAN}s])'
+        return f"group by(namespace, pod, node) ({pods} and on(namespace, pod) {exporters})"
 
-        label = self.node_label
-        if resource == MEMORY:
-            whole = self._by_node(f"({value(_TOTAL)} - {_AVAILABLE})")
-        else:
-            whole = f"sum by({label}) ({self._by_node(value(_BUSY), ', cpu, mode')})"
-        all_pods, each_pod = map(value, self._pod_series(resource))
-        # `max` undoes duplicate scrapes. The sum stands in where series with no pod are dropped.
-        pods = f"max by({label}) ({all_pods}) or sum by({label}) (max by({label}, id) ({each_pod}))"
-        return f"{whole} - ({pods})"
+    def node_memory(self) -> str:
+        return f'{{__name__=~"{TOTAL}|{_AVAILABLE}"}}[{SPAN}s]'
 
-    def ages(self, resource: str) -> dict[str, str]:
-        """For each exporter behind `system_use`, the age of its newest series on each node."""
-        if resource in self.replaced:
-            return {}
-        whole = _TOTAL if resource == MEMORY else _BUSY
-        pods = " or ".join(map(_age, self._pod_series(resource)))
-        return {
-            "node-exporter": f"time() - {self._by_node(f'timestamp({whole})')}",
-            "cAdvisor": f"min by({self.node_label}) ({pods})",
+    def node_cpu(self) -> str:
+        """For a range query: busy seconds, and when they were scraped. Raw series are too many."""
+        exporter = ", ".join(self.exporter_labels)
+        # `max` undoes duplicate scrapes.
+        parts = {
+            "seconds": f"sum by({exporter}) (max by({exporter}, cpu, mode) ({_BUSY}))",
+            "at": f'max by({exporter}) (timestamp(node_cpu_seconds_total{{mode="user"}}))',
         }
-
-    def _by_node(self, series: str, more_labels: str = "") -> str:
-        """node-exporter's series name their node, or else their own pod, whose node is known."""
-        label = self.node_label
-        joined = f"{series} * on(namespace, pod) group_left(node) {_POD_NODES}"
-        if label != "node":
-            distinct = f"max by(node{more_labels}) ({joined})"
-            joined = f'label_replace({distinct}, "{label}", "$1", "node", "(.+)")'
-        group = f"max by({label}{more_labels})"
-        return f"({group} ({joined}) or {group} ({series}))"
-
-    def _pod_series(self, resource: str) -> tuple[str, str]:
-        """The cgroup that holds all pods, and each pod's own."""
-        metric = _WORKING_SET if resource == MEMORY else _CPU_SECONDS
-        scrape = f", {self.cadvisor}" if self.cadvisor.strip() else ""
-        return (
-            f"{metric}{{id=~{json.dumps(self.pods_cgroup)}{scrape}}}",
-            f'{metric}{{pod!="", container="", image="", name=""{scrape}}}',
+        return " or ".join(
+            f'label_replace({query}, "{PART}", "{name}", "", "")' for name, query in parts.items()
         )
 
+    def started_pods(self) -> str:
+        return f"kubelet_started_pods_total[{SPAN}s]"
 
-def _age(series: str) -> str:
-    return f"time() - timestamp({series})"
+    def all_pods(self, resource: str) -> str:
+        """The cgroup that holds all pods."""
+        return self._cgroups(resource, f"id=~{json.dumps(self.pods_cgroup)}")
+
+    def each_pod(self, resource: str, nodes: Sequence[str]) -> str:
+        """Each pod's own cgroup, which outlasts the restarts of its containers."""
+        names = json.dumps("|".join(map(re.escape, nodes)), ensure_ascii=False)
+        matchers = f'pod!="", container="", image="", name="", {self.node_label}=~{names}'
+        return self._cgroups(resource, matchers)
+
+    def _cgroups(self, resource: str, matchers: str) -> str:
+        metric = _WORKING_SET if resource == MEMORY else _CPU_SECONDS
+        scrape = f", {self.cadvisor}" if self.cadvisor.strip() else ""
+        return f"{metric}{{{matchers}{scrape}}}[{SPAN}s]"

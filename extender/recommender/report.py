@@ -28,6 +28,7 @@ def as_json(advice: Sequence[Advice], pool_of: PoolOf) -> list[Json]:
             "recommended": {name: estimate.reserved for name, estimate in each.measured.items()},
             "allocatable": {resource: each.cap(resource) for resource in each.measured},
             "problems": dict(each.problems),
+            "rough": sorted(each.rough),
         }
         for each in advice
     ]
@@ -66,6 +67,8 @@ def _cells(advice: Advice, resource: str, tuning: Tuning) -> tuple[str, str, str
         status = "right"
     if estimate.reserved == tuning.ceiling.on(capacity):
         status += f"; held down by --{resource}-ceiling"
+    if resource in advice.rough:
+        status += "; rough: pods are changing"
     return (
         _brief(resource, static),
         _brief(resource, estimate.use),
@@ -82,7 +85,7 @@ def _snippet(pool: str, members: Sequence[Advice]) -> Iterator[str]:
             highest[resource] = max(highest.get(resource, 0), estimate.reserved)
     if not highest:
         return
-    complete = sum(not each.problems for each in members)
+    complete = sum(not each.problems and not each.rough for each in members)
     yield ""
     yield "---"
     yield f"# Pool {json.dumps(pool)}: {complete} of {len(members)} nodes fully measured."

@@ -3,12 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from extender.recommender.bounds import Bounds
 from extender.recommender.nodes import Node
 
 
 class Sample(NamedTuple):
     use: float  # millicores, or bytes without hugepages; not yet checked
     at: float
+    most: float | None = None  # if given, the use is somewhere from `use` up to this
+
+    @classmethod
+    def within(cls, bounds: Bounds, at: float) -> "Sample":
+        return cls(bounds.low, at, bounds.high if bounds.low < bounds.high else None)
 
 
 class Unknown(NamedTuple):
@@ -30,4 +36,4 @@ class UsageSource(Protocol):
         """An entry for each node and resource."""
 
     def history(self, nodes: Sequence[Node], now: float) -> Iterator[tuple[Key, list[Sample]]]:
-        """Earlier samples, oldest first."""
+        """Earlier samples, oldest first. Those before a node's stored estimate may be left out."""

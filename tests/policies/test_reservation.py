@@ -6,11 +6,13 @@ from hypothesis import strategies as st
 
 from policies.reservation import (
     DEFAULT_TUNINGS,
+    Estimate,
     Fault,
     capped_allocatable,
     find_fault,
     observe,
     renewal_due,
+    use_within,
 )
 
 GIB = 2**30
@@ -58,6 +60,12 @@ def test_a_jump_seen_twice_is_remembered_whole():
 def test_covers_the_use_and_stays_within_floor_and_ceiling(uses, step):
     for use, reserved in zip(uses, reservations(*uses, step=step), strict=True):
         assert max(0.5, min(use, CEILING / GIB)) <= reserved <= CEILING / GIB
+
+
+@given(st.integers(0, 99), st.integers(-99, 99), st.integers(0, 99))
+def test_use_within_bounds_is_the_nearest_to_the_last(last, low, width):
+    nearest = min(range(low, low + width + 1), key=lambda use: abs(use - last))
+    assert use_within(Estimate(0, last, last, 0), low, low + width) == nearest
 
 
 @pytest.mark.parametrize(

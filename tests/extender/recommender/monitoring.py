@@ -5,15 +5,18 @@ import struct
 import threading
 import time
 import urllib.request
+from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import groupby
 
 from tests.lab import Daemon, free_port, make_node, wait_for
 
 MIB, GIB = 2**20, 2**30
 TOTAL = 64 * GIB
 POD_MEMORY, POD_CORES = 10 * GIB, 2  # for each of a machine's two pods
+STALE = struct.pack("<Q", 0x7FF0000000000002)  # the NaN with which Prometheus ends a series
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -121,24 +124,41 @@ def exporter(machines):
 
 
 def backfill(url, timeline):
-    """Store (time, machines) pairs, oldest first, by remote write: protobuf inside snappy."""
+    """Store (time, machines) pairs, oldest first."""
     start = timeline[0][0] - 3600
+    series = defaultdict(list)
     for at, machines in timeline:
-        message = b"".join(
-            _field(1, _time_series({"__name__": metric, **labels}, value, at))
-            for machine in machines
-            for metric, labels, value in machine.series(at - start)
-        )
+        for machine in machines:
+            for metric, labels, value in machine.series(at - start):
+                series[("__name__", metric), *labels.items()].append((at, value))
+    store(url, [(dict(labels), points) for labels, points in series.items()])
+
+
+def store(url, series, shift=0):
+    """Store (labels, points) pairs by remote write: protobuf inside snappy."""
+    messages = defaultdict(list)  # Prometheus refuses samples an hour older than its newest
+    for labels, points in series:
+        for period, some in groupby(points, key=lambda point: point[0] // 1800):
+            messages[period].append(_field(1, _time_series(labels, some, shift)))
+    headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}
+    for _, parts in sorted(messages.items()):
+        message = b"".join(parts)
         one_literal = b"\xfc" + struct.pack("<I", len(message) - 1) + message
-        headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}
         body = _varint(len(message)) + one_literal
         _DIRECT.open(urllib.request.Request(f"{url}/api/v1/write", body, headers)).close()
 
 
-def _time_series(labels, value, at):
+def _time_series(labels, points, shift):
     pairs = (_field(1, k.encode()) + _field(2, v.encode()) for k, v in sorted(labels.items()))
-    sample = b"\x09" + struct.pack("<d", value) + b"\x10" + _varint(at * 1000)
-    return b"".join(_field(1, pair) for pair in pairs) + _field(2, sample)
+    samples = (
+        b"\x09" + _double(value) + b"\x10" + _varint(round((at + shift) * 1000))
+        for at, value in points
+    )
+    return b"".join([*(_field(1, pair) for pair in pairs), *(_field(2, each) for each in samples)])
+
+
+def _double(value):
+    return value if value is STALE else struct.pack("<d", value)
 
 
 def _field(number, data):

@@ -10,6 +10,7 @@ import trustme
 from .monitoring import GIB, Machine, serving
 
 NODES = [Machine("a").node()]
+OWN_QUERIES = ["--cpu-query=cpu", "--memory-query=memory"]  # which `answer` can answer
 
 
 def answer(request, **extra):
@@ -33,6 +34,7 @@ def answer(request, **extra):
         (["--cpu-floor=-1"], "negative"),
         (["--cpu-floor=4", "--cpu-ceiling=2"], "--cpu-floor is above --cpu-ceiling"),
         (["--node-label=a) or (b"], "Prometheus label"),
+        (["--tenant=a\r\nb: c"], "tenant's ID"),
         (["--prometheus=localhost:9090"], "needs a URL"),
         (["--prometheus="], "--snapshot needs --prometheus"),
         (["--token-file=/no/such"], "cannot read --token-file"),
@@ -54,6 +56,8 @@ def test_bad_flags(recommend, flags, message):
         (lambda _: (200, "[]"), "not as Prometheus does"),
         (lambda _: (503, '{"status": "error", "error": "timed out"}'), "timed out"),
         (lambda request: answer(request, warnings=["a store is down"]), "incomplete: a store"),
+        (lambda request: answer(request, isPartial=True), "incomplete: it is marked isPartial"),
+        (lambda _: (401, "no org id\n"), "--tenant"),
         (
             lambda request: answer(request, data={"resultType": "vector", "result": [{}]}),
             "cannot be read",
@@ -90,10 +94,22 @@ def test_token_and_ca(recommend, tmp_path):
         return answer(request)
 
     with serving(rotating, tls) as url:
-        flags = ["--prometheus", url, "--token-file", token]
+        flags = ["--prometheus", url, "--token-file", token, *OWN_QUERIES]
         assert "CERTIFICATE_VERIFY_FAILED" in recommend(*flags, nodes=NODES).err
         assert recommend(*flags, "--ca-file", tmp_path / "ca", nodes=NODES).status == 0
     assert seen[:2] == ["Bearer first", "Bearer second"]
+
+
+def test_tenant_is_sent_with_every_query(recommend):
+    seen = set()
+
+    def respond(request):
+        seen.add((request.path, request.headers["X-Scope-OrgID"]))
+        return answer(request, isPartial=False, warnings=["PromQL info: not a counter"])
+
+    with serving(respond) as url:
+        assert recommend("--prometheus", url, "--tenant=a|b", *OWN_QUERIES, nodes=NODES).status == 0
+    assert seen == {("/api/v1/query", "a|b"), ("/api/v1/query_range", "a|b")}
 
 
 def test_queries_and_log_lines_do_not_grow_with_nodes(recommend):
@@ -101,10 +117,10 @@ def test_queries_and_log_lines_do_not_grow_with_nodes(recommend):
         paths = []
         nodes = NODES + [Machine(f"n{index}").node() for index in range(size)]
         with serving(lambda request: paths.append(request.path) or answer(request)) as url:
-            result = recommend("--prometheus", url, nodes=nodes)
+            result = recommend("--prometheus", url, *OWN_QUERIES, nodes=nodes)
         return len(paths), len(result.err.splitlines())
 
-    assert counts(1) == counts(300) == (8, 2)
+    assert counts(1) == counts(300) == (4, 2)
 
 
 def test_malformed_node_or_state_affects_no_other(recommend):
@@ -112,7 +128,7 @@ def test_malformed_node_or_state_affects_no_other(recommend):
     broken["status"]["capacity"]["memory"] = "lots"
     garbled = Machine("a").node(annotations={"numafit.dev/reservation": '{"version": 2}'})
     with serving(answer) as url:
-        result = recommend("--prometheus", url, "-ojson", nodes=[broken, garbled])
+        result = recommend("--prometheus", url, "-ojson", *OWN_QUERIES, nodes=[broken, garbled])
     assert list(result.rows) == ["a"]
     assert result.rows["a"]["measured"]["memory"] == 4 * GIB
     assert "Node broken: status.capacity.memory" in result.err

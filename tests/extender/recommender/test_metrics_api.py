@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from extender.fields import Fields
@@ -73,11 +75,58 @@ def test_incomplete_node_is_unknown_and_affects_no_other(spoil, cause):
     assert readings["b", "memory"] == Sample(4 * GIB, NOW)
 
 
+def test_pod_with_a_container_left_out_is_missing():
+    cluster = Cluster()
+    cluster.pods[0]["status"] = {"containerStatuses": RUNNING["containerStatuses"] * 3}
+    assert "a running pod is missing" in cluster.read()["a", "cpu"].cause
+
+
+@pytest.mark.parametrize("key", ["state", "lastState"])
+def test_container_that_just_ended_is_not_the_system(key):
+    cluster = Cluster()
+    del cluster.pod_metrics[0]
+    ended = {key: {"terminated": {"finishedAt": format_time(NOW - 25)}}}
+    cluster.pods[0]["status"] = {"containerStatuses": [ended]}
+    assert cluster.read()["a", "cpu"] == Sample(-math.inf, NOW, most=3000)
+
+
+def test_first_reading_waits_out_a_pod_that_was_just_deleted():
+    cluster, waits = Cluster(), []
+    del cluster.pods[0], cluster.pod_metrics[0]
+    cluster.nodes[0]["window"] = "20.036s"
+
+    def sleep(seconds):
+        waits.append(seconds)
+        usage = {"cpu": "1", "memory": "4Gi"}
+        cluster.nodes[0] |= {"usage": usage, "timestamp": format_time(NOW - 20 + sum(waits))}
+
+    source = MetricsApiSource(cluster, 180, sleep)
+    nodes = [parse_node(Fields(Machine("a").node()))]
+    assert source.read(nodes, NOW)["a", "cpu"] == Sample(1000, NOW)
+    source.read(nodes, NOW + 60)
+    assert waits == [20.036] * 2
+
+
+def test_first_sample_of_a_node_that_joins_later_is_not_believed():
+    cluster = Cluster()
+    cluster.nodes[0]["window"] = "15s"
+    source = MetricsApiSource(cluster, 180, sleep=lambda _: None)
+    a, b = (parse_node(Fields(Machine(name).node())) for name in "ab")
+    source.read([a], NOW)
+    assert "only one sample" in source.read([a, b], NOW + 60)["b", "cpu"].cause
+    cluster.nodes[1]["timestamp"] = format_time(NOW + 100)
+    assert source.read([a, b], NOW + 120)["b", "cpu"] == Sample(1000, NOW + 120)
+
+
 def test_real_api_server_leaves_out_unplaced_and_finished_pods(control):
-    for name, phase in (("a", "Running"), ("b", "Succeeded")):
+    ended = {"state": {"terminated": {"exitCode": 0, "finishedAt": format_time(NOW - 600)}}}
+    for name, status in (
+        ("a", RUNNING),
+        ("b", {"phase": "Succeeded", "containerStatuses": [ended]}),
+    ):
         pod = make_pod(name, {}, nodeName=name)
         control.create(pod)
-        control.api.patch(f"{object_path(pod)}/status", {"status": RUNNING | {"phase": phase}})
+        control.api.patch(f"{object_path(pod)}/status", {"status": status})
     control.create(make_pod("unplaced", {}))
     cluster, client = Cluster(), connect(str(control.kubeconfig))
     metrics = cluster.list

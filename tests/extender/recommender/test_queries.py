@@ -1,4 +1,4 @@
-"""The default PromQL, on a real Prometheus that holds 13 hours of samples."""
+"""The default queries, on a real Prometheus that holds 13 hours of samples."""
 
 import math
 import time
@@ -6,6 +6,13 @@ from dataclasses import replace
 
 import pytest
 import yaml
+
+from extender.fields import Fields
+from extender.recommender.nodes import parse_node
+from extender.recommender.prometheus import PrometheusSource
+from extender.recommender.prometheus_api import Prometheus
+from extender.recommender.queries import Queries
+from extender.recommender.usage import Sample
 
 from .monitoring import GIB, MIB, Machine, backfill, prometheus
 
@@ -28,6 +35,11 @@ BROKEN = {
     "negative": Machine("negative", memory=-GIB),
     "absurd": Machine("absurd", memory=900 * GIB),
 }
+YOUNG = [Machine("joined", cores=10), Machine("joined.dropped", cores=10, pods_cgroup=None)]
+RELEASE_MEMORY_QUERY = """
+    max by(node) ((node_memory_MemTotal_bytes - node_memory_MemAvailable_bytes)
+      * on(namespace, pod) group_left(node) max by(namespace, pod, node) (kube_pod_info))
+    - max by(node) (container_memory_working_set_bytes{id="/kubepods.slice"})"""
 SMALL = Machine("small", memory=GIB, cores=0.2)
 BY_INSTANCE = Machine("by-instance", cadvisor_label="instance")
 PEAKED, BLIPPED, STALE = Machine("peaked"), Machine("blipped"), Machine("stale")
@@ -38,12 +50,12 @@ def url(binary, tmp_path_factory):
     program = binary("prometheus")
     now = int(time.time())
     timeline = []
-    for ago in range(13 * HOUR, 600, -300):
+    for ago in range(13 * HOUR, 600, -60):
         peaked = replace(PEAKED, memory=(12 if 11.5 * HOUR < ago < 12.5 * HOUR else 4) * GIB)
-        blipped = replace(BLIPPED, memory=(40 if ago == HOUR else 4) * GIB)
-        timeline.append((now - ago, [peaked, blipped]))
+        blipped = replace(BLIPPED, memory=(40 if ago % 420 == 0 and ago < 2 * HOUR else 4) * GIB)
+        timeline.append((now - ago, [peaked, blipped] if ago < 2 * HOUR else [peaked]))
     # Samples reach into the future, so that they stay fresh however slowly the tests run.
-    machines = [*SOUND, *BROKEN.values(), SMALL, BY_INSTANCE, PEAKED, BLIPPED]
+    machines = [*SOUND, *BROKEN.values(), *YOUNG, SMALL, BY_INSTANCE, PEAKED, BLIPPED]
     for ago in range(600, -600, -60):
         timeline.append((now - ago, [*machines, STALE] if ago >= 120 else machines))
     with prometheus(program, tmp_path_factory.mktemp("prometheus")) as url:
@@ -55,7 +67,7 @@ def url(binary, tmp_path_factory):
 def measure(recommend, url):
     def run(machine, *flags):
         nodes = [machine.node(), SMALL.node()]
-        result = recommend("--prometheus", url, "-ojson", *flags, nodes=nodes)
+        result = recommend("--prometheus", url, "-ojson", "--history=0", *flags, nodes=nodes)
         assert "without history" not in result.err
         return result.rows[machine.name]
 
@@ -90,12 +102,39 @@ def test_stale_series_are_not_used_though_prometheus_looks_back(measure):
 
 
 def test_history_brings_back_a_peak(measure):
-    assert 6 * GIB < measure(PEAKED)["recommended"]["memory"] < 7.5 * GIB
-    assert measure(PEAKED, "--history=0")["recommended"]["memory"] == 4506 * MIB
+    assert 6 * GIB < measure(PEAKED, "--history=13h")["recommended"]["memory"] < 7.5 * GIB
+    assert measure(PEAKED)["recommended"]["memory"] == 4506 * MIB
 
 
 def test_history_leaves_out_a_bad_scrape(measure):
-    assert measure(BLIPPED)["recommended"]["memory"] == 4506 * MIB
+    assert measure(BLIPPED, "--history=2h")["recommended"]["memory"] == 4506 * MIB
+
+
+def test_history_that_takes_too_long_is_cut_at_its_old_end(url, caplog):
+    source = PrometheusSource(Prometheus(url), Queries(), 180, 24 * HOUR, history_time_limit=0)
+    now = time.time()
+    history = dict(source.history([parse_node(Fields(PEAKED.node()))], now))
+    assert history["peaked", "memory"] == [Sample(4 * GIB, now - 300)]
+    assert "without history older than 5 minutes" in caplog.text
+
+
+def test_own_query_of_the_release_keeps_its_history(measure):
+    flags = ["--history=13h", "--memory-query", RELEASE_MEMORY_QUERY]
+    row = measure(PEAKED, *flags)
+    assert row["measured"]["memory"] == 4 * GIB
+    assert 6 * GIB < row["recommended"]["memory"] < 7.5 * GIB
+
+
+@pytest.mark.parametrize("machine", YOUNG, ids=lambda machine: machine.name)
+def test_young_series_give_the_true_use_or_none(url, machine):
+    source = PrometheusSource(Prometheus(url), Queries(), 180, 0)
+    nodes = [parse_node(Fields(machine.node()))]
+    (joined,) = Prometheus(url).query(f'kube_pod_info{{node="{machine.name}"}}[1h]')
+    born = joined.points[0][0]
+    readings = [source.read(nodes, born + age)[machine.name, "cpu"] for age in range(1, 480, 30)]
+    assert "too young" in readings[1].cause
+    assert {round(each.use) for each in readings if isinstance(each, Sample)} == {10_000}
+    assert isinstance(readings[10], Sample)
 
 
 def test_another_node_label(measure):
@@ -120,7 +159,9 @@ def test_own_query_with_and_without_hugepages(measure):
     ],
 )
 def test_bad_query_spoils_only_its_resource(recommend, url, query, cause):
-    result = recommend("--prometheus", url, "-ojson", "--cpu-query", query, nodes=[SMALL.node()])
+    result = recommend(
+        "--prometheus", url, "-ojson", "--history=0", "--cpu-query", query, nodes=[SMALL.node()]
+    )
     assert cause in result.rows["small"]["problems"]["cpu"]
     assert cause in result.err
     assert result.rows["small"]["measured"] == {"memory": GIB}
@@ -132,7 +173,7 @@ def test_table_and_a_snippet_for_each_pool(recommend, url, tmp_path):
     gpu = {"pool": "gpu"}
     nodes = [SOUND[0].node(labels=gpu), SMALL.node(labels=gpu), Machine("new").node()]
     nodes.append(SOUND[1].node(labels={"node.kubernetes.io/instance-type": "m7"}))
-    result = recommend("--prometheus", url, "--config", config, nodes=nodes)
+    result = recommend("--prometheus", url, "--history=0", "--config", config, nodes=nodes)
     table, *snippets = result.out.split("---\n")
     lines = [" ".join(line.split()) for line in table.splitlines()]
     assert "systemd gpu memory 2.00Gi 4.00Gi 4.40Gi under by 2.40Gi" in lines

@@ -1,0 +1,82 @@
+"""Jobs of up to 80% of a node start and end, and the recommendation does not follow them."""
+
+import time
+
+import pytest
+
+from benchmarks.churn import METRICS_API, batch_node, compare, follow_metrics_api, follow_prometheus
+from extender.recommender.nodes import RESOURCES
+
+from .monitoring import GIB, prometheus, store
+
+SECONDS, SETTLING, SEED = 5400, 1200, 11
+CASES = [
+    *(("default", jobs) for jobs in ("long", "minutes", "constant", "restarts", "seconds")),
+    *((stack, jobs) for stack in ("older", "kept") for jobs in ("minutes", "constant")),
+]
+UNMEASURABLE = [("default", "flood"), ("older", "crowded"), ("restamped", "minutes")]
+
+
+@pytest.fixture(scope="module")
+def machines():
+    quiet = [(stack, "none") for stack, _ in CASES + UNMEASURABLE]
+    return {case: batch_node(*case, SEED, SECONDS) for case in CASES + UNMEASURABLE + quiet}
+
+
+@pytest.fixture(scope="module")
+def stored(binary, tmp_path_factory, machines):
+    """Prometheus's URL, and the time of the first samples. The last ones are from now."""
+    with prometheus(binary("prometheus"), tmp_path_factory.mktemp("prometheus")) as url:
+        series = [series for machine in machines.values() for series in machine.series()]
+        epoch = int(time.time()) - SECONDS
+        store(url, series, epoch)
+        yield url, epoch
+
+
+@pytest.fixture(scope="module")
+def rounds(stored, machines):
+    return follow_prometheus(stored[0], list(machines.values()), stored[1])
+
+
+def against_no_jobs(rounds, stack, jobs, resource):
+    with_jobs, without = (rounds[f"{stack}.{name}", resource] for name in (jobs, "none"))
+    return compare(with_jobs, without, SECONDS, SETTLING)
+
+
+@pytest.mark.parametrize(("resource", "use"), [("cpu", 1000), ("memory", 4 * GIB)])
+def test_without_jobs_it_follows_the_system(rounds, resource, use):
+    quiet = rounds["default.none", resource]
+    assert quiet[1800] == pytest.approx(1.1 * use, rel=0.06)
+    assert quiet[4800] == pytest.approx(3.3 * use, rel=0.06)
+
+
+@pytest.mark.parametrize("resource", RESOURCES)
+@pytest.mark.parametrize(("stack", "jobs"), CASES)
+def test_within_15_percent_before_and_after_system_use_triples(rounds, stack, jobs, resource):
+    assert against_no_jobs(rounds, stack, jobs, resource).close
+
+
+@pytest.mark.parametrize("resource", RESOURCES)
+@pytest.mark.parametrize(("stack", "jobs"), UNMEASURABLE)
+def test_what_cannot_be_told_apart_raises_nothing(rounds, stack, jobs, resource):
+    assert against_no_jobs(rounds, stack, jobs, resource).highest <= 1.15
+
+
+def test_history_holds_no_job(recommend, stored, machines):
+    nodes = [machines[case].node() for case in [*CASES, ("default", "flood")]]
+    result = recommend("--prometheus", stored[0], "-ojson", "--history=90m", nodes=nodes)
+    assert "pods change too fast" in result.rows.pop("default.flood")["problems"]["cpu"]
+    assert len(result.rows) == len(CASES)
+    for name, row in result.rows.items():
+        assert row["recommended"] == pytest.approx({"cpu": 3300, "memory": 13.2 * GIB}, 0.15), name
+
+
+@pytest.mark.parametrize("jobs", ["long", "minutes", "constant", "restarts", "seconds"])
+def test_metrics_api(jobs):
+    rounds = {}
+    for name in (jobs, "none"):
+        rounds |= follow_metrics_api(batch_node(METRICS_API, name, SEED, SECONDS))
+    for resource in RESOURCES:
+        lowest, highest, unknown = against_no_jobs(rounds, METRICS_API, jobs, resource)
+        assert 0.85 <= lowest <= highest <= 1.15
+        assert unknown < 0.1
