@@ -120,6 +120,8 @@ recommender:
   enabled: false
   # Prometheus's URL. Without one it reads metrics.k8s.io.
   prometheus: ""
+  # For Mimir: sent as X-Scope-OrgID. Quote a number.
+  tenant: ""
   extraArgs: []
   # For --token-file and --ca-file.
   extraVolumes: []

@@ -96,6 +96,9 @@ spec:
             {{- with $recommender.prometheus }}
             - {{ print "--prometheus=" . | quote }}
             {{- end }}
+            {{- with $recommender.tenant }}
+            - {{ print "--tenant=" . | quote }}
+            {{- end }}
             {{- include "numafit.logArgs" . | nindent 12 }}
             {{- range $recommender.extraArgs }}
             - {{ quote . }}
