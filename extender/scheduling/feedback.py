@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from cachetools import LRUCache
 
@@ -28,7 +29,15 @@ _OBSERVING = {  # by whether numafit had foreseen it
 
 
 class Feedback:
-    def __init__(self, cache: Cache, history: History, events: Events, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        history: History,
+        events: Events,
+        metrics: Metrics,
+        was_asked: Callable[[str], bool],
+    ) -> None:
+        self._was_asked = was_asked
         self._cache = cache
         self._history = history
         self._metrics = metrics
@@ -72,7 +81,8 @@ class Feedback:
             self._kubelet_refused(pod, Code(pod.progress.failure))
 
     def _kubelet_refused(self, pod: Pod, reason: Code) -> None:
-        verdict = "yes" if pod.record and not pod.traits.skips_numa else "unasked"
+        has_passed = pod.record or self._was_asked(pod.uid)
+        verdict = "yes" if has_passed and not pod.traits.skips_numa else "unasked"
         with self._lock:
             if pod.uid in self._verdicts:
                 verdict = "no" if self._verdicts[pod.uid] else "yes"

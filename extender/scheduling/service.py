@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
-from extender.cache.cache import Cache, PodChange
+from extender.cache.cache import Cache
 from extender.cache.feeds import Feeds
 from extender.cache.snapshot import load_snapshot
 from extender.config.model import Config
@@ -63,7 +63,7 @@ class Service:
         groups = Groups(cache)
         self.waiting = waiting = UnschedulablePods(cache, requeuer, groups.is_worth_a_try)
         self.gangs = gangs = Gangs(cache, requeuer, metrics)
-        self._replacements = Replacements(cache, waiting)
+        self._replacements = Replacements(cache, waiting, self._was_asked)
         self.volumes = Volumes(cache)
         self.events = Events()
         evictions = Evictions(cache, self.events, metrics)
@@ -71,8 +71,8 @@ class Service:
             cache, waiting, gangs, evictions, requeuer, self._sees_budgets
         )
         self.right_of_way = RightOfWay()
-        self._barrier = barrier = BindBarrier(self.right_of_way)
-        feedback = Feedback(cache, self.history, self.events, metrics)
+        barrier = BindBarrier(self.right_of_way, self._is_pending)
+        feedback = Feedback(cache, self.history, self.events, metrics, self._was_asked)
         self.filtering = Filtering(
             cache, barrier, waiting, gangs, groups, self.volumes, zones, self.history, metrics
         )
@@ -82,7 +82,7 @@ class Service:
         self.preemptor = Preemptor(cache, gangs, zones, evictions, metrics, self._sees_budgets)
         self.predictions = Predictions(cache, metrics)
         self.ready = threading.Event()
-        cache.observe(self._pod_changed)
+        cache.observe(barrier.pod_changed)
         timing = timing or Timing()
         # A healthy watch hears from the server at the end of each stream, at the latest.
         self._stale_after = timing.stream * 1.5
@@ -227,6 +227,10 @@ class Service:
             self.waiting.forget_unseen()
             shorten_declined(self.cache)
 
-    def _pod_changed(self, change: PodChange) -> None:
-        if change.new and change.new.node:
-            self._barrier.landed(change.new.uid)
+    def _is_pending(self, uid: str) -> bool:
+        watcher, pod = self._watchers.get(resources.PODS), self.cache.pod(uid)
+        return bool(pod and pod.is_pending and watcher and watcher.health().listed)
+
+    def _was_asked(self, uid: str) -> bool:
+        """Without `bindVerb`, nothing else tells numafit's pods from another scheduler's."""
+        return self.filtering.recent_pod(uid) is not None

@@ -10,7 +10,7 @@ the rest.
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from extender.cache.cache import Cache
@@ -185,6 +185,12 @@ class Attempt:
         self._cache.set_holds(holds)
         for uid, arrival in self.arrivals.items():
             _decide(arrival, "" if uid in to_bind else _OTHERS_FIRST.sentence)
+
+    def go_on_without(self, bound: Container[str]) -> None:
+        """The others keep their room until each is bound alone. These may have taken some of it."""
+        self.members = {uid: pod for uid, pod in self.members.items() if uid not in bound}
+        if self.members:
+            self.plan_again()
 
     def abort(self, message: str) -> None:
         self._cache.set_holds(dict.fromkeys(self.members))

@@ -126,7 +126,10 @@ class Gang:
         if attempt is None:
             return
         calls = [each.call for each in attempt.arrivals.values()]
-        if self.roll.wait or not attempt.members.keys() <= {e.uid for e in self.roll.waiting}:
+        if bound := self._bound_elsewhere(attempt):
+            attempt.go_on_without(bound)
+            self._ended("bound")
+        elif self.roll.wait or not attempt.members.keys() <= {e.uid for e in self.roll.waiting}:
             self.abort()
         elif now >= attempt.until or any(e.left_at_most() < attempt.time_to_bind for e in calls):
             self.abort(TOO_SLOW)
@@ -168,6 +171,14 @@ class Gang:
             self._told = dict.fromkeys(self._told.keys() - behind, shown)
             for pod in (each for each in self.roll.waiting if each.uid in behind):
                 self._requeuer.add(pod, self.rank)
+
+    def _bound_elsewhere(self, attempt: Attempt) -> set[str]:
+        """The UIDs of members that the scheduler has bound with no bind call."""
+        roll = self.roll
+        if attempt.arrivals or not (roll.running or roll.ahead):
+            return set()
+        bound = {uid for uid in attempt.members if (pod := self._cache.pod(uid)) and pod.node}
+        return bound if roll.running else bound & roll.ahead
 
     def _give_up(self, attempt: Attempt) -> None:
         """A member has no node. If its room has been taken, no rule of the scheduler's is why."""

@@ -237,6 +237,8 @@ class Gangs:
                     gang.has_changed |= _standing(old) != _standing(pod)
                     if pod and _is_declined(change):
                         gang.declined(pod)
+                    elif pod and pod.node and old and not (old.node or change.was_assumed):
+                        gang.advance()  # before another pod's filter call can take the rest's room
 
 
 def _is_first_look(pod: Pod, names: Sequence[str]) -> bool:

@@ -1,5 +1,7 @@
 """Keeps room for the members that a running gang lacks."""
 
+from collections.abc import Callable
+
 from extender.cache.cache import Cache, PodChange
 from extender.cache.holds import Hold, Kind, Tier, rank
 from extender.objects.gangs import GangName
@@ -15,9 +17,11 @@ _UNTIL_REPLACED = 60.0
 class Replacements:
     """It leaves other schedulers' gangs alone. Only the watch of pods changes it."""
 
-    def __init__(self, cache: Cache, waiting: UnschedulablePods) -> None:
-        self._cache, self._waiting = cache, waiting
-        self._running: dict[GangName, set[str]] = {}  # the UIDs of those that numafit has bound
+    def __init__(
+        self, cache: Cache, waiting: UnschedulablePods, was_asked: Callable[[str], bool]
+    ) -> None:
+        self._cache, self._waiting, self._was_asked = cache, waiting, was_asked
+        self._running: dict[GangName, set[str]] = {}  # the UIDs of those that numafit has placed
         self._held: dict[GangName, list[str]] = {}
         cache.observe(self._pod_changed)
 
@@ -37,7 +41,7 @@ class Replacements:
             self._has_left(old.gang, old, is_replaced=not has_succeeded)
         if not (pod and pod.gang) or pod.is_leaving:
             return
-        if pod.node and (pod.record or change.was_assumed):
+        if pod.node and (pod.record or change.was_assumed or self._was_asked(pod.uid)):
             self._has_come(pod.gang, pod)
         is_new = not (pod.node or old or change.listed or pod.pending.is_gated)
         if is_new and self._lacks(pod) and roll_of(self._cache, pod.gang).goes_alone(pod):
