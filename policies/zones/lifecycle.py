@@ -42,6 +42,7 @@ class PodLifecycle(NamedTuple):
     terminating: float = NEVER
     exited: float = NEVER  # when its containers had, for good
     gone: float = NEVER
+    is_forced: bool = False  # removed from the API server before its kubelet had ended it
 
     @property
     def leaving(self) -> float:
@@ -77,7 +78,13 @@ def chance_admitted_first(later: PodLifecycle, pod: PodLifecycle, now: float) ->
 def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> float:
     """That the kubelet freed what `leaver` held before it admitted `pod`, which was bound first."""
     answered = min(pod.answered, now)
-    # The kubelet hears of a Binding and a later deletion in that order, however late it reports.
+    # The kubelet hears of a Binding and of a deletion in their order, however late it reports.
+    if leaver.is_forced and leaver.exited > answered and not pod.listed:
+        if leaver.gone < pod.bound:
+            return 1 - _RARELY
+        # Of what reaches it in one batch, it takes removals first.
+        is_close = leaver.gone - pod.bound < _USUAL_REPORT_LAG
+        return (_SOMETIMES if is_close else _RARELY) if leaver.gone <= answered else 0.0
     if pod.bound < leaver.terminating == leaver.leaving <= answered and not pod.listed:
         return _RARELY
     # It reports an end and an admission through one queue, so as a rule they keep the true order.

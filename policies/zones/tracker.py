@@ -83,7 +83,8 @@ class ZoneTracker(NamedTuple):
 
     def with_departure(self, uid: str, now: float) -> "ZoneTracker":
         if pod := self.pods.get(uid):
-            return self.with_pod(pod._replace(gone=min(pod.gone, now)), now)
+            ended = pod if pod.gone < NEVER else pod._replace(gone=now, is_forced=True)
+            return self.with_pod(ended, now)
         return self._replace(released=self.released - {uid}) if uid in self.released else self
 
     def with_finished(self, uid: str, pod: PodLifecycle | None) -> "ZoneTracker":

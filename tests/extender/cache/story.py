@@ -66,8 +66,7 @@ class Story:
         self.tally = Counter()
         self.stored = {}  # the API server's pods, by name
         self.pending = {}  # by name: for how long the kubelet would have admitted it
-        self.unseen = []  # bound pods on their way to the kubelet
-        self.unseen_deletions = []
+        self.unseen = []  # bound pods, and the UIDs of deleted ones, on their way to the kubelet
         self.wants_to_read = False
         self.watch_is_free_at = self.now = START
         self.agenda, self.order, self.uids = [], count(), count()
@@ -184,14 +183,16 @@ class Story:
     # The kubelet.
 
     def kubelet_takes_a_batch(self):
-        while self.unseen_deletions:
-            self.kubelet.free(self.unseen_deletions.pop())
         batch, self.unseen = self.unseen, []
-        if (
-            self.races and self.rng.random() < 0.1
-        ):  # as a rule, each watch event is a batch of its own
-            batch.sort(key=lambda each: each["metadata"]["creationTimestamp"])
+        # As a rule, each watch event is a batch of its own. In one batch, deletions come first.
+        if self.races and self.rng.random() < 0.1:
+            batch.sort(
+                key=lambda e: "" if isinstance(e, str) else e["metadata"]["creationTimestamp"]
+            )
         for pod in batch:
+            if isinstance(pod, str):
+                self.kubelet.free(pod)
+                continue
             self.tally["bound"] += 1
             answer = self.lag(0.07, 0.3)
             if reason := self.kubelet.admit(pod):
@@ -228,7 +229,7 @@ class Story:
 
     def force_delete(self, pod):
         self.erase(pod)
-        self.unseen_deletions.append(pod["metadata"]["uid"])
+        self.unseen.append(pod["metadata"]["uid"])
         self.after(self.lag(0.03, 0.3), self.kubelet_takes_a_batch)
 
     # The exporter.

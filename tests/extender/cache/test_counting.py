@@ -85,6 +85,19 @@ def test_a_deletion_seldom_overtakes_an_earlier_binding_however_late_the_kubelet
     assert (rig.likely(), rig.free()) == ((8, 4), {(8, 4), (4, 8)})
 
 
+def test_a_forced_deletion_counts_from_the_removal_and_not_from_its_timestamp(rig):
+    a = rig.bound(cpus("a", 6))
+    a["metadata"]["deletionTimestamp"] = stamp(rig.now)
+    rig.put(a)
+    b = rig.bound(cpus("b", 4), phase="Pending")
+    rig.wait(0.1)
+    rig.remove(a)
+    rig.wait(0.5)
+    rig.put(on("n", b))
+
+    assert rig.likely() == (8, 4)
+
+
 def test_totals_alone_prove_no_far_reordering():
     rig = Rig(*machine("n", 8, 8))
     b = rig.bound(cpus("b", 6))
