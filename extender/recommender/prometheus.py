@@ -30,7 +30,7 @@ class PrometheusSource:
     max_age: float
     look_back: float
     window: float = SPAN
-    history_time_limit: float = 120  # no cap is renewed meanwhile
+    history_time_limit: float = 60  # no cap is renewed meanwhile
 
     def read(self, nodes: Sequence[Node], now: float) -> Readings:
         readings: Readings = {}
