@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test check demo bench install-check test-lowest image-check
+.PHONY: test check demo bench install-check test-lowest test-versions image-check
 
 test: $(VENV)/.has-dev
 	$(BIN)/python -m pytest $(ARGS)
@@ -18,6 +18,15 @@ demo: $(VENV)/.has-lab
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+SCHEDULING_TESTS := tests/end_to_end tests/extender/versions tests/extender/agent/test_real_kubelet.py
+
+test-versions: $(VENV)/.has-dev
+	set -e; for version in 1.31 1.32 1.33; do \
+		KUBE_VERSION=$$version $(BIN)/python -m pytest $(SCHEDULING_TESTS) $(ARGS); \
+		KUBELET_VERSION=$$version $(BIN)/python -m pytest tests/extender/versions/test_real_kubelets.py; \
+	done
+	KUBE_LATER_GATES=1 $(BIN)/python -m pytest $(SCHEDULING_TESTS) $(ARGS)
 
 test-lowest: $(BIN)/uv
 	.ci/test-lowest $(BIN) $(ARGS)

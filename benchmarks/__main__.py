@@ -30,6 +30,7 @@ STANDALONE = (
     "churn",
     "explain",
     "jobs",
+    "many_zones",
     "plan",
     "priority",
     "reservation",

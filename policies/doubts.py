@@ -18,8 +18,9 @@ class Doubt(NamedTuple):
     demand: Demand | None = None  # or pods of just this shape
 
     def concerns(self, demand: Demand) -> bool:
+        amounts = (demand.pod_level or (), *(each.pinned for each in demand.containers))
         return demand == self.demand or any(
-            name in self.resources for each in demand.containers for name, _ in each.pinned
+            name in self.resources for each in amounts for name, _ in each
         )
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from policies.admission import Admitter
+from policies.admission.pod_level import pod_level_refusal
+from policies.admission.stalls import stall
 from policies.doubts import Doubt
 from policies.placement import Placement
 from policies.pods.demand import Demand
@@ -55,13 +57,14 @@ class Judge:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self._requests = shape.demand.requests
-        self._pins_anything = shape.demand.pins_anything
+        self._pins_anything = shape.demand.pins_anything or shape.demand.pod_level is not None
         self._checks_numa = self._pins_anything and not shape.skips_numa
         charged = dict(self._requests)
         for resource, amount in (*shape.probe_overhead, (PODS, 1)):
             charged[resource] = charged.get(resource, 0) + amount
         self._charged_to_cap = {} if shape.exempt else charged
         self._admitters: dict[MachineType, Admitter] = {}
+        self._never: dict[MachineType, Refusal] = {}  # whatever the state of the zones
 
     def refuses(self, node: NodeView, *, waited: float = 0) -> Code | None:
         """The hot path: `verdict` without the figures.
@@ -79,6 +82,8 @@ class Judge:
         if estimate is None or not self._pins_anything:
             return None
         admitter = self._admitter(estimate.machine)
+        if self._never and estimate.machine in self._never:
+            return self._never[estimate.machine].code
         if estimate.certain:
             return None if self.shape.skips_numa else admitter.refuses(estimate.likely)
         return self._refuses_in_doubt(
@@ -101,7 +106,8 @@ class Judge:
         estimate = node.estimate
         if estimate is None or not self._checks_numa:
             return _NOTHING_PINNED
-        return self._admitter(estimate.machine).admit(self.deciding(estimate))
+        admitter = self._admitter(estimate.machine)
+        return self._never.get(estimate.machine) or admitter.admit(self.deciding(estimate))
 
     def chance(self, node: NodeView) -> float:
         """That the kubelet admits a pod that is not refused."""
@@ -173,5 +179,10 @@ class Judge:
         try:
             return self._admitters[machine]
         except KeyError:
-            admitter = self._admitters[machine] = admitter_for(machine, self.shape.demand)
+            demand, layout, settings = self.shape.demand, machine.layout, machine.settings
+            if self._checks_numa and (
+                refusal := pod_level_refusal(demand, settings) or stall(demand, layout, settings)
+            ):
+                self._never[machine] = refusal
+            admitter = self._admitters[machine] = admitter_for(machine, demand)
             return admitter

@@ -12,10 +12,13 @@ MEANING = {
     Code.TOPOLOGY_AFFINITY: "the NUMA zones cannot hold the pod",
     Code.SMT_ALIGNMENT: "the pod's CPUs cannot be whole physical cores",
     Code.UNEXPECTED_ADMISSION: "the kubelet could not allocate the pod's CPUs, memory or devices",
+    Code.EMPTY_SHARED_POOL: "the pod-level resources leave nothing for the containers that share",
+    Code.POD_LEVEL_UNSUPPORTED: "the kubelet cannot run the pod with its pod-level resources",
     Code.NODE_TOTAL: "too little is left of the node's allocatable",
     Code.ALLOCATABLE_CAP: "too little is left under the node's allocatable cap",
     Code.RUNTIME_HANDLER: "the node lacks the pod's runtime handler",
     Code.TOO_MANY_ZONES: "the pod would span more NUMA zones than can be checked",
+    Code.KUBELET_STALLS: "the kubelet has too many NUMA zones to finish admitting the pod",
     Code.NOMINATED: "the room is held for a pod that is nominated to the node",
     Code.HELD: "the room is held for a waiting pod that goes first",
     Code.GANG_INCOMPLETE: "the pod's gang waits for its members",
@@ -36,12 +39,15 @@ SENTENCES = {code: f"{PREFIX}{meaning} ({code})" for code, meaning in MEANING.it
 BRIEF_DOUBTS = frozenset({Code.ADMISSION_ORDER, Code.ZONES_UNCERTAIN})
 
 ZONE_SHORTAGES = frozenset({Code.TOPOLOGY_AFFINITY, Code.SMT_ALIGNMENT, Code.UNEXPECTED_ADMISSION})
+# However much is free.
+NEVER_ADMITTED = (Code.EMPTY_SHARED_POOL, Code.POD_LEVEL_UNSUPPORTED, Code.KUBELET_STALLS)
 HOLDS = frozenset({Code.NOMINATED, Code.HELD})
 GANG_WAITS = (Code.GANG_INCOMPLETE, Code.GANG_DOES_NOT_FIT, Code.GANG_BACKOFF, Code.GANG_INVALID)
 
 # Evicting pods for this one pod would not help.
 UNRESOLVABLE = frozenset(
     {
+        *NEVER_ADMITTED,
         Code.RUNTIME_HANDLER,
         Code.KUBELET_DOWN,
         Code.REBOOTED,

@@ -9,11 +9,14 @@ class Code(StrEnum):
     TOPOLOGY_AFFINITY = "TopologyAffinityError"
     SMT_ALIGNMENT = "SMTAlignmentError"
     UNEXPECTED_ADMISSION = "UnexpectedAdmissionError"
+    EMPTY_SHARED_POOL = "EmptyPodSharedPoolError"
+    POD_LEVEL_UNSUPPORTED = "PodLevelResourcesNotSupported"
     # The node as a whole.
     NODE_TOTAL = "InsufficientAllocatable"
     ALLOCATABLE_CAP = "AllocatableCapped"
     RUNTIME_HANDLER = "RuntimeHandlerMissing"
     TOO_MANY_ZONES = "TooManyZones"
+    KUBELET_STALLS = "KubeletWouldStall"
     NOMINATED = "HeldForNominatedPod"
     HELD = "HeldForWaitingPod"
     # The pod's gang, whatever the node.

@@ -76,7 +76,7 @@ def score(
             shares.append((weight, amount / total if amount < total else 1.0))
     if not (spanned and zones and placement):
         merit = _merit(_LEAST if strategy is _LEAST_ZONES else strategy, shares)
-        return round(merit * (_ALIGNED if demand.pins_anything else MAX_SCORE))
+        return round(merit * (_ALIGNED if demand.pins_everywhere else MAX_SCORE))
 
     layout, free, *_ = zones
     for weight, row, positions, amount in pinned:

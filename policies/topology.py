@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from policies.resources import is_memory
+from policies.versions import KubeletRules
 
 # One amount for each zone, in the order of `Layout.ids`.
 PerZone = tuple[int, ...]
@@ -45,6 +46,7 @@ class KubeletSettings(NamedTuple):
     adjacent_threads: bool = False  # whether a core's threads have consecutive ids
     # From the agent: each zone's free threads whose core is partly reserved.
     reserved_siblings: PerZone | None = None
+    rules: KubeletRules = KubeletRules()
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from policies.pods.spec import Role
 from policies.refusal import Refusal
 from policies.resources import is_memory
 from policies.topology import at_face_value
+from policies.versions import parse_version
 from policies.zones.inference import Resident, infer
 from policies.zones.machine import machine_type
 
@@ -61,6 +62,8 @@ class Line:
         declared = parse_kubelet(
             Fields(raw["kubelet"]), raw["threadsPerCore"], raw.get("zonesPerSocket", 1)
         )
+        version = raw["node"]["status"].get("nodeInfo", {}).get("kubeletVersion", "1.34")
+        declared = declared._replace(version=parse_version(version))
         return resolve_settings(declared, report.zones.layout, report.policy, report.scope)
 
     @cached_property

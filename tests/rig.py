@@ -59,6 +59,9 @@ class Notes:
 
     patch = patch_by_key = post
 
+    def get(self, path):
+        return {"/version": {}}[path]
+
 
 class Rig:
     def __init__(self, *objects, config=None, now=START, api=None):

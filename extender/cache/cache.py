@@ -15,11 +15,13 @@ from extender.cache.changes import ChangeLog
 from extender.cache.devices import DraDevices
 from extender.cache.holds import Hold, hold_after
 from extender.cache.node_info import NodeInfo
+from extender.cache.versions import ClusterVersion
 from extender.config.model import Config
 from extender.faults import Faults, Part
+from extender.fields import Fields
 from extender.objects.gangs import GangName
 from extender.objects.nodes import Node
-from extender.objects.pods import Pod
+from extender.objects.pods import Pod, parse_pod
 from extender.objects.runtime_class import RuntimeClass
 from extender.objects.topology import Nrt
 from policies.budgets import DisruptionBudget
@@ -54,6 +56,7 @@ class Cache:
         self.now = clock
         self.faults = Faults()
         self.devices = DraDevices()
+        self.version = ClusterVersion(config.kube_version)
         self._lock = threading.Lock()
         self._empty = NodeInfo.empty(config, is_watched=is_watched)
         self._nodes: dict[str, NodeInfo] = {}
@@ -149,6 +152,10 @@ class Cache:
         """The nodes that have changed, or None if any may have, and the position after them."""
         with self._lock:
             return None if position is None else self._changes.since(position), self._changes.end
+
+    def read_pod(self, pod: Fields) -> Pod:
+        """As this cluster counts it. Nothing is stored."""
+        return parse_pod(pod, self.config, self.version.rules)
 
     def shape_of(self, pod: Pod) -> Shape:
         traits = pod.traits

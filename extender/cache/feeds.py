@@ -10,7 +10,7 @@ from extender.objects.budgets import parse_budget
 from extender.objects.dra import parse_allocation, parse_slice
 from extender.objects.gangs import parse_min_member
 from extender.objects.nodes import parse_node
-from extender.objects.pods import parse_pod, pod_uid
+from extender.objects.pods import pod_uid
 from extender.objects.runtime_class import parse_runtime_class
 from extender.objects.topology import parse_nrt
 
@@ -35,6 +35,7 @@ class Feed:
         self._key_of = key_of
         self._store = store
         self._known = known
+        self.before_list: Callable[[], None] = lambda: None
 
     def add(self, fields: Fields) -> None:
         """Takes a listed object, and raises if it is malformed."""
@@ -53,6 +54,7 @@ class Feed:
         self._drop(self._key_of(Fields(obj)))
 
     def replace(self, objects: Iterable[Json]) -> None:
+        self.before_list()
         known = set(self._known())
         seen = {self._take(obj, listed=True) for obj in objects}
         for key in {*known, *self.problems} - seen:
@@ -140,10 +142,11 @@ class Feeds:
             info = cache.node(name)
             if not (info and info.node and info.node.cap_error == node.cap_error):
                 log.warning("node %s: ignoring %s", name, node.cap_error)
+        cache.version.add_kubelet(node and node.version)
         cache.set_node(node.name if node else name, node)
 
     def _store_pod(self, uid: str, fields: Fields | None, listed: bool) -> None:
-        pod = None if fields is None else parse_pod(fields, self._cache.config)
+        pod = None if fields is None else self._cache.read_pod(fields)
         self._cache.set_pod(uid, pod, listed=listed)
 
     def _store_topology(self, name: str, fields: Fields | None, listed: bool) -> None:

@@ -5,7 +5,13 @@ from extender.objects.pods import Pod
 from policies.refusal import Code
 from policies.zones.lifecycle import NEVER, PodLifecycle
 
-KUBELET_REASONS = (Code.TOPOLOGY_AFFINITY, Code.SMT_ALIGNMENT, Code.UNEXPECTED_ADMISSION)
+KUBELET_REASONS = (
+    Code.TOPOLOGY_AFFINITY,
+    Code.SMT_ALIGNMENT,
+    Code.UNEXPECTED_ADMISSION,
+    Code.EMPTY_SHARED_POOL,
+    Code.POD_LEVEL_UNSUPPORTED,
+)
 
 
 def new_lifecycle(pod: Pod, now: float) -> PodLifecycle:
@@ -31,8 +37,9 @@ def seen(known: PodLifecycle | None, pod: Pod, now: float, *, listed: bool) -> P
 
     # After a reboot the kubelet can refuse a pod that was running, and that did hold zones.
     refused = life.admitted == NEVER and progress.failure in KUBELET_REASONS
-    if pod.demand.containers != life.demand.containers:
-        life = life._replace(demand=pod.demand, resized_from=(life.demand, *life.resized_from[-7:]))
+    new, old = pod.demand, life.demand
+    if (new.containers, new.pod_level) != (old.containers, old.pod_level):
+        life = life._replace(demand=new, resized_from=(old, *life.resized_from[-7:]))
     return life._replace(
         # For a pod that no scheduler has placed, that is by the kubelet's clock.
         scheduled=pod.scheduled and min(pod.scheduled, life.bound, now),

@@ -67,7 +67,7 @@ class NodeInfo(NamedTuple):
             info = info._replace(topology=topology, trust=Trust(self.trust.limit))
         elif old and node:
             info = info._replace(trust=self.trust.node_changed(old, node, self.nrt, now))
-            if old.pool == node.pool and _devices(old) == _devices(node):
+            if _bears_on_zones(old) == _bears_on_zones(node):
                 return info
         return info._sampled()
 
@@ -248,8 +248,9 @@ class NodeInfo(NamedTuple):
         return self._replace(sample=sample, zones=zones)
 
 
-def _devices(node: Node) -> object:
-    return node.capacity, {name: n for name, n in node.allocatable.items() if is_device(name)}
+def _bears_on_zones(node: Node) -> object:
+    devices = {name: n for name, n in node.allocatable.items() if is_device(name)}
+    return node.pool, node.version, node.capacity, devices
 
 
 def _with(by_uid: Mapping[str, _Value], uid: str, value: _Value | None) -> Mapping[str, _Value]:

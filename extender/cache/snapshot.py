@@ -12,7 +12,8 @@ log = logging.getLogger(__name__)
 
 def load_snapshot(documents: Iterable[Document], feeds: Feeds) -> None:
     """Other kinds are skipped. A malformed object is logged, and costs only itself."""
-    for document in documents:
+    # Pods come last, because the Nodes tell by which release's rules they are read.
+    for document in sorted(documents, key=lambda each: each.kind == "Pod"):
         if feed := feeds.by_kind.get(document.kind):
             try:
                 with document.located():

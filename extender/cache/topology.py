@@ -83,10 +83,12 @@ class Topology(NamedTuple):
 def declared_settings(node: Node, state: AgentState | None) -> DeclaredSettings:
     """The node's pool fills in only what the agent does not tell."""
     declared = node.pool.kubelet if node.pool else DeclaredSettings()
+    version = declared.version or node.version
     if state is None:
-        return declared
+        return declared._replace(version=version)
     declared = state.settings or declared
     return declared._replace(
+        version=version,
         static_cpu=None,  # the zones show which managers are on
         static_memory=None,
         threads_per_core=state.machine.threads_per_core,

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from http import HTTPStatus
 
 from extender.cache.snapshot import load_snapshot
@@ -44,6 +45,7 @@ from extender.doctor.scheduler import (
 from extender.doctor.survey import Survey
 from extender.doctor.topology import check_topologies
 from extender.doctor.untried import check_untried
+from extender.doctor.versions import check_versions
 from extender.errors import ClusterError, InputError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient
@@ -51,6 +53,7 @@ from extender.kube.credentials import Credentials
 from extender.kube.node_proxy import NodeProxy
 from extender.kube.releases import Release
 from extender.kube.resources import TOPOLOGIES, AbsentError, open_list
+from extender.kube.version import server_version
 from extender.output import counted, printable
 from extender.terminal import Progress, Style
 
@@ -91,6 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_output(parser)
     options.add_source(parser)
+    options.add_version(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -133,6 +137,7 @@ class _Examination:
             config = self._read_releases(client, None if arguments.config is None else config)
         self.schedulers = [examine_scheduler(each, config.http_timeout) for each in documents]
         self._check_schedulers()
+        config = replace(config, kube_version=arguments.kube_version)
         if arguments.snapshot:
             self._check_cluster(_from_snapshot(arguments.snapshot, config, self._progress), None)
         elif client:
@@ -291,6 +296,7 @@ def _from_snapshot(paths: list[str], config: Config, progress: Progress) -> Surv
 
 def _from_cluster(client: KubeClient, config: Config, progress: Progress) -> Survey:
     survey = Survey(config, is_live=True)
+    survey.cache.version.set_api_server(server_version(client))
 
     def objects(pages: Iterable[Json]) -> Iterator[Json]:
         for page in pages:
@@ -327,6 +333,7 @@ def _check_objects(
     yield from check_fingerprints(survey)
     yield from check_pools(survey)
     yield from check_bypass(survey, schedulers)
+    yield from check_versions(survey)
     yield from check_limits(survey, schedulers)
 
 

@@ -68,7 +68,7 @@ def _explanations(
             log.warning("%s", text)
         progress.begin(f"judging {workload.kind} {workload.name}")
         with reporting(errors.append):
-            subject = subject_of(workload, cache.config, cluster.namespace)
+            subject = subject_of(workload, cache, cluster.namespace)
             explanation = explain(cache, subject, arguments.replicas, Pace(progress.show))
             if not cluster.sees_budgets and any(each.moves for each in explanation.suggestions):
                 log.warning("%s", source.NO_BUDGETS)

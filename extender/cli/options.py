@@ -10,8 +10,10 @@ from extender.config.values import whole_number
 from extender.errors import FieldError
 from extender.fields import Fields
 from extender.output import dump_json
+from policies.versions import Version, parse_version
 
 _HIGHEST_PORT = 65535
+_OF_THE_CLUSTER = "the API server's, or in a snapshot the newest kubelet's"
 
 
 def address(text: str) -> Address:
@@ -56,6 +58,21 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     )
     either.add_argument("--kubeconfig", metavar="FILE", help="use the cluster in this kubeconfig")
     group.add_argument("--context", metavar="NAME", help="use this context of the kubeconfig")
+
+
+def add_version(parser: argparse.ArgumentParser, default: str = _OF_THE_CLUSTER) -> None:
+    parser.add_argument(
+        "--kube-version",
+        type=_version,
+        metavar="VERSION",
+        help=f"count pods as this release of Kubernetes does, such as 1.36; default: {default}",
+    )
+
+
+def _version(text: str) -> Version:
+    if version := parse_version(text):
+        return version
+    raise argparse.ArgumentTypeError(f"expected a version such as 1.36 or v1.36.2, got {text!r}")
 
 
 def add_files(parser: argparse.ArgumentParser, holding: str, *, required: bool = True) -> None:

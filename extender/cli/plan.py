@@ -168,7 +168,7 @@ def _subjects(documents: list[Document], cluster: Source) -> list[Subject]:
     workloads = workloads_in(documents, cluster.cache.runtime_classes())
     for text in (text for each in workloads for text in each.notices):
         log.warning("%s", text)
-    subjects = [subject_of(each, cluster.cache.config, cluster.namespace) for each in workloads]
+    subjects = [subject_of(each, cluster.cache, cluster.namespace) for each in workloads]
     # A pod that was read from the cluster has its node from the scheduler.
     if named := next(
         (e for e in subjects if e.pod.node and not (e.pod.created or e.pod.progress.admitted)), None

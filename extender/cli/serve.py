@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from extender.address import DEFAULT_BIND, Address
@@ -47,13 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="accept that anyone who reaches a non-loopback --bind can place pods",
     )
     options.add_source(parser)
+    options.add_version(parser)
     options.add_logging(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     configure_logging(arguments)
     tls = _tls(arguments)
-    config = load_config(arguments.config)
+    config = replace(load_config(arguments.config), kube_version=arguments.kube_version)
     client = None if arguments.snapshot else connect(arguments.kubeconfig, arguments.context)
     services: list[Service] = []
 

@@ -2,7 +2,8 @@
 
 import argparse
 
-from extender.cli.options import add_files, add_output, notice, print_json
+from extender.cache.versions import newer_than_known
+from extender.cli.options import add_files, add_output, add_version, notice, print_json
 from extender.config.loader import load_config
 from extender.errors import InputError
 from extender.files.documents import reporting
@@ -10,6 +11,7 @@ from extender.objects.workloads import read_workloads
 from extender.output import printable
 from extender.size.report import size_of
 from extender.size.text import render
+from policies.versions import ASSUMED, NEWEST, api_rules
 
 _BAD_INPUT = 2
 
@@ -17,11 +19,15 @@ _BAD_INPUT = 2
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files(parser, "pods, workloads and RuntimeClasses")
     parser.add_argument("--config", metavar="FILE", help="also show this file's probeOverhead")
+    add_version(parser, str(ASSUMED))
     add_output(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     probe_cost = load_config(arguments.config).probe_overhead
+    version = arguments.kube_version or ASSUMED
+    if version.release > NEWEST:
+        _notice(newer_than_known(version))
     errors: list[InputError] = []
     sizes = []
     skipped: list[str] = []
@@ -30,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         _notice(text)
     for workload in workloads:
         with reporting(errors.append), workload.document.located():
-            sizes.append(size_of(workload, probe_cost))
+            sizes.append(size_of(workload, probe_cost, api_rules(version)))
 
     if arguments.output == "json":
         print_json([each.as_json() for each in sizes])

@@ -4,6 +4,7 @@ import argparse
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from http import HTTPStatus
 
 from extender.cache.cache import Cache
@@ -20,6 +21,7 @@ from extender.files.text import STDIN
 from extender.kube import resources
 from extender.kube.client import ApiError, KubeClient, connect
 from extender.kube.namespace import default_namespace
+from extender.kube.version import server_version
 from extender.objects.gangs import Source as GangSource
 from extender.objects.pods import pod_path
 from extender.objects.workloads import workloads_in
@@ -41,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_output(parser)
     options.add_source(parser)
+    options.add_version(parser)
 
 
 def add_pod(parser: argparse.ArgumentParser) -> None:
@@ -80,7 +83,7 @@ class Source:
             if not getattr(arguments, "namespace", None):
                 self.namespace = default_namespace(arguments.kubeconfig, arguments.context)
         config, self.configuration = config_for(command, arguments.config, self.client)
-        self.cache = Cache(config)
+        self.cache = Cache(replace(config, kube_version=arguments.kube_version))
         self.feeds = Feeds(self.cache)
         self.sees_budgets = False
 
@@ -114,6 +117,7 @@ class Source:
 
     def _list(self, client: KubeClient, progress: Progress, *, with_devices: bool) -> None:
         cache, feeds = self.cache, self.feeds
+        cache.version.set_api_server(server_version(client))
         for resource, feed in live_feeds(feeds).items():
             listed = resources.list_all(client, resource)
             feed.replace(counting(listed, f"listing {resource.name}", progress))

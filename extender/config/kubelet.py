@@ -10,6 +10,7 @@ from extender.errors import FieldError
 from extender.fields import SWITCH_WORDS, Fields, Json
 from policies.admission.settings import DeclaredSettings
 from policies.topology import Policy, Scope
+from policies.versions import GATES
 
 _log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ _KEYS = (
     "memoryManagerPolicy",
     "reservedSystemCPUs",
 )
+_GATES = "featureGates"
+_GATE_TYPO = 0.9  # real gates have names that are much alike
 _TOPOLOGY_OPTIONS = ("prefer-closest-numa-nodes", "max-allowable-numa-nodes")
 _CPU_OPTIONS = (
     "full-pcpus-only",
@@ -51,7 +54,7 @@ def parse_pasted(pasted: Fields, warn: Warn) -> DeclaredSettings:
     beside = parse_kubelet(pasted, warn=warn)
     try:
         inside = unwrap(pasted, warn)
-        fields = inside.raw | {key: pasted.raw[key] for key in _KEYS if key in pasted}
+        fields = inside.raw | {key: pasted.raw[key] for key in (*_KEYS, _GATES) if key in pasted}
         return _parse_found(pasted, Fields(fields, inside.path), warn)
     except FieldError as error:
         unread = f"until then nothing is read from this {pasted.raw['kind']}"
@@ -64,7 +67,7 @@ def _parse_found(pasted: Fields, kubelet: Fields, warn: Warn) -> DeclaredSetting
     if kind == "KubeletConfiguration":
         if "spec" in pasted:
             warn(pasted.error("spec", "is ignored; the fields of this kind stand beside `kind`"))
-    elif pasted.raw and not any(key in kubelet for key in _KEYS):
+    elif pasted.raw and not any(key in kubelet for key in (*_KEYS, _GATES)):
         what = f"this {kind[:100]}" if isinstance(kind, str) else reprlib.repr(list(pasted.raw))
         problem = (
             f"nothing was read from {what}; give fields such as cpuManagerPolicy directly, or "
@@ -84,7 +87,7 @@ def parse_kubelet(
     """Other fields are passed over, so a whole KubeletConfiguration may be given."""
     topology = kubelet.child("topologyManagerPolicyOptions")
     cpu = kubelet.child("cpuManagerPolicyOptions")
-    warn_of_typos(kubelet, _KEYS, warn, SURELY_A_TYPO)
+    warn_of_typos(kubelet, (*_KEYS, _GATES), warn, SURELY_A_TYPO)
     warn_of_typos(topology, _TOPOLOGY_OPTIONS, warn)
     warn_of_typos(cpu, _CPU_OPTIONS, warn)
     max_zones = whole_number(topology, "max-allowable-numa-nodes", _KUBELET_ZONE_LIMIT, 2**31, 0)
@@ -101,6 +104,7 @@ def parse_kubelet(
         threads_per_core=threads_per_core,
         zones_per_socket=zones_per_socket,
         reserved_cpus=parse_cpuset(kubelet, "reservedSystemCPUs"),
+        gates=tuple(_gates(kubelet, warn).items()),
     )
 
 
@@ -109,9 +113,20 @@ def admission_fields(configz: Fields) -> Json:
     if "kubeletconfig" not in configz:
         raise configz.error("kubeletconfig", "is missing")
     kubelet = configz.child("kubeletconfig")
-    parse_kubelet(kubelet)
+    gates = dict(parse_kubelet(kubelet).gates)
     values = {k: kubelet.scalars(k) if k.endswith("Options") else kubelet.scalar(k) for k in _KEYS}
-    return {key: value for key, value in values.items() if value}
+    return {key: value for key, value in {**values, _GATES: gates}.items() if value}
+
+
+def _gates(kubelet: Fields, warn: Warn) -> dict[str, bool]:
+    """A mistake here only warns: releases that did not read the gates started in spite of it."""
+    try:
+        gates = kubelet.child(_GATES)
+        warn_of_typos(gates, GATES, warn, _GATE_TYPO)
+        return {name: _option(gates, name) for name in GATES if name in gates}
+    except FieldError as error:
+        warn(FieldError(error.path, f"{error.problem}; until then no feature gate is read"))
+        return {}
 
 
 def _is_static(kubelet: Fields, key: str, *, on: str, off: str) -> bool | None:

@@ -16,6 +16,7 @@ from extender.files.text import display_name, read_text
 from extender.output import printable
 from policies.resources import CPU, MEMORY, Amounts, freeze, is_device, is_memory
 from policies.scoring import Scoring, Strategy
+from policies.versions import Version, parse_version
 
 _log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ _POOL_KEYS = (
     "threadsPerCore",
     "threadNumbering",
     "zonesPerSocket",
+    "kubeletVersion",
     "mode",
     "zonePreemption",
     "kubelet",
@@ -109,6 +111,7 @@ def _pools(config: Fields, warn: Warn) -> tuple[NodePool, ...]:
             threads_per_core=whole_number(entry, "threadsPerCore", 1, 8, 1),
             zones_per_socket=whole_number(entry, "zonesPerSocket", 1, 64, 1),
             adjacent_threads=entry.choice("threadNumbering", Numbering) is Numbering.ADJACENT,
+            version=_kubelet_version(entry),
         )
         if kubelet.full_pcpus_only and "threadsPerCore" not in entry:
             _log.warning("pool %r: full-pcpus-only has no effect until threadsPerCore is set", name)
@@ -116,6 +119,14 @@ def _pools(config: Fields, warn: Warn) -> tuple[NodePool, ...]:
         mode = entry.choice("mode", Mode)
         pools[name] = NodePool(name, _selector(entry), kubelet, mode, preempts)
     return tuple(pools.values())
+
+
+def _kubelet_version(pool: Fields) -> Version | None:
+    if "kubeletVersion" not in pool:
+        return None
+    if version := parse_version(pool.scalar("kubeletVersion")):
+        return version
+    raise pool.error("kubeletVersion", 'write a version of Kubernetes, such as "1.36"')
 
 
 def _selector(pool: Fields) -> dict[str, str]:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from policies.admission.settings import DeclaredSettings
 from policies.resources import Amounts
 from policies.scoring import Scoring
+from policies.versions import Version
 
 SHIPPED_HTTP_TIMEOUT = 30.0  # seconds, in the scheduler's configurations under deploy/
 
@@ -52,6 +53,7 @@ class Config:
     exporter_period: float = 60  # seconds between an exporter's writes
     zone_preemption: bool = False
     http_timeout: float = 5  # seconds for which the scheduler waits for an answer
+    kube_version: Version | None = field(default=None, compare=False)  # from --kube-version
     ignored: tuple[str, ...] = field(default=(), compare=False)  # a warning for each such setting
 
     @property

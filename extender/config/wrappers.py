@@ -21,6 +21,7 @@ _FLAGS = {
     "--cpu-manager-policy-options": "cpuManagerPolicyOptions",
     "--memory-manager-policy": "memoryManagerPolicy",
     "--reserved-cpus": "reservedSystemCPUs",
+    "--feature-gates": "featureGates",
 }
 
 
@@ -71,6 +72,8 @@ def _of_node_config(wrapper: Fields, warn: Warn) -> Fields:
     kubelet = wrapper.child("spec").child("kubelet")
     warn_of_typos(kubelet, ("config", "flags"), warn, _SHORT_TYPO)
     config, flags = kubelet.child("config"), _flags(kubelet, warn)
+    if "featureGates" in flags:  # the kubelet merges these two
+        flags["featureGates"] = config.child("featureGates").raw | flags["featureGates"]
     return Fields(config.raw | flags, (*kubelet.path, "flags") if flags else config.path)
 
 
@@ -87,7 +90,7 @@ def _flags(kubelet: Fields, warn: Warn) -> Json:
         value = (value if equals else following).strip("\"'")
         if not value and not equals:
             raise kubelet.error("flags", f"{flag} has no value")
-        if not key.endswith("Options"):
+        if not key.endswith(("Options", "Gates")):
             fields[key] = value
             continue
         for option in filter(None, value.split(",")):

@@ -24,6 +24,7 @@ class Check(StrEnum):
     MALFORMED = "malformed"
     RBAC = "rbac"
     SCHEDULER = "scheduler"
+    VERSIONS = "versions"
     LIMITS = "limits"
 
 

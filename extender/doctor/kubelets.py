@@ -25,6 +25,7 @@ from policies.admission.cpus import reserved_siblings
 from policies.admission.settings import DeclaredSettings, resolve_settings
 from policies.refusal import Code
 from policies.topology import KubeletSettings, Layout, Policy
+from policies.versions import kubelet_rules
 
 _TIMEOUT = 5.0  # seconds, for one kubelet
 _PATIENCE = 30.0  # seconds, after which no further one is asked
@@ -120,7 +121,7 @@ def _findings(
                     "restart the exporter, which reads the kubelet's settings once, and check "
                     "that it leaves no resource out",
                 )
-        contrary += _of_options(used, theirs, info.sample.zones.layout)
+        contrary += _of_options(used, ours, theirs, info.sample.zones.layout)
     holder = f"pool {pool.name} has" if pool else "no pool matches, so numafit assumes"
     for each in contrary:
         yield Finding(Check.POOLS, _said(each, holder), _REDISCOVER)
@@ -147,6 +148,7 @@ def _of_answer(answer: Answer, ours: DeclaredSettings) -> DeclaredSettings:
         threads_per_core=entry.get("threadsPerCore", ours.threads_per_core),
         zones_per_socket=entry.get("zonesPerSocket", ours.zones_per_socket),
         adjacent_threads=ours.adjacent_threads or is_adjacent,
+        version=ours.version,
     )
 
 
@@ -180,7 +182,7 @@ def _of_managers(used: KubeletSettings, theirs: DeclaredSettings) -> Iterator[_D
 
 
 def _of_options(
-    used: KubeletSettings, theirs: DeclaredSettings, layout: Layout
+    used: KubeletSettings, ours: DeclaredSettings, theirs: DeclaredSettings, layout: Layout
 ) -> Iterator[_Difference]:
     """No NRT has these. Only those that can move a verdict are compared."""
     pairs: list[tuple[str, object, object]] = []
@@ -193,6 +195,8 @@ def _of_options(
             ("distribute-cpus-across-numa", *spreads),
             ("align-by-socket", used.align_by_socket, theirs.align_by_socket),
         ]
+    if kubelet_rules(theirs.version, dict(theirs.gates)) != used.rules:
+        pairs += [("featureGates", _gates(ours), _gates(theirs))]
     if used.align_by_socket and theirs.align_by_socket:
         pairs += [("zonesPerSocket", used.zones_per_socket, theirs.zones_per_socket)]
     if used.full_pcpus_only and theirs.full_pcpus_only:
@@ -202,6 +206,10 @@ def _of_options(
             cpus = (format_cpuset(each.reserved_cpus) or "none" for each in (used, real))
             pairs += [("reservedSystemCPUs", next(cpus), next(cpus))]
     return (_Difference(*each) for each in pairs if each[1] != each[2])
+
+
+def _gates(settings: DeclaredSettings) -> str:
+    return ",".join(f"{name}={str(on).lower()}" for name, on in settings.gates) or "none"
 
 
 def _whole_cores(survey: Survey, answers: Answers) -> Iterator[Finding]:

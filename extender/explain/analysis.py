@@ -13,6 +13,7 @@ from extender.explain.verdicts import Verdict, verdict_on
 from extender.pace import Pace
 from extender.plan.checks import Check
 from extender.scheduling.gangs.roll import Wait
+from policies.admission.pod_level import pins_pod_level
 from policies.explain.misses import nearness
 from policies.explain.shrink import smallest_cut, unpinned
 from policies.fit import Judge, Shape
@@ -158,7 +159,10 @@ class _Trial(NamedTuple):
         def fits(spec: PodSpec) -> bool:
             return self.keep_going() and self._all_fit(self._judge(spec), searched)
 
-        if cut := smallest_cut(subject.spec, fits, _core_sizes(searched)):
+        kubelets = {e.view.estimate.machine.settings for e in searched if e.view.estimate}
+        cores = {each.threads_per_core for each in kubelets if each.full_pcpus_only}
+        pins = any(map(pins_pod_level, kubelets))
+        if cut := smallest_cut(subject.spec, fits, cores, pins_pod_level=pins):
             yield Suggestion("resize", self.fitting(self._judge(cut.pod), open_sites), cut.changes)
         pod, excluded = subject.pod, [v.site for v in verdicts if v.site.excluded_by]
         for action, changed in (
@@ -188,8 +192,3 @@ class _Trial(NamedTuple):
             if site.resident or all(takes_one(judge, view) for view in views):
                 names.append(site.view.name)
         return sorted(names)
-
-
-def _core_sizes(sites: Sequence[Site]) -> set[int]:
-    settings = (site.view.estimate.machine.settings for site in sites if site.view.estimate)
-    return {each.threads_per_core for each in settings if each.full_pcpus_only}

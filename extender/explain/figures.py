@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, islice
 
 from extender.output import counted
+from policies.admission.pod_level import WHOLE_POD
 from policies.explain.misses import Shortage, asks_of, shortage
 from policies.fit import NodeView, Shape
 from policies.pods.demand import Demand
 from policies.quantity import format_amount
-from policies.reasons import MEANING
+from policies.reasons import MEANING, NEVER_ADMITTED
 from policies.refusal import Code, Refusal
 from policies.resources import CPU, ONE_CPU, PODS, is_device, is_memory
 from policies.topology import PerZone, Scope
@@ -55,9 +56,11 @@ def in_figures(refusal: Refusal, view: NodeView, shape: Shape) -> str:
         return f"the node's runtime has no handler {shape.handler}"
     if code is Code.TOO_MANY_ZONES:
         return f"the pod would span several of {needed} zones; up to {free[0]} can be checked"
+    if code in NEVER_ADMITTED and estimate:
+        return _why_never(refusal, estimate)
     if not resource:
         return MEANING[code]
-    who = f"container {container}" if container else "the pod"
+    who = "the pod" if container in ("", WHOLE_POD) else f"container {container}"
     needs = f"{who} needs {quantity(resource, needed, free)}"
     if code is Code.NODE_TOTAL and resource not in view.room:
         return f"{needs}; the node has none"
@@ -70,6 +73,26 @@ def in_figures(refusal: Refusal, view: NodeView, shape: Shape) -> str:
             return f"{needs}, but full-pcpus-only gives only whole cores of {threads} threads"
         return f"{needs} in whole cores; the free cores have {figure(CPU, free[0])}"
     return f"{who} needs {_in_zones(refusal, estimate, shape.demand)}"
+
+
+def _why_never(refusal: Refusal, estimate: ZoneEstimate) -> str:
+    code, resource, needed, _, container = refusal
+    if code is Code.KUBELET_STALLS:
+        return (
+            f"the kubelet would try every set of its {len(estimate.likely.layout.ids)} zones for "
+            f"{resource or 'all resources together'}, which takes minutes or never ends"
+        )
+    if code is Code.EMPTY_SHARED_POOL:
+        return (
+            f"other containers take all of the pod's {quantity(resource, needed)} for themselves, "
+            f"which leaves none for container {container}"
+        )
+    if container:
+        return (
+            f"container {container} requests no memory, which the memory manager of a kubelet "
+            "before 1.34 needs in a Guaranteed pod"
+        )
+    return "the kubelet has the PodLevelResources feature gate off"
 
 
 def _in_zones(refusal: Refusal, estimate: ZoneEstimate, demand: Demand) -> str:

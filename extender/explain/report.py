@@ -74,6 +74,7 @@ def _node(verdict: Verdict, explanation: Explanation) -> Json:
         node["mode"] = "observe"
     if refusal and refusal.resource:
         node |= {"container": refusal.container, "resource": refusal.resource}
+    if refusal and refusal.resource and refusal.free:
         node["needed"] = refusal.needed
         if estimate and refusal.code in BY_ZONE:
             node["freeByZone"] = dict(zip(estimate.likely.layout.names, refusal.free, strict=True))

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from extender.config.model import Config
+from extender.cache.cache import Cache
 from extender.fields import Fields
 from extender.objects.affinity import SPREAD, VOLUMES
 from extender.objects.node_rules import Toleration
 from extender.objects.pod_spec import parse_pod_spec
-from extender.objects.pods import Pod, Progress, parse_pod
+from extender.objects.pods import Pod, Progress
 from extender.objects.scheduler_message import AFFINITY, HOST_PORTS
 from extender.objects.workloads import Workload
 from policies.pods.defaults import with_defaults
@@ -50,7 +50,11 @@ class Subject(NamedTuple):
     def demand_with(self, spec: PodSpec) -> Demand:
         demand = pod_demand(spec)
         # How far a cut lowers the totals is not known without the manifest, so it is taken not to.
-        return demand if self.manifest else demand._replace(requests=self.pod.demand.requests)
+        if self.manifest:
+            return demand
+        own = self.pod.demand
+        # Nor are the limits of a pod with pod-level resources, so no cut is offered for that.
+        return own if own.pod_level else demand._replace(requests=own.requests)
 
     def unapplied_checks(self) -> dict[str, bool]:
         """The scheduler's own checks, each with whether this pod has rules for it."""
@@ -63,14 +67,12 @@ class Subject(NamedTuple):
         } | dict.fromkeys(rules.unchecked, True)
 
 
-def subject_of(workload: Workload, config: Config, namespace: str) -> Subject:
+def subject_of(workload: Workload, cache: Cache, namespace: str) -> Subject:
     """`namespace` is for a manifest that names none."""
     with workload.document.located():
         namespace = workload.namespace or namespace
         metadata = workload.pod.child("metadata").raw | {"namespace": namespace}
-        pod = parse_pod(
-            Fields(workload.pod.raw | {"metadata": metadata}, workload.pod.path), config
-        )
+        pod = cache.read_pod(Fields(workload.pod.raw | {"metadata": metadata}, workload.pod.path))
         if workload.per_node:
             nodes = pod.rules.nodes._replace(tolerations=pod.rules.nodes.tolerations + _OF_DAEMONS)
             traits = pod.traits._replace(is_per_node=True)
@@ -81,7 +83,7 @@ def subject_of(workload: Workload, config: Config, namespace: str) -> Subject:
             namespace,
             workload.replicas,
             pod if workload.kind == "Pod" else pod._replace(uid=""),
-            with_defaults(parse_pod_spec(workload.pod)),
+            with_defaults(parse_pod_spec(workload.pod, cache.version.rules)),
             workload.pod,
             workload.per_node,
         )

@@ -14,6 +14,7 @@ from extender.plan.checks import Check
 from extender.terminal import BOLD, DIM, GREEN, RED, YELLOW, Style
 from policies.explain.misses import asks_of, shortage
 from policies.pods.spec import Role
+from policies.reasons import NEVER_ADMITTED
 from policies.refusal import Code
 
 _MISSES_DRAWN = 3
@@ -58,7 +59,9 @@ def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
         yield from style.wrap(f"{_ROLES[each.role]} {each.name}: {pinned} to align", 2)
     if len(pinning) > _CONTAINERS_LISTED:
         yield f"  and {counted(len(pinning) - _CONTAINERS_LISTED, 'more container')}"
-    if not pinning:
+    if demand.pod_level:
+        yield "  it has pod-level resources, so the kubelet's version decides what else is aligned"
+    elif not pinning:
         yield "  nothing is aligned, so NUMA zones do not matter"
     if subject.one_per_node:
         yield "  a DaemonSet puts one pod on each node that it selects"
@@ -127,7 +130,7 @@ def _nearest(explanation: Explanation, style: Style) -> Iterator[str]:
 def _drawing(verdict: Verdict, explanation: Explanation, style: Style) -> Iterator[str]:
     """A line for each zone, with a bar for each resource: # is in use, and . is free."""
     refusal, estimate, demand = verdict.refusal, verdict.view.estimate, explanation.shape.demand
-    if not (refusal and estimate and asks_of(demand, estimate)):
+    if not (refusal and estimate and asks_of(demand, estimate)) or refusal.code in NEVER_ADMITTED:
         return
     layout = estimate.likely.layout
     ask, by_resource, _ = shortage(refusal, demand, estimate)

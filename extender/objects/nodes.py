@@ -20,6 +20,7 @@ from extender.objects.node_rules import (
 )
 from policies.budgets import Labels
 from policies.resources import is_device
+from policies.versions import Version, parse_version
 
 _UNREADABLE = Taint("(taints that cannot be read)", "", "NoSchedule")
 
@@ -38,6 +39,7 @@ class Node(NamedTuple):
     images: Mapping[str, int] = {}  # sizes by name; read only when they count for the score
     labels: Labels = ()
     taints: tuple[Taint, ...] = ()  # a cordon and a lack of readiness among them
+    version: Version | None = None  # its kubelet's
 
     @property
     def is_cordoned(self) -> bool:
@@ -92,6 +94,8 @@ def parse_node(node: Fields, config: Config) -> Node:
         },
         tuple(map(_shared_label, labels.items())),
         tuple(dict.fromkeys(taints)),
+        parse_version(str(status.child("nodeInfo").raw.get("kubeletVersion")))
+        or config.kube_version,
     )
 
 

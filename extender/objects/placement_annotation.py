@@ -8,6 +8,7 @@ import orjson
 
 from extender.errors import FieldError
 from extender.fields import Fields
+from policies.admission.pod_level import readings
 from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
@@ -54,8 +55,10 @@ def parse_record(text: str, uid: str, node: str, demand: Demand) -> Record | Non
         booked, sure = fields.integer("bookedAtMs") / 1000, fields.flag("sure")
     except (orjson.JSONDecodeError, FieldError):
         return None
-    placement = _if_it_adds_up(claimed, demand)
-    return None if placement is None else Record(placement, booked, sure)
+    for each in (demand, *readings(demand)) if demand.pod_level else (demand,):
+        if (placement := _if_it_adds_up(claimed, each)) is not None:
+            return Record(placement, booked, sure)
+    return None
 
 
 def _grants(fields: Fields, kind: str) -> tuple[Grant, ...]:

@@ -9,16 +9,17 @@ import orjson
 from extender.fields import Fields, Json
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, Granted, PodSpec, Qos, Requirements, Role
+from policies.versions import ASSUMED_RULES, ApiRules
 
 MAX_CONTAINERS = 256  # in each of `containers` and `initContainers`
 _DEFAULT_PROBE_PERIOD = 10
 # Together these hold the cache's keys to 32 MiB; real ones take about a tenth of that.
 _CACHED_SHAPES = 4096
 _LONGEST_CACHED_SHAPE = 8192
-_demands: dict[str, Demand] = {}
+_demands: dict[tuple[str, ApiRules], Demand] = {}
 
 
-def parse_pod_spec(pod: Fields) -> PodSpec:
+def parse_pod_spec(pod: Fields, rules: ApiRules = ASSUMED_RULES) -> PodSpec:
     """`pod` has a `spec`, and perhaps a `status`. Defaults are not filled in."""
     spec, status = pod.child("spec"), pod.child("status")
     most = _most_containers(spec)
@@ -36,19 +37,21 @@ def parse_pod_spec(pod: Fields) -> PodSpec:
         overhead=spec.quantities("overhead"),
         qos=status.choice("qosClass", Qos),
         resize_infeasible=_is_infeasible(status.raw.get("conditions")),
+        granted=_granted_by(status),
+        rules=rules,
     )
 
 
-def demand_of(pod: Fields) -> Demand:
+def demand_of(pod: Fields, rules: ApiRules = ASSUMED_RULES) -> Demand:
     """`pod_demand(parse_pod_spec(pod))`, worked out once for all the replicas of a shape."""
     shape = _shape(pod.raw)
-    demand = _demands.get(shape)
+    demand = _demands.get((shape, rules))
     if demand is None:
-        demand = _shared(pod_demand(parse_pod_spec(pod)))
+        demand = _shared(pod_demand(parse_pod_spec(pod, rules)))
         if 0 < len(shape) <= _LONGEST_CACHED_SHAPE:
             if len(_demands) >= _CACHED_SHAPES:
                 _demands.clear()  # unlike an eviction order, this needs no lock
-            _demands[shape] = demand
+            _demands[shape, rules] = demand
     return demand
 
 
@@ -63,6 +66,8 @@ def _shape(pod: Json) -> str:
             spec.get("overhead"),
             _pick(status.get("initContainerStatuses"), "allocatedResources"),
             _pick(status.get("containerStatuses"), "allocatedResources"),
+            status.get("resources"),
+            status.get("allocatedResources"),
             status.get("qosClass"),
             _is_infeasible(status.get("conditions")),
         )
@@ -123,8 +128,7 @@ def _init_role(container: Fields) -> Role:
 
 def _container(container: Fields, role: Role, granted: dict[str, Granted]) -> ContainerSpec:
     name = container.scalar("name")
-    resized = None if role is Role.INIT else granted.get(name)
-    return ContainerSpec(name, role, *_requirements(container), resized)
+    return ContainerSpec(name, role, *_requirements(container), granted.get(name))
 
 
 def _requirements(holder: Fields) -> Requirements:
@@ -134,10 +138,14 @@ def _requirements(holder: Fields) -> Requirements:
 
 def _granted(status: Fields, most: int) -> dict[str, Granted]:
     return {
-        each.scalar("name"): Granted(
-            each.child("resources").quantities("requests"), each.quantities("allocatedResources")
-        )
+        each.scalar("name"): granted
         for key in ("initContainerStatuses", "containerStatuses")
         for each in status.children(key, most)
-        if "resources" in each
+        if (granted := _granted_by(each))
     }
+
+
+def _granted_by(status: Fields) -> Granted | None:
+    applied = status.child("resources").quantities("requests") if "resources" in status else None
+    allocated = status.quantities("allocatedResources")
+    return Granted(applied, allocated) if allocated or applied is not None else None

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from extender.cache.node_info import NodeInfo
 from extender.objects.pods import Pod
+from policies.admission.pod_level import on_kubelet
 from policies.admission.requests import requests_of
 from policies.admission.scope import least_widths
 from policies.fit import NodeView, Shape
@@ -70,7 +71,8 @@ def _freed(pod: Pod, info: NodeInfo, state: ZoneState | None) -> _Freed:
     for placement in places:
         for _, resource, zone, _ in placement.lasting + placement.lingering:
             freed[resource, zone] = 0
-    for container in pod.demand.containers:
+    demand = on_kubelet(pod.demand, info.sample.machine.settings) if info.sample else pod.demand
+    for container in demand.containers:
         for resource, amount in container.pinned:
             for key in [e for e in freed if e[0] == resource] if places else [(resource, None)]:
                 freed[key] = freed.get(key, 0) + amount

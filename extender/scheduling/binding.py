@@ -20,7 +20,7 @@ from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient, NotSent
 from extender.kube.watch import Timing, backoff
 from extender.objects.placement_annotation import PLACEMENT_ANNOTATION, Record, format_record
-from extender.objects.pods import Pod, parse_pod, pod_path
+from extender.objects.pods import Pod, pod_path
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding_order import BindingOrder
 from extender.scheduling.calls import Call
@@ -180,7 +180,7 @@ class Binder:
         """The pod's version, if that is all that a Binding has failed for."""
         with suppress(NumafitError):
             stored = Fields(client.get(pod.path, timeout=call.left() or _POLL))
-            now = parse_pod(stored, self._cache.config)
+            now = self._cache.read_pod(stored)
             if now.uid == pod.uid and now.is_pending and now.pending.version != version:
                 return now.pending.version
         return ""
@@ -209,7 +209,7 @@ class Binder:
             stored = self._client.get(path, timeout=call.left() or _POLL)
         except ClusterError as error:
             raise BindError(f"numafit: cannot read pod {full_name}: {error}") from error
-        pod = parse_pod(Fields(stored), cache.config)
+        pod = cache.read_pod(Fields(stored))
         if request.uid not in ("", pod.uid):
             raise BindError(f"numafit: pod {full_name} has been replaced, and has another UID")
         return pod

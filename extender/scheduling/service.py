@@ -15,6 +15,7 @@ from extender.config.model import Config
 from extender.files.documents import Document
 from extender.kube import resources
 from extender.kube.client import KubeClient
+from extender.kube.version import server_version
 from extender.kube.watch import Timing, Watcher, WatchHealth
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding import Binder
@@ -149,6 +150,10 @@ class Service:
             resources.POD_GROUPS: self.feeds.pod_groups,
             resources.VOLUME_CLAIMS: self.volumes.feed,
         }
+        # By then the API server is up, and it may have been upgraded since the last list.
+        self.feeds.pods.before_list = lambda: self.cache.version.set_api_server(
+            server_version(client)
+        )
         pause, patient = self.right_of_way.give_way, replace(timing, longest_backoff=30)
         for resource, feed in feeds.items():
             self._watchers[resource] = Watcher(client, resource, feed, pause, timing)

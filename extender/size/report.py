@@ -10,14 +10,16 @@ from policies.pods.defaults import with_defaults
 from policies.pods.demand import NotAligned, admitted_requests, pod_demand, why_not_aligned
 from policies.pods.probes import probe_overhead
 from policies.pods.spec import ContainerSpec, PodSpec, Qos, Role
-from policies.pods.sums import Peak, Request, charged_requests, effective_requests
+from policies.pods.sums import Peak, Request, effective_requests, peaks
 from policies.pods.zone_needs import zone_needs
 from policies.quantity import format_amount, to_amount
 from policies.resources import CPU, MEMORY, Amounts
 from policies.topology import Scope
+from policies.versions import ApiRules
 
 _ROLE_NAMES = {Role.SIDECAR: "sidecar", Role.INIT: "init container", Role.APP: "container"}
 _MOST_NAMED = 6
+_RESIZING = "as held during a resize"
 
 
 class Figure(NamedTuple):
@@ -71,8 +73,8 @@ class Size(NamedTuple):
         }
 
 
-def size_of(workload: Workload, probe_cost: Amounts) -> Size:
-    pod = with_defaults(parse_pod_spec(workload.pod))
+def size_of(workload: Workload, probe_cost: Amounts, rules: ApiRules) -> Size:
+    pod = with_defaults(parse_pod_spec(workload.pod, rules))
     demand = pod_demand(pod)
     parts = effective_requests(pod)
     rate = exec_probe_rate(workload.pod)
@@ -113,20 +115,18 @@ def _set_by(pod: PodSpec, resource: str, request: Request) -> str:
     parts = []
     if request.pod_level is not None:
         parts.append(f"pod-level resources ({_shown(resource, request.pod_level)})")
+        if pod.pod_level and request.pod_level != pod.pod_level.requests.get(resource):
+            parts.append(_RESIZING)
     elif request.peak.total:
         parts.append(_containers(request.peak))
         if request.overhead:
             parts[0] += f" ({_shown(resource, request.peak.total)})"
-        if any(_is_resizing(pod, each, resource) for each in request.peak.containers):
-            parts.append("as held during a resize")
+        asked = peaks(pod.containers, lambda each: each.requests).get(resource)
+        if not asked or asked.total != request.peak.total:
+            parts.append(_RESIZING)
     if request.overhead:
         parts.append(f"{'plus ' if parts else ''}overhead ({_shown(resource, request.overhead)})")
     return ", ".join(parts)
-
-
-def _is_resizing(pod: PodSpec, container: ContainerSpec, resource: str) -> bool:
-    charged = charged_requests(container, resize_infeasible=pod.resize_infeasible)
-    return charged.get(resource) != container.requests.get(resource)
 
 
 def _containers(peak: Peak) -> str:

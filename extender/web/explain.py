@@ -138,7 +138,7 @@ def _from_manifests(
         raise InputError(
             f"the request has {len(workloads)} workloads; the limit is {MAX_WORKLOADS}"
         )
-    return [subject_of(each, cache.config, namespace) for each in workloads]
+    return [subject_of(each, cache, namespace) for each in workloads]
 
 
 def _by_name(cache: Cache, namespace: str, name: str, pace: Pace) -> Subject:

@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 from extender.config.model import Mode
 from extender.errors import ClusterError, InputError, NumafitError
 from extender.fields import Fields
-from extender.objects.pods import Pod, parse_pod
+from extender.objects.pods import Pod
 from extender.scheduling.binding import BindError
 from extender.scheduling.filtering import Filtered
 from extender.scheduling.service import Service
@@ -78,7 +78,7 @@ class Verbs:
         return pod or self._pod(call), wire.offer_of(call)
 
     def _pod(self, call: Fields) -> Pod:
-        return parse_pod(wire.pod_of(call), self._service.cache.config)
+        return self._service.cache.read_pod(wire.pod_of(call))
 
     def _require_ready(self) -> None:
         # The scheduler beside numafit does not look at its readiness.

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 from policies.admission import cpus
-from policies.admission.hints import Hints, MemoryHints, SocketHints, group_allows, holds
+from policies.admission.hints import (
+    DeviceZoneHints,
+    Hints,
+    MemoryHints,
+    SocketHints,
+    group_allows,
+    holds,
+)
 from policies.admission.masks import CutOffError, members
 from policies.admission.merge import Affinity
 from policies.admission.requests import Needs, Request
@@ -34,8 +41,9 @@ class Allocation:
 
     def hints(self, request: Request) -> list[Hints]:
         capacity = self.layout.capacity
+        kind = DeviceZoneHints if self.settings.rules.hints_device_zones_only else Hints
         hints = [
-            Hints((need,), self.free, capacity, self._pinned(need[0])) for need in request.devices
+            kind((need,), self.free, capacity, self._pinned(need[0])) for need in request.devices
         ]
         for row, _ in request.cpus:
             asked = (request.cpus, self.free, capacity, self._pinned(row))
@@ -165,7 +173,8 @@ class Allocation:
             if affinity.preferred and mask.bit_count() != hints.least_width:
                 return 0
         # The kubelet does not hold a single zone to the group rule.
-        return mask if mask.bit_count() == 1 or group_allows(self.groups, mask) else 0
+        is_checked = mask.bit_count() > 1 and self.settings.rules.rechecks_memory_groups
+        return 0 if is_checked and not group_allows(self.groups, mask) else mask
 
     def _take_memory(self, request: Request, mask: Mask) -> None:
         zones = members(mask)

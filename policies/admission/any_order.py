@@ -32,7 +32,9 @@ def fit_in_any_order(
     pinning = [each for each in requests if each.is_init and each.counted and by_container]
     if settings.policy is Policy.NONE:
         pinning = []
-    elif not by_container and not all(pod.hints_cover_all for pod in pods):
+    elif (not by_container and not all(pod.hints_cover_all for pod in pods)) or (
+        settings.rules.hints_device_zones_only and any(pod.has_zero_limit for pod in pods)
+    ):
         return False
     if any(need % core for _, need in cpus) or (pinning and settings.align_by_socket):
         return False

@@ -61,6 +61,29 @@ class Hints:
         )
 
 
+class DeviceZoneHints(Hints):
+    """A device's hints, from a kubelet that names only zones with such a device."""
+
+    __slots__ = ("others",)
+
+    def __init__(self, needs: Needs, free: Rows, supply: tuple[PerZone, ...], required: Mask):
+        super().__init__(needs, free, supply, required)
+        ((row, _),) = needs
+        having = sum([1 << zone for zone, amount in enumerate(supply[row]) if amount])
+        self.others = having and every_zone(self.zone_count) ^ having
+
+    def lists(self, mask: Mask) -> bool:
+        return not mask & self.others and super().lists(mask)
+
+    def candidates(self, width: int) -> Mask:
+        return super().candidates(width) & ~self.others
+
+    def family(self) -> int:
+        return super().family() & sum(
+            [1 << mask for mask in range(1 << self.zone_count) if not mask & self.others]
+        )
+
+
 class SocketHints(Hints):
     """CPU hints under `align-by-socket`: masks on the fewest possible sockets are preferred too."""
 

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
+from policies.admission.pod_level import on_kubelet
 from policies.pods.demand import ContainerDemand, Demand
 from policies.pods.spec import Role
 from policies.resources import CPU, is_memory
@@ -37,12 +38,15 @@ class PodRequests(NamedTuple):
     whole: Request  # what scope `pod` asks hints for
     hints_cover_all: bool  # False if `whole` leaves out a hugepage size
 
+    @property
+    def has_zero_limit(self) -> bool:
+        return any(not need for each in self.containers for _, need in each.devices)
+
 
 def requests_of(demand: Demand, layout: Layout, settings: KubeletSettings) -> PodRequests:
     """Leaves out what the zones do not show, and what a manager that is off would pin."""
-    return _requests(
-        demand.containers, layout.resources, settings.static_cpu, settings.static_memory
-    )
+    containers = on_kubelet(demand, settings).containers
+    return _requests(containers, layout.resources, settings.static_cpu, settings.static_memory)
 
 
 @lru_cache(maxsize=4096)

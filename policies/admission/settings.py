@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from policies.resources import CPU, MEMORY
 from policies.topology import KubeletSettings, Layout, PerZone, Policy, Scope
+from policies.versions import Version, kubelet_rules
 
 
 class DeclaredSettings(NamedTuple):
@@ -23,6 +24,8 @@ class DeclaredSettings(NamedTuple):
     reserved_cpus: frozenset[int] = frozenset()
     adjacent_threads: bool = False
     reserved_siblings: PerZone | None = None
+    version: Version | None = None
+    gates: tuple[tuple[str, bool], ...] = ()  # those that were set by hand
 
     @property
     def aligns(self) -> bool:
@@ -45,4 +48,6 @@ def resolve_settings(
         "static_cpu": managed(CPU, declared.static_cpu),
         "static_memory": managed(MEMORY, declared.static_memory),
     }
-    return KubeletSettings(**(declared._asdict() | decided))
+    given = declared._asdict()
+    rules = kubelet_rules(given.pop("version"), dict(given.pop("gates")))
+    return KubeletSettings(**(given | decided), rules=rules)

@@ -58,6 +58,7 @@ class Admitter:
             settings.policy is not Policy.NONE
             and not (settings.align_by_socket and settings.zones_per_socket > 1 and pod.whole.cpus)
             and (pod.hints_cover_all or settings.scope is Scope.CONTAINER)
+            and not (settings.rules.hints_device_zones_only and pod.has_zero_limit)
         ) or not pod.containers
         # A policy that takes any mask refuses CPUs and devices only when the node runs out.
         self._pools_suffice = not (

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from policies.admission import admit, occupy
+from policies.admission.pod_level import on_kubelet
 from policies.admission.requests import Request, requests_of
 from policies.admission.scope import least_widths
 from policies.fit import NodeView, Shape
@@ -50,6 +51,7 @@ def _ask_of(demand: Demand, estimate: ZoneEstimate, container: str) -> Ask:
 
 def _state_before(demand: Demand, machine: MachineType, zones: Zones, container: str) -> Zones:
     """The zones as a container finds them. At scope `pod` there is one choice, at the start."""
+    demand = on_kubelet(demand, machine.settings)
     names = [each.name for each in demand.containers]
     if machine.settings.scope is Scope.POD or container not in names[1:]:
         return zones

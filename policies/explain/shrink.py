@@ -50,11 +50,16 @@ _Fits = Callable[[_Setting], bool]
 
 
 def smallest_cut(
-    pod: PodSpec, fits: Callable[[PodSpec], bool], cores: Collection[int] = ()
+    pod: PodSpec,
+    fits: Callable[[PodSpec], bool],
+    cores: Collection[int] = (),
+    *,
+    pins_pod_level: bool = False,
 ) -> Cut | None:
     """`pod` is defaulted, and keeps its QoS class. None if no cut helps, or none is needed.
 
     `cores` are the threads in a core, on nodes that hand out whole cores only.
+    `pins_pod_level` is whether some kubelet pins CPUs of a pod with pod-level resources.
     """
 
     @cache
@@ -66,10 +71,11 @@ def smallest_cut(
 
     if works({}):
         return None
+    is_pinned = pod.qos is Qos.GUARANTEED and (pins_pod_level or not pod.pod_level)
     found = [
         setting
         for core in sorted({1, *cores})
-        for setting in _candidates(list(_knobs(pod, core)), works)
+        for setting in _candidates(list(_knobs(pod, core, is_pinned)), works)
     ]
     if not found:
         return None
@@ -127,7 +133,7 @@ def _size(setting: _Setting) -> tuple[Fraction, int, int]:
     return sum(map(abs, cuts), Fraction(0)), sum(map(bool, cuts)), sum(cut < 0 for cut in cuts)
 
 
-def _knobs(pod: PodSpec, core: int) -> Iterator[_Knob]:
+def _knobs(pod: PodSpec, core: int, is_pinned: bool) -> Iterator[_Knob]:
     holders: dict[int | None, Quantities] = {i: c.requests for i, c in enumerate(pod.containers)}
     if pod.pod_level:
         holders[None] = pod.pod_level.requests
@@ -137,7 +143,7 @@ def _knobs(pod: PodSpec, core: int) -> Iterator[_Knob]:
             if is_device(resource):  # with fewer, it would be another workload
                 continue
             amount = to_amount(resource, value)
-            exclusive = pod.qos is Qos.GUARANTEED and not pod.pod_level and value.denominator == 1
+            exclusive = is_pinned and value.denominator == 1
             step = core * ONE_CPU if resource == CPU and exclusive else _step(resource)
             least = step
             if holder is None and resource in of_containers:

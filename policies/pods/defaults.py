@@ -6,6 +6,7 @@ from fractions import Fraction
 from policies.pods.spec import ContainerSpec, PodSpec, Qos, Quantities, Requirements
 from policies.pods.sums import peaks
 from policies.resources import CPU, MEMORY, is_hugepages
+from policies.versions import ASSUMED_RULES
 
 
 def with_defaults(pod: PodSpec) -> PodSpec:
@@ -15,10 +16,8 @@ def with_defaults(pod: PodSpec) -> PodSpec:
         )
         for each in pod.containers
     )
-    pod_level = None if pod.pod_level is None else _pod_level(pod.pod_level, containers)
-    defaulted = pod._replace(
-        containers=containers, pod_level=pod_level, overhead=_rounded(pod.overhead)
-    )
+    pod_level, overhead = _pod_level(pod, containers), _rounded(pod.overhead)
+    defaulted = pod._replace(containers=containers, pod_level=pod_level, overhead=overhead)
     return defaulted if pod.qos else defaulted._replace(qos=_qos_class(defaulted))
 
 
@@ -29,29 +28,37 @@ def _rounded(quantities: Quantities) -> Quantities:
     }
 
 
-def _pod_level(given: Requirements, containers: tuple[ContainerSpec, ...]) -> Requirements:
+def _pod_level(pod: PodSpec, containers: tuple[ContainerSpec, ...]) -> Requirements | None:
+    # A stored pod has a QoS class. It keeps what the release and gates of that day gave it.
+    given, rules = pod.pod_level, ASSUMED_RULES if pod.qos else pod.rules
+    if given is None or not rules.keeps_pod_level:
+        return None
+    if not any(given):
+        return None if rules.ignores_empty_pod_level else given
     requests, limits = dict(_rounded(given.requests)), dict(_rounded(given.limits))
-    if requests or limits:
-        for resource, peak in peaks(containers, lambda each: each.limits).items():
-            if is_hugepages(resource) and resource not in requests:
-                limits.setdefault(resource, peak.total)
-    if limits:
+    limit_sums = peaks(containers, lambda each: each.limits)
+    for resource, peak in limit_sums.items():
+        if is_hugepages(resource) and resource not in requests:
+            limits.setdefault(resource, peak.total)
+    if limits or rules.derives_pod_level:
         for resource, peak in peaks(containers, lambda each: each.requests).items():
             if resource in (CPU, MEMORY):
                 requests.setdefault(resource, peak.total)
         requests = limits | requests
+    for resource in requests.keys() & limit_sums.keys() if rules.derives_pod_level else ():
+        if all(resource in each.limits for each in containers):
+            limits.setdefault(resource, max(requests[resource], limit_sums[resource].total))
     return Requirements(requests, limits)
 
 
 def _qos_class(pod: PodSpec) -> Qos:
     holders = pod.containers if pod.pod_level is None else (pod.pod_level,)
-    pairs = [
-        (holder.requests.get(resource, 0), holder.limits.get(resource, 0))
-        for holder in holders
-        for resource in (CPU, MEMORY)
-    ]
-    if not any(request or limit for request, limit in pairs):
+    sides = (side for holder in holders for side in (holder.requests, holder.limits))
+    if not any(side.get(CPU) or side.get(MEMORY) for side in sides):
         return Qos.BEST_EFFORT
-    if all(limit and request == limit for request, limit in pairs):
-        return Qos.GUARANTEED
-    return Qos.BURSTABLE
+    return Qos.GUARANTEED if all(map(is_guaranteed, holders)) else Qos.BURSTABLE
+
+
+def is_guaranteed(holder: ContainerSpec | Requirements) -> bool:
+    requests, limits = holder.requests, holder.limits
+    return all(limits.get(name) and requests.get(name) == limits[name] for name in (CPU, MEMORY))

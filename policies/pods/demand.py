@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from policies.pods.defaults import with_defaults
+from policies.pods.defaults import is_guaranteed, with_defaults
 from policies.pods.spec import ContainerSpec, PodSpec, Qos, Quantities, Role
 from policies.pods.sums import effective_requests
 from policies.quantity import to_amount
@@ -16,6 +16,10 @@ class ContainerDemand(NamedTuple):
     # What the kubelet's managers pin, where they are on: whole CPUs, memory, hugepages, devices.
     # A device limit of 0 is kept, because it still gives hints.
     pinned: Amounts
+    # In a Guaranteed pod with pod-level resources: its whole CPUs and its memory, which only some
+    # kubelets pin, and whether its own requests equal its limits.
+    own: Amounts = ()
+    is_guaranteed: bool = False
 
 
 class Demand(NamedTuple):
@@ -24,9 +28,16 @@ class Demand(NamedTuple):
     qos: Qos
     requests: Amounts  # what the scheduler charges the node, without zeros
     containers: tuple[ContainerDemand, ...]  # all of them, in the kubelet's order
+    # With pod-level resources: what of them can be pinned. `on_kubelet` settles what is.
+    pod_level: Amounts | None = None
 
     @property
     def pins_anything(self) -> bool:
+        """On some kind of kubelet."""
+        return bool(self.pod_level) or self.pins_everywhere
+
+    @property
+    def pins_everywhere(self) -> bool:
         return any(container.pinned for container in self.containers)
 
     @property
@@ -48,14 +59,23 @@ class NotAligned(StrEnum):
 def pod_demand(pod: PodSpec) -> Demand:
     pod = with_defaults(pod)
     totals = {name: to_amount(name, each.total) for name, each in effective_requests(pod).items()}
-    return Demand(
-        pod.qos or Qos.BEST_EFFORT,
-        freeze({name: amount for name, amount in totals.items() if amount}),
-        tuple(
-            ContainerDemand(each.name, each.role, pinned_amounts(pod, each))
-            for each in pod.containers
-        ),
-    )
+    containers = [ContainerDemand(e.name, e.role, pinned_amounts(pod, e)) for e in pod.containers]
+    block = None
+    if pod.pod_level and any(pod.pod_level):
+        block = _pinnable(pod, ContainerSpec("", Role.APP, *pod.pod_level, pod.granted))
+    if block:
+        containers = [
+            demand._replace(own=_pinnable(pod, spec), is_guaranteed=is_guaranteed(spec))
+            for demand, spec in zip(containers, pod.containers, strict=True)
+        ]
+    requests = freeze({name: amount for name, amount in totals.items() if amount})
+    return Demand(pod.qos or Qos.BEST_EFFORT, requests, tuple(containers), block)
+
+
+def _pinnable(pod: PodSpec, holder: ContainerSpec) -> Amounts:
+    """The CPUs and memory that it would pin in a pod without pod-level resources."""
+    amounts = pinned_amounts(pod._replace(pod_level=None), holder)
+    return tuple(each for each in amounts if not is_device(each[0]))
 
 
 def why_not_aligned(pod: PodSpec, container: ContainerSpec, resource: str) -> NotAligned | None:
@@ -77,7 +97,7 @@ def admitted_requests(container: ContainerSpec) -> Quantities:
     """A resize that the kubelet never granted moves nothing in the zones."""
     granted = container.granted
     return (
-        {**container.requests, **granted.applied, **granted.allocated}
+        {**container.requests, **(granted.applied or {}), **granted.allocated}
         if granted
         else container.requests
     )

@@ -6,6 +6,8 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import NamedTuple
 
+from policies.versions import ApiRules
+
 Quantities = Mapping[str, Fraction]
 
 
@@ -27,9 +29,9 @@ class Requirements(NamedTuple):
 
 
 class Granted(NamedTuple):
-    """What a container's status says that it has, which a resize can set apart from its spec."""
+    """What a status says that its container or pod has. A resize sets that apart from the spec."""
 
-    applied: Quantities
+    applied: Quantities | None  # None without `resources`
     allocated: Quantities
 
 
@@ -47,3 +49,5 @@ class PodSpec(NamedTuple):
     overhead: Quantities = MappingProxyType({})
     qos: Qos | None = None  # from the status of a stored pod
     resize_infeasible: bool = False
+    granted: Granted | None = None
+    rules: ApiRules = ApiRules()

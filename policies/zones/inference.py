@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from policies.admission import force, occupy
 from policies.admission.masks import CutOffError
+from policies.admission.pod_level import on_kubelet
 from policies.admission.splits import in_turn, less
 from policies.placement import Placement, amount_of
 from policies.pods.demand import Demand
@@ -84,7 +85,8 @@ def _hides(demand: Demand, layout: Layout, settings: KubeletSettings) -> bool:
     if settings.policy is Policy.RESTRICTED and not settings.align_by_socket:
         spans = any(each.width > 1 for each in units)
     # A container that spans zones, or takes whole cores, can pass over reusable CPUs.
-    passes_over = (spans or settings.threads_per_core > 1) and demand.most_init_cpu > 0
+    most_init_cpu = on_kubelet(demand, settings).most_init_cpu
+    passes_over = (spans or settings.threads_per_core > 1) and most_init_cpu > 0
     return passes_over or any(each.leftovers or (spans and each.memory) for each in units)
 
 
@@ -107,7 +109,8 @@ def _overlooked(
     """The pods that the figures lack as a whole, newest first, and what they lack beyond that."""
     lacking = []
     for pod in reversed(pods):
-        demand, total = pod.demand, shown_total(machine, pod.demand)
+        demand = on_kubelet(pod.demand, machine.settings)
+        total = shown_total(machine, demand)
         if any(total) and all(map(int.__le__, total, shortfall)):
             lacking.append(pod)
             shortfall = tuple(less(shortfall, total))
@@ -143,7 +146,7 @@ def _ways_to_linger(
     """
     ways = Counter({tuple(units_of(pod.demand, layout, settings) for pod in pods): 1})
     if settings.static_cpu and not settings.policy.aligns:
-        most = [pod.demand.most_init_cpu for pod in pods]
+        most = [on_kubelet(pod.demand, settings).most_init_cpu for pod in pods]
         predicted = [amount_of(CPU, (pod.predicted or Placement()).lingering) for pod in pods]
         for amounts, weight in ((list(map(min, predicted, most)), 6), (most, 3)):
             kept = zip(pods, amounts, strict=True)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from policies.admission import Admitter, prepare
+from policies.admission.pod_level import on_kubelet
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.pods.spec import Role
@@ -24,7 +25,7 @@ class MachineType:
     __slots__ = ("layout", "managed", "settings")
 
     def __init__(self, layout: Layout, settings: KubeletSettings) -> None:
-        self.layout = layout  # with amounts for CPUs only
+        self.layout = layout  # with no amounts of memory
         self.settings = settings
         self.managed = frozenset(
             resource
@@ -35,7 +36,8 @@ class MachineType:
 
     def pins(self, demand: Demand) -> bool:
         """Whether a pod takes anything from the zones."""
-        return any(name in self.managed for each in demand.containers for name, _ in each.pinned)
+        containers = on_kubelet(demand, self.settings).containers
+        return any(name in self.managed for each in containers for name, _ in each.pinned)
 
     def is_checked(self, row: int) -> bool:
         """Whether an NRT must show all that pods have of this resource."""
@@ -46,7 +48,7 @@ def machine_type(layout: Layout, settings: KubeletSettings) -> MachineType:
     nothing = (0,) * len(layout.ids)
     capacity, allocatable = (
         tuple(
-            row if name == CPU else nothing
+            nothing if is_memory(name) else row
             for name, row in zip(layout.resources, rows, strict=True)
         )
         for rows in (layout.capacity, layout.allocatable)
@@ -79,7 +81,7 @@ def shown_total(machine: MachineType, demand: Demand) -> PerResource:
     """What a pod must add to the use that an NRT shows."""
     layout = machine.layout
     total = [0] * len(layout.resources)
-    for container in demand.containers:
+    for container in on_kubelet(demand, machine.settings).containers:
         for resource, amount in () if container.role is Role.INIT else container.pinned:
             if resource in layout.row and machine.is_checked(layout.row[resource]):
                 total[layout.row[resource]] += amount

@@ -192,7 +192,7 @@ class Replay:
             yield state, share
             others = self.pods.values() if predicted and pod.may_lack_cpus else ()
             young = (e for e in others if not e.listed and pod.arrived < e.arrived + _YOUNG)
-            tighter = map(state.with_init_cpus_kept, young)
+            tighter = (state.with_init_cpus_kept(each, self.machine.settings) for each in young)
             yield from ((e, _KEPT_INIT_CPUS) for e in tighter if not self._placement(e, pod))
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
@@ -233,8 +233,8 @@ class Replay:
 @lru_cache(maxsize=1024)
 def _has_init_memory(demand: Demand) -> bool:
     return any(
-        container.role is Role.INIT and any(is_memory(name) for name, _ in container.pinned)
-        for container in demand.containers
+        each.role is Role.INIT and any(is_memory(name) for name, _ in each.pinned + each.own)
+        for each in demand.containers
     )
 
 

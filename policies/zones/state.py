@@ -5,10 +5,11 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from policies.admission import hold_startup, occupy, published, release
+from policies.admission.pod_level import on_kubelet
 from policies.admission.splits import in_turn
 from policies.placement import Grant, Placement, amount_of
 from policies.resources import CPU
-from policies.topology import Zones
+from policies.topology import KubeletSettings, Zones
 from policies.zones.lifecycle import Event, PodLifecycle
 from policies.zones.machine import PerResource
 
@@ -56,13 +57,13 @@ class ZoneState(NamedTuple):
         free = (tuple(0 if z in zones else n for z, n in zip(ids, e, strict=True)) for e in rows)
         return self._replace(zones=self.zones._replace(free=tuple(free)))
 
-    def with_init_cpus_kept(self, pod: PodLifecycle) -> "ZoneState":
+    def with_init_cpus_kept(self, pod: PodLifecycle, settings: KubeletSettings) -> "ZoneState":
         """The state if the pod has reused none of its init containers' CPUs."""
         (layout, free, *_), (key, held) = self.zones, self.slots_of(pod)
         init = [grant.zone for each in held[:1] for grant in each.init if grant.resource == CPU]
         if not init:
             return self
-        more = pod.demand.most_init_cpu - amount_of(CPU, held[0].lingering)
+        more = on_kubelet(pod.demand, settings).most_init_cpu - amount_of(CPU, held[0].lingering)
         near = sorted(range(len(layout.ids)), key=lambda zone: layout.ids[zone] != init[0])
         taken = zip(layout.ids, in_turn(free[layout.row[CPU]], max(more, 0), near), strict=True)
         kept = (*held[0].lingering, *(Grant("", CPU, zone, n) for zone, n in taken if n))

@@ -36,6 +36,7 @@ POOL = {
     "threadsPerCore": 2,
     "threadNumbering": "adjacent",
     "zonesPerSocket": 2,
+    "kubeletVersion": "v1.36.0",
     "mode": "enforce",
     "zonePreemption": False,
     "kubelet": KUBELET,

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lab import ControlPlane, object_path, wait_for
+from tests.lab.binaries import KUBE_VERSION
 
 from .stage import cpus, manifest, staged
 
@@ -31,6 +32,8 @@ def provision(control, claim):
 
 @pytest.mark.parametrize("flags", [[], [GATE]], ids=["by the claim", "nominated"])
 def test_the_zone_is_held_until_the_volume_is_there(binary, flags):
+    if flags and KUBE_VERSION < "1.34":
+        pytest.skip("it lacks the gate")
     binary("kube-scheduler")
     with ControlPlane(apiserver_args=flags) as control, staged(control) as stage:
         late = {"provisioner": "example.com", "volumeBindingMode": "WaitForFirstConsumer"}

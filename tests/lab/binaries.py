@@ -12,13 +12,16 @@ from pathlib import Path
 from .process import LabError
 
 _ATTEMPTS = 2
-_SERVER = "kubernetes-server 1.34.*"
+# conda-forge has no later one.
+KUBE_VERSION = os.environ.get("KUBE_VERSION") or "1.34"
+KUBELET_VERSION = os.environ.get("KUBELET_VERSION") or KUBE_VERSION
+_SERVER = f"kubernetes-server {KUBE_VERSION}.*"
 _PACKAGES = {
     "etcd": "etcd",
     "kube-apiserver": _SERVER,
     "kube-controller-manager": _SERVER,
     "kube-scheduler": _SERVER,
-    "kubelet": _SERVER,
+    "kubelet": f"kubernetes-server {KUBELET_VERSION}.*",
     "kubectl": "kubernetes-client 1.34.*",
     "prometheus": "prometheus",
     "helm": "kubernetes-helm",

@@ -1,6 +1,7 @@
 """A real etcd and kube-apiserver on loopback, with a scheduler and controllers on request."""
 
 import json
+import os
 import secrets
 import shutil
 import subprocess
@@ -22,6 +23,15 @@ from .process import Daemon, LabError, free_port, wait_for
 SCHEDULER_CONFIG = Path(__file__).parents[2] / "deploy/scheduler-config.yaml"
 # The kubelet refuses 127.0.0.1 as a node address, so its loopback gets a documentation address too.
 NODE_IP = "192.0.2.1"
+
+# On by default from 1.35 or 1.36.
+LATER_GATES = (
+    "DRAExtendedResource",
+    "HostnameOverride",
+    "NominatedNodeNameForExpectation",
+    "PodTopologyLabelsAdmission",
+)
+_DEFAULT_GATES = LATER_GATES if os.environ.get("KUBE_LATER_GATES") else ()
 
 # The API server creates these only after it reports ready.
 _BOOTSTRAP = (
@@ -53,6 +63,7 @@ class ControlPlane:
     """Context manager. Clients use `api`, or `kubeconfig` (or `url`, `ca_file` and `token`).
 
     With `runtime_classes` off, a pod may state its overhead without naming a RuntimeClass.
+    `feature_gates` are switched on in the API server and the scheduler.
     """
 
     def __init__(
@@ -61,6 +72,7 @@ class ControlPlane:
         nrt_versions: Sequence[str] = ("v1alpha2",),
         runtime_classes: bool = True,
         apiserver_args: Sequence[str] = (),
+        feature_gates: Sequence[str] = _DEFAULT_GATES,
     ) -> None:
         for name in ("etcd", "kube-apiserver"):
             find_binary(name)
@@ -78,6 +90,7 @@ class ControlPlane:
         # Without controllers, nothing creates service accounts or lifts the not-ready taint.
         off = "ServiceAccount,TaintNodesByCondition" + ("" if runtime_classes else ",RuntimeClass")
         self._apiserver_args = [f"--disable-admission-plugins={off}", *apiserver_args]
+        self._gates = [f"--feature-gates={each}=true" for each in feature_gates]
         self._serial = count()
         self._core: dict[str, Daemon] = {}
         self._spawned: list[Daemon] = []
@@ -173,6 +186,7 @@ class ControlPlane:
             f"--service-account-key-file={self.key_file}",
             f"--service-account-signing-key-file={self.key_file}",
             "--enable-priority-and-fairness=false",
+            *self._gates,
             *self._apiserver_args,
         ]
         self._core["kube-apiserver"] = self._run("kube-apiserver", flags)
@@ -214,6 +228,7 @@ class ControlPlane:
             f"--config={file}",
             *self._serving_flags(port),
             "--authorization-always-allow-paths=/healthz,/readyz,/metrics,/metrics/resources",
+            *self._gates,
             *flags,
         ]
         scheduler = Scheduler(command, self._new_file("kube-scheduler", "log"))

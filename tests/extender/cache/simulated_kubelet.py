@@ -11,6 +11,7 @@ from policies.admission import admit, hold_startup, occupy, release
 from policies.placement import Placement
 from policies.quantity import format_amount
 from policies.topology import KubeletSettings, Policy, Scope, vacant
+from policies.versions import kubelet_rules, parse_version
 from tests.lab.agent_nrt import agent_nrt
 from tests.lab.objects import make_node, make_nrt
 from tests.policies.admission.cases import exported
@@ -19,12 +20,14 @@ GPU = "example.com/gpu"
 
 
 class SimulatedKubelet:
-    def __init__(self, zones, policy, scope):
+    def __init__(self, zones, policy, scope, version="1.34"):
         self._kind = policy, scope
         self.node = make_node("n", zones)
+        self.node["status"]["nodeInfo"] = {"kubeletVersion": version}
         self.zones = parse_nrt(Fields(make_nrt("n", zones))).report.zones
+        rules = kubelet_rules(parse_version(version), {})
         self._settings = KubeletSettings(
-            Policy(policy), Scope(scope), static_cpu=True, static_memory=True
+            Policy(policy), Scope(scope), static_cpu=True, static_memory=True, rules=rules
         )
         self.pods = {}  # UID -> name and placement
         self.starting = set()  # UIDs of those whose init containers run

@@ -51,14 +51,14 @@ def pod_of(shape, name, uid):
 class Story:
     """With `races`, every party hears of every event late, and numafit may restart."""
 
-    def __init__(self, seed, *, races, with_agent=False):
+    def __init__(self, seed, *, races, with_agent=False, version="1.34"):
         self.rng = rng = Random(seed)
         self.races = races
         self.policy = list(Policy)[seed % len(Policy)]
         zone = {"cpu": 16, "memory": "32Gi", GPU: 2}
         zones = [{**zone, "cpu": 14, "memory": "31Gi"}] + [zone] * rng.choice([1, 2, 3])
         scope = rng.choice(["container", "container", "pod"])
-        self.kubelet = SimulatedKubelet(zones, self.policy, scope)
+        self.kubelet = SimulatedKubelet(zones, self.policy, scope, version)
         self.shapes = rng.sample(SHAPES, rng.randint(3, 8))
         self.method = rng.choice(["all", "all", "with-exclusive-resources", None])
         self.in_full, self.reads_in_admission = rng.random() < 0.5, rng.random() < 0.4

@@ -16,7 +16,7 @@ from extender.objects.pods import parse_pod
 from extender.scheduling.binding import BindError, BindRequest
 from tests.extender.cache.simulated_kubelet import GPU, SimulatedKubelet
 from tests.lab.objects import make_pod
-from tests.rig import START, Rig, stamp
+from tests.rig import START, Notes, Rig, stamp
 
 ZONE = {"cpu": 8, "memory": "32Gi", GPU: 2}
 
@@ -68,6 +68,8 @@ class Cluster:
         self.rig = Rig(*objects, config=self.config, now=now or self.rig.now, api=self)
 
     # The API server, as numafit's client.
+
+    get = Notes.get
 
     def post(self, path, body, _timeout):
         if status := self.refuses(path, body):

@@ -100,6 +100,10 @@ class Node:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    @property
+    def pid(self) -> int:
+        return self._kubelet.pid
+
     def stop_kubelet(self) -> None:
         """Kill it, and its device plugins with it. Containers go on running."""
         # Killed between two checkpoint writes that belong together, it would never start again.

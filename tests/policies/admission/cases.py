@@ -11,6 +11,7 @@ from policies.pods.demand import ContainerDemand, Demand
 from policies.pods.spec import Qos, Role
 from policies.resources import freeze
 from policies.topology import KubeletSettings, Layout, Policy, Scope, at_face_value, vacant
+from policies.versions import Version, kubelet_rules
 
 GI = 2**30
 GPU, NIC, HUGE = "example.com/gpu", "example.com/nic", "hugepages-1Gi"
@@ -139,6 +140,7 @@ def random_node(rng, counts=(1, 2, 2, 3, 4, 4, 8), policies=tuple(Policy)):
         threads_per_core=threads,
         zones_per_socket=rng.choice([n for n in (1, 2, 4) if count % n == 0]),
         reserved_cpus=reserved,
+        rules=kubelet_rules(Version(1, rng.choice([31, 34, 36])), {}),
     )
     return vacant(zones(costs=rng.choice([costs, costs, ()]), **rows).layout), settings
 

@@ -42,7 +42,11 @@ def hint_lists(request, state, config):
 
     for need in request.counted:
         by_socket = config.align_by_socket and need in request.cpus
-        yield list(listed([need], layout.capacity, by_socket)) or IMPOSSIBLE
+        hints = list(listed([need], layout.capacity, by_socket))
+        having = layout.capacity[need[0]]
+        if config.rules.hints_device_zones_only and need in request.devices and any(having):
+            hints = [each for each in hints if all(having[zone] for zone in zones_of(each[0]))]
+        yield hints or IMPOSSIBLE
     allowed = [
         (mask, preferred)
         for mask, preferred in listed(request.memory, layout.allocatable)

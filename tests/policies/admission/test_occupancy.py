@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -5,6 +6,7 @@ from policies.admission import admit, force, hold_startup, occupy, published, re
 from policies.admission.requests import requests_of
 from policies.placement import Grant, Placement
 from policies.topology import Scope
+from policies.versions import Version, kubelet_rules
 
 from .cases import (
     amounts,
@@ -56,6 +58,19 @@ def test_both_ways_to_count_wide_memory_are_known():
     state, placements = running(zones(memory=[8, 8]), RESTRICTED, pod(app(memory=10)))
     for available, expected in [([0, 6], True), ([0, 0], True), ([3, 3], False), ([8, 8], False)]:
         assert (zones(memory=(available, [8, 8])).free in published(state, placements)) is expected
+
+
+@pytest.mark.parametrize("in_full", [False, True])
+@pytest.mark.parametrize("order", [1, -1])
+def test_blocks_that_overlap_before_1_32_are_counted_one_by_one(in_full, order):
+    old = RESTRICTED._replace(rules=kubelet_rules(Version(1, 31), {}))
+    pods = pod(app(cpu=8, memory=1)), pod(app(cpu=1, memory=5)), pod(app(cpu=9, memory=9))
+    start = zones(cpu=([2, 8, 8], [8, 8, 8]), memory=[8, 8, 8])
+    state, placements = running(start, old, *pods)
+    assert [each.zones for each in placements] == [(1,), (0,), (0, 2)]
+
+    shown = exported(state.layout, placements[::order], in_full=in_full).free[1]
+    assert shown in {each[1] for each in published(state, placements)}
 
 
 @given(randoms)

@@ -3,6 +3,7 @@
 import pytest
 
 from policies.admission import admit, prepare
+from policies.versions import KubeletRules
 from tests.corpus import DATA, RECORDINGS, Tally, predict, read_lines
 
 
@@ -28,3 +29,21 @@ def test_verdicts_hold_on_a_recording_that_did_not_shape_the_model():
         tally.add_verdict(line, predict(line))
     # It has many pods with devices under policy `none`, whose zones are a matter of chance.
     assert set(tally.missed_targets()) <= {"95% of all zones"}
+
+
+@pytest.mark.parametrize(
+    ("release", "wrong", "fewer"), [("1.31", 4, 12), ("1.32", 5, 0), ("1.33", 0, 0)]
+)
+def test_earlier_kubelets_are_judged_by_their_own_rules(release, wrong, fewer):
+    """`fewer` is how many more verdicts the rules of 1.34 get wrong."""
+    own, of_1_34 = Tally(), Tally()
+    for line in read_lines(DATA / f"kubelet-verdicts-by-release/{release}.jsonl.xz"):
+        own.add_verdict(line, predict(line))
+        line.settings = line.settings._replace(rules=KubeletRules())
+        of_1_34.add_verdict(line, predict(line))
+
+    total = own.plain.total() + own.hidden.total()
+    assert total >= 1000
+    assert own.share_wrong <= wrong / total
+    assert round((of_1_34.share_wrong - own.share_wrong) * total) >= fewer
+    assert own.placed_right["single-numa-node"] == own.placed["single-numa-node"]
