@@ -1,4 +1,7 @@
-"""Durations as Go writes them, such as `90s` or `1m30s`, and with `d` for days."""
+"""Durations as Go writes them, such as `90s` or `1m30s`, and with `d` for days.
+
+durationpy would also take `-5s`, `1w` and `5mm` (months), and refusing those is as much code.
+"""
 
 import re
 

@@ -4,7 +4,7 @@ import difflib
 import re
 import reprlib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
 from fractions import Fraction
@@ -29,6 +29,13 @@ SWITCH_WORDS = {
 def folded(word: str) -> str:
     """Without case, width, spaces or punctuation, to recognise a word that was typed loosely."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", word[:100]).lower()))
+
+
+def nearest(word: str, valid: Iterable[str], cutoff: float = 0) -> str | None:
+    """The most alike of `valid`, whatever the case; None if none reaches `cutoff` (0 to 1)."""
+    by_lower = {each.lower(): each for each in valid}
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
 
 
 class Switch(str):
@@ -116,9 +123,8 @@ class Fields:
             return choices(text) if text else None
         except ValueError:
             problem = self._wrong_type(key, f"one of {', '.join(choices)}").problem
-            by_lower = {each.lower(): each.value for each in choices}
-            for match in difflib.get_close_matches(text[:100].lower(), by_lower, n=1):
-                problem += f"; did you mean {by_lower[match]}?"
+            if meant := nearest(text, choices, cutoff=0.6):
+                problem += f"; did you mean {meant}?"
             raise self.error(key, problem) from None
 
     def integer(self, key: str, default: int = 0) -> int:

@@ -7,6 +7,8 @@ import sys
 import threading
 from datetime import UTC, datetime
 
+from extender.output import printable
+
 _STANDARD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 # At debug level these log every request, and can log credentials.
 _LIBRARIES = ("kubernetes", "oauthlib", "requests_oauthlib", "urllib3")
@@ -26,7 +28,7 @@ class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         words = [_time(record), f"{record.levelname:<7}", record.getMessage()]
         words += [f"{key}={_quote(str(value))}" for key, value in _fields(self, record).items()]
-        return _printable(" ".join(words))
+        return printable(" ".join(words))
 
 
 class JsonFormatter(logging.Formatter):
@@ -56,13 +58,6 @@ def _fields(formatter: logging.Formatter, record: logging.LogRecord) -> dict[str
 def _quote(value: str) -> str:
     is_one_word = value and not any(character in value for character in ' "=')
     return value if is_one_word else json.dumps(value, ensure_ascii=False)
-
-
-def _printable(text: str) -> str:
-    """Names and messages come from users, who must not be able to forge a line."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _log_thread_failure(failure: threading.ExceptHookArgs) -> None:

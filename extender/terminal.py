@@ -7,7 +7,7 @@ import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from extender.output import printable
+from extender.output import aligned, printable
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 _WIDEST = 100
@@ -43,11 +43,9 @@ class Style:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], style: Style) -> Iterator[str]:
-    lines = [header, *([*map(printable, row)] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        text = "  ".join(map(str.ljust, line, widths)).rstrip()
-        yield style.paint(text, DIM if line is header else "")
+    heading, *lines = aligned([header, *rows])
+    yield style.paint(heading, DIM)
+    yield from lines
 
 
 class Progress:

@@ -1,7 +1,6 @@
 """`numafit check`: the webhook's check, on files."""
 
 import argparse
-import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from extender.cli.domain_options import add_cluster_domain
 from extender.cli.options import add_files, add_output, notice, print_json
 from extender.errors import FieldError, InputError
-from extender.fields import Fields, Json
+from extender.fields import Fields, Json, nearest
 from extender.files.documents import Document, read_objects, reporting
 from extender.files.syntax import is_template
 from extender.objects.templates.find import Finder, is_custom_resource
@@ -29,7 +28,6 @@ from policies.hostnames.names import Kind, Naming, hostnames
 
 _DENIED = 1
 _BAD_INPUT = 2
-_SPELLINGS = {kind.lower(): kind for kind in Kind}
 
 
 class _Checked(NamedTuple):
@@ -145,9 +143,8 @@ def _namings(
 
 
 def _built_in(document: Document) -> Kind | None:
-    spelling = unicodedata.normalize("NFKC", document.kind[:100]).lower()
-    meant = difflib.get_close_matches(spelling, _SPELLINGS, n=1, cutoff=0.85)
-    kind = built_in_kind(group_of(document.fields), _SPELLINGS[meant[0]]) if meant else None
+    meant = nearest(unicodedata.normalize("NFKC", document.kind[:100]), Kind, cutoff=0.85)
+    kind = built_in_kind(group_of(document.fields), meant) if meant else None
     if kind is not None and kind != document.kind:
         raise document.fields.error("kind", f"got {document.kind!r}; write {kind}")
     return kind

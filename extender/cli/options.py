@@ -9,7 +9,6 @@ from extender.address import Address
 from extender.config.values import whole_number
 from extender.errors import FieldError
 from extender.fields import Fields
-from extender.output import dump_json
 from policies.versions import Version, parse_version
 
 _HIGHEST_PORT = 65535
@@ -108,10 +107,9 @@ def add_logging(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(value: object) -> None:
-    text = dump_json(value, indent=True).decode()
-    if not text.isascii() and (sys.stdout.encoding or "utf-8").lower() != "utf-8":
-        text = json.dumps(value, indent=2)  # the stream's own escapes would not be JSON
-    print(text, flush=True)
+    # In any other encoding, the stream's own escapes would not be JSON.
+    is_utf8 = (sys.stdout.encoding or "utf-8").lower() == "utf-8"
+    print(json.dumps(value, indent=2, ensure_ascii=not is_utf8), flush=True)
 
 
 def notice(text: str) -> None:

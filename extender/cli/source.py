@@ -14,8 +14,8 @@ from extender.cache.snapshot import load_snapshot
 from extender.cli import options
 from extender.cli.configuration import config_for
 from extender.cli.loading import counting, live_feeds, snapshot_objects
-from extender.config.values import nearest
 from extender.errors import InputError
+from extender.fields import nearest
 from extender.files.documents import Document, OnError, objects_in, read_objects
 from extender.files.text import STDIN
 from extender.kube import resources

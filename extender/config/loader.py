@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from extender.config.kubelet import log_warning, parse_pasted
 from extender.config.model import Config, ImageLocality, Mode, NodePool, Numbering
-from extender.config.values import Warn, nearest, only_keys, seconds, whole_number
+from extender.config.values import Warn, only_keys, seconds, whole_number
 from extender.config.wrappers import WRAPPERS
 from extender.errors import FieldError, InputError
-from extender.fields import Fields
+from extender.fields import Fields, nearest
 from extender.files.documents import located_in
 from extender.files.sections import split_sections
 from extender.files.text import display_name, read_text

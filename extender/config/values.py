@@ -1,25 +1,17 @@
 """Reads single settings. Every error says what to write instead."""
 
-import difflib
 import reprlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from extender.durations import parse_duration
 from extender.errors import FieldError
-from extender.fields import Fields
+from extender.fields import Fields, nearest
 
 # Takes a setting that has no effect.
 Warn = Callable[[FieldError], None]
 
 SURELY_A_TYPO = 0.88  # no field or flag of the kubelet is this much like one that numafit reads
-
-
-def nearest(word: str, valid: Iterable[str], cutoff: float = 0) -> str | None:
-    """The most alike of `valid`, whatever the case; None if none reaches `cutoff` (0 to 1)."""
-    by_lower = {each.lower(): each for each in valid}
-    matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=cutoff)
-    return by_lower[matches[0]] if matches else None
 
 
 def only_keys(section: Fields, valid: Collection[str]) -> None:

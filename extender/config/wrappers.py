@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import orjson
 
-from extender.config.values import SURELY_A_TYPO, Warn, nearest, warn_of_typos
+from extender.config.values import SURELY_A_TYPO, Warn, warn_of_typos
 from extender.cpusets import format_cpuset, parse_cpuset
-from extender.fields import Fields, Json
+from extender.fields import Fields, Json, nearest
 from policies.topology import Policy
 
 _SNIPPET = "kubeletconfig.experimental"

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from extender.address import Address
 from extender.config.model import SHIPPED_HTTP_TIMEOUT
-from extender.config.values import nearest
 from extender.doctor.extenders import Likeness, likeness, of_numafit, target_of
 from extender.doctor.findings import Check, Finding
 from extender.doctor.replicas import Lease, Replica
 from extender.doctor.survey import DEFAULT_SCHEDULER
 from extender.durations import parse_duration
 from extender.errors import FieldPath, InputError
-from extender.fields import Fields
+from extender.fields import Fields, nearest
 from extender.files.documents import Document, objects_in, read_objects
 from extender.files.text import display_name
 from policies.resources import is_device

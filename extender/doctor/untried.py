@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from extender.config.values import nearest
 from extender.doctor.findings import Check, Finding
 from extender.doctor.survey import Survey
-from extender.fields import folded
+from extender.fields import folded, nearest
 from extender.output import counted
 
 _FAILOVER = 20.0  # seconds

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, islice
 
-from extender.output import counted
+from extender.output import byte_unit, counted
 from policies.admission.pod_level import WHOLE_POD
 from policies.explain.misses import Shortage, asks_of, shortage
 from policies.fit import NodeView, Shape
@@ -15,7 +15,7 @@ from policies.resources import CPU, ONE_CPU, PODS, is_device, is_memory
 from policies.topology import PerZone, Scope
 from policies.zones.estimate import ZoneEstimate
 
-_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
+_LEAST_ROUNDED = 2**20
 _LONGEST_EXACT = len("9999Mi")
 _ZONES_NAMED = 8
 _CHOICES_TRIED = 256
@@ -27,12 +27,12 @@ def figure(resource: str, amount: int, above: Iterable[int] = ()) -> str:
     It is rounded up where it would else read the same as a smaller amount in `above`.
     """
     exact = format_amount(resource, amount)
-    if resource != CPU and not is_device(resource) and len(exact) > _LONGEST_EXACT:
-        for suffix, unit in _UNITS:
-            if amount >= unit:
-                hundredths = amount * 100 // unit
-                hundredths += any(hundredths * unit <= 100 * e < 100 * amount for e in above)
-                return f"~{hundredths / 100:g}{suffix}"
+    is_long = len(exact) > _LONGEST_EXACT and amount >= _LEAST_ROUNDED
+    if is_long and resource != CPU and not is_device(resource):
+        suffix, unit = byte_unit(amount)
+        hundredths = amount * 100 // unit
+        hundredths += any(hundredths * unit <= 100 * e < 100 * amount for e in above)
+        return f"~{hundredths / 100:g}{suffix}"
     return exact
 
 

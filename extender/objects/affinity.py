@@ -9,7 +9,6 @@ from extender.errors import FieldError
 from extender.fields import Fields
 from extender.objects.budgets import parse_selector
 from extender.objects.node_rules import REQUIRED, NodeRules, parse_node_rules
-from extender.output import dump_json
 from policies.budgets import Labels, Requirement
 
 SPREAD, VOLUMES, DRA_CLAIMS = "topology spread", "volumes", "DRA claims"
@@ -56,9 +55,8 @@ def parse_rules(spec: Fields, namespace: str, *, is_settled: bool = False) -> Po
             rules = {
                 "affinity": {"podAntiAffinity": spec.child("affinity").raw.get("podAntiAffinity")}
             }
-        text = dump_json(rules)
-        return _rules(text, namespace, ports, others)
-    except (FieldError, orjson.JSONDecodeError):  # no verdict depends on these
+        return _rules(orjson.dumps(rules), namespace, ports, others)
+    except (FieldError, orjson.JSONEncodeError):  # no verdict depends on these
         return PodRules(unchecked=(_UNREADABLE,))
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from extender.fields import Json
+from extender.output import aligned
 from extender.recommender.advisor import Advice
 from extender.recommender.nodes import RESOURCES, Node
 from policies.quantity import format_amount
@@ -42,10 +43,7 @@ def as_text(
         for each in advice
         for resource in RESOURCES
     ]
-    shown = [[cell if cell.isprintable() else json.dumps(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    for row in shown:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+    yield from aligned(rows)
     pools = defaultdict(list)
     for each in advice:
         pools[pool_of(each.node)].append(each)

@@ -1,15 +1,14 @@
 """Prints a workload's size for people."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from extender.output import printable
+from extender.output import aligned, byte_unit, printable
 from extender.size.report import ContainerSize, Figure, Size
 from policies.quantity import format_amount
 from policies.resources import CPU, is_device
 from policies.topology import Scope
 
 _LONGEST_READABLE = len("99999Mi")
-_ROUND_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
 
 
 def render(size: Size) -> str:
@@ -31,14 +30,14 @@ def _requests(size: Size) -> list[str]:
     if not size.requests:
         return ["It requests nothing, so it fits on any node with a free pod slot."]
     rows = [(name, _amount(name, each.amount), each.set_by) for name, each in size.requests.items()]
-    return _table(("RESOURCE", "REQUEST", "SET BY"), rows)
+    return aligned([("RESOURCE", "REQUEST", "SET BY"), *rows])
 
 
 def _alignment(size: Size) -> list[str]:
     if not any(each.requests for each in size.containers):
         return []
     rows = [row for each in size.containers for row in _container_rows(each)]
-    return _table(("CONTAINER", "ROLE", "REQUEST", "ALIGNED TO A ZONE"), rows)
+    return aligned([("CONTAINER", "ROLE", "REQUEST", "ALIGNED TO A ZONE"), *rows])
 
 
 def _container_rows(container: ContainerSize) -> Iterator[tuple[str, ...]]:
@@ -77,7 +76,7 @@ def _node(size: Size) -> list[str]:
         *lines,
         "Under single-numa-node, one of its zones needs at least:",
         "",
-        *_table(("RESOURCE", "AT CONTAINER SCOPE", "AT POD SCOPE"), rows),
+        *aligned([("RESOURCE", "AT CONTAINER SCOPE", "AT POD SCOPE"), *rows]),
     ]
 
 
@@ -103,12 +102,6 @@ def _amount(resource: str, amount: int) -> str:
     """Exact, with a rounded figure beside it where the exact one is hard to read."""
     exact = format_amount(resource, amount)
     if resource != CPU and not is_device(resource) and len(exact) > _LONGEST_READABLE:
-        for suffix, unit in _ROUND_UNITS:
-            if amount >= unit:
-                return f"{exact} ~{amount / unit:.4g}{suffix}"
+        suffix, unit = byte_unit(amount)
+        return f"{exact} ~{amount / unit:.4g}{suffix}"
     return exact
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)) for row in (header, *rows)]

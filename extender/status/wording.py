@@ -4,11 +4,11 @@ import re
 from functools import lru_cache
 
 from extender.cache.placements import Source
+from extender.output import byte_unit
 from extender.status.census import AgentUse, Mark, State
 from policies.quantity import format_amount
 from policies.resources import CPU, MEMORY, ONE_CPU, is_device, is_memory
 
-_BYTE_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 _NUMBER = re.compile("[0-9]+")
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
@@ -44,9 +44,9 @@ def amount(value: int, resource: str) -> str:
         return f"-{amount(-value, resource)}"
     if resource == CPU:
         return f"{value / ONE_CPU:,.3f}".rstrip("0").rstrip(".")
-    for suffix, unit in _BYTE_UNITS if is_memory(resource) else ():
-        if value >= unit:
-            return f"{value * 10 // unit / 10:g}{suffix}"
+    suffix, unit = byte_unit(value)
+    if suffix and is_memory(resource):
+        return f"{value * 10 // unit / 10:g}{suffix}"
     return f"{value:,}" if is_device(resource) else format_amount(resource, value)
 
 
