@@ -4,6 +4,7 @@ import gc
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -59,16 +60,15 @@ class Section:
                 gc.enable()
 
     def _decode(self) -> list[tuple["Section", object]]:
+        # By content, not by suffix: standard input has none, and a .yaml file may hold JSON.
         if not _OPENS_AS_JSON.match(self.text):
             return self._yaml()
         hand_written = len(self.text) <= MAX_HAND_WRITTEN_JSON
-        try:
-            if hand_written:
-                return list(self._json_stream())
-            try:
+        if not hand_written:
+            with suppress(orjson.JSONDecodeError):
                 return [(self, orjson.loads(self.text))]
-            except orjson.JSONDecodeError:
-                return list(self._json_stream())
+        try:
+            return list(self._json_stream())
         except json.JSONDecodeError as error:
             problem = f"not valid JSON: {error.msg} (column {error.colno})"
             if not self.text[error.pos :].strip():
@@ -87,6 +87,7 @@ class Section:
         return [(self, value) for value in load_yaml(self.text, as_kubectl=self.as_kubectl)]
 
     def _json_stream(self) -> Iterator[tuple["Section", object]]:
+        """orjson reads one value only, rounds numbers, and lets a repeated key pass."""
         repeated = False
 
         def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:

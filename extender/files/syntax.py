@@ -42,8 +42,3 @@ def diagnose(text: str, suspects: list[int], problem: str) -> TextError:
             if slip.search(line):
                 return TextError(number, fix)
     return TextError(suspects[0], problem)
-
-
-def duplicate_key(line: int, key: str) -> TextError:
-    fix = "put a line of --- between objects" if key in ("apiVersion", "kind") else "keep one"
-    return TextError(line, f"the key {key!r} appears twice in one mapping; {fix}")

@@ -1,6 +1,7 @@
 """Finds input files and decodes them, whichever editor or shell saved them."""
 
 import codecs
+import json
 import os
 import sys
 from pathlib import Path
@@ -9,14 +10,16 @@ from extender.errors import InputError
 
 STDIN = "-"
 _SUFFIXES = (".json", ".yaml", ".yml")
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_STRAY_BYTES = "numafit-cp1252"
+
+
+def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    """Older Windows editors save in this code page, and no codec reads it beside UTF-8."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_STRAY_BYTES, _as_cp1252)
 
 
 def files_at(path: str) -> list[str]:
@@ -55,26 +58,12 @@ def read_text(file: str) -> str:
 
 
 def decode_text(name: str, data: bytes) -> str:
-    if data.startswith(_ARCHIVES):
-        raise InputError(f"{name}: is compressed; unpack it first")
-    encoding = _encoding(data)
+    encoding = json.detect_encoding(data)  # YAML has the same rule as JSON
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding, _STRAY_BYTES if "utf-8" in encoding else "strict")
     except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise InputError(f"{name}: is damaged {encoding}; save it as UTF-8") from error
-        # Names and quantities are ASCII, so a legacy code page only shows in free text.
-        text = data.decode("cp1252", errors="replace")
+        raise InputError(f"{name}: is damaged {encoding}; save it as UTF-8") from error
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files joined with `cat` have marks in the middle too.
     return text.replace("\ufeff", "")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if data[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if data[:1] == b"\0" else "utf-8"

@@ -1,7 +1,7 @@
 """Builds values from libyaml's events.
 
-PyYAML's own loaders are several times slower, overflow the C stack on deep nesting, expand
-aliases without bound, and let a repeated key win silently.
+PyYAML's loaders build a tree of nodes first, which for a snapshot takes more than twice the time
+and many times the memory. They also bound neither nesting nor aliases, and let a repeated key win.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import yaml
 
 from extender.errors import FieldPath
 from extender.files.scalars import plain_scalar
-from extender.files.syntax import TextError, diagnose, duplicate_key
+from extender.files.syntax import TextError, diagnose
 
 MAX_DEPTH = 200
 # Aliases may stand for this many values in a document, plus so many for each one written out.
@@ -21,6 +21,7 @@ MAX_ALIASED_PER_VALUE = 100
 _Loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _MERGE = "<<"
+_HEAD_KEYS = ("apiVersion", "kind")
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 Event = Any  # the stubs leave events untyped
 
@@ -41,8 +42,10 @@ def load_yaml(text: str, *, as_kubectl: bool) -> list[object]:
         raise diagnose(text, [*marks, marks[0] - 1, opening], problem) from error
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0))
-        problem = f"has the control character U+{error.character:04X}; remove it"
-        raise TextError(line, problem) from error
+        fix = "remove it, or if the file is compressed, unpack it first"
+        raise TextError(
+            line, f"has the control character U+{error.character:04X}; {fix}"
+        ) from error
 
 
 class _Builder:
@@ -97,7 +100,8 @@ class _Builder:
             key = event.value if simple else self._unusual_key(event, depth)
             value = self._value(self._next(), depth)
             if key in mapping:
-                raise duplicate_key(event.start_mark.line, key)
+                fix = "put a line of --- between objects" if key in _HEAD_KEYS else "keep one"
+                raise _at(event, f"the key {key!r} appears twice in one mapping; {fix}")
             if key == _MERGE:
                 incoming = self._merged(event, value)
                 merged |= incoming
@@ -121,41 +125,37 @@ class _Builder:
         merged: dict[str, object] = {}
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
-                problem = "<< takes a mapping or a list of mappings, as in <<: *defaults"
-                raise TextError(event.start_mark.line, problem)
+                raise _at(event, "<< takes a mapping or a list of mappings, as in <<: *defaults")
             merged |= source
         return merged
 
     def _alias(self, event: Event, depth: int) -> object:
         if event.anchor not in self._anchors:
-            raise TextError(
-                event.start_mark.line,
-                f"*{event.anchor} has no anchor; define &{event.anchor} in full before it, "
-                "in the same document",
-            )
+            fix = f"define &{event.anchor} in full before it, in the same document"
+            raise _at(event, f"*{event.anchor} has no anchor; {fix}")
         value, size, height = self._anchors[event.anchor]
         self._aliased += size
         if self._aliased > (limit := MAX_ALIASED + MAX_ALIASED_PER_VALUE * self._written):
-            problem = f"aliases expand to more than {limit:,} values; nest them less"
-            raise TextError(event.start_mark.line, problem)
+            raise _at(event, f"aliases expand to more than {limit:,} values; nest them less")
         self._reach(event, depth + height)
         return value
 
     def _reach(self, event: Event, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise TextError(event.start_mark.line, _TOO_DEEP)
+            raise _at(event, _TOO_DEEP)
         self._deepest = max(self._deepest, depth)
+
+
+def _at(event: Event, problem: str) -> TextError:
+    return TextError(event.start_mark.line, problem)
 
 
 def _refuse_decimal_comma(event: Event, mapping: dict[str, object], rest: str) -> None:
     """`{cpu: 1,5}` is valid YAML for `{cpu: 1, "5": null}`, which nobody means."""
     key, whole = next(reversed(mapping.items()))
     if isinstance(whole, int):
-        raise TextError(
-            event.start_mark.line,
-            f"{key}: '{whole},{rest}' is split in two by its comma; write {whole}.{rest} "
-            f"for a fraction, or {whole}{rest}",
-        )
+        fix = f"write {whole}.{rest} for a fraction, or {whole}{rest}"
+        raise _at(event, f"{key}: '{whole},{rest}' is split in two by its comma; {fix}")
 
 
 def key_lines(text: str) -> dict[FieldPath, int]:

@@ -1,6 +1,8 @@
 import codecs
+import gzip
 import io
 import json
+import lzma
 from fractions import Fraction
 
 import pytest
@@ -36,6 +38,9 @@ SAME_POD = {
     "utf-16-be-json": codecs.BOM_UTF16_BE + JSON.encode("utf-16-be"),
     "utf-16-unmarked": YAML.encode("utf-16-le"),
     "utf-32": YAML.encode("utf-32"),
+    "utf-32-unmarked": YAML.encode("utf-32-be"),
+    "stray-byte": b"# 20\xb0C\n" + YAML.encode(),
+    "stray-byte-after-bom": codecs.BOM_UTF8 + YAML.encode("cp1252"),
     "code-page": YAML.encode("cp1252"),
     "empty-documents": f"---\n# Source: x\n---\n\n--- # the pod\n{YAML}...\n---",
     "directive": f"%YAML 1.1\n---\n{YAML}",
@@ -131,6 +136,8 @@ MISTAKES = {
     "json-comment": ('// mine\n{\n"a": 1\n}', 1, "no such comments"),
     "conflict": ("a: 1\n<<<<<<< HEAD\nb: 2", 2, "merge conflict"),
     "control": ("a: 1\nb: \x1b[0m", 2, "U+001B"),
+    "gzip": (gzip.compress(YAML.encode(), mtime=0), 1, "unpack it first"),
+    "xz": (lzma.compress(YAML.encode()), 1, "unpack it first"),
     "surrogate": ('{"a": "\\ud83d\\ude00"}\n{"a": "\\ud83d"}', 2, "half of a surrogate pair"),
     "items-mapping": ("kind: List\nitems:\n  kind: Pod", 2, "items: expected a list"),
     "no-anchor": ("a: *b", 1, "*b has no anchor"),
@@ -151,6 +158,18 @@ def test_a_mistake_gets_its_place_and_fix(read, content, line, fix):
         read(content)
     assert f"in.yaml:{line}: " in str(error.value)
     assert fix in str(error.value)
+
+
+def test_utf_16_that_was_cut_is_not_guessed_at(read):
+    with pytest.raises(InputError, match=r"in.yaml: is damaged utf-16; save it as UTF-8"):
+        read(YAML.encode("utf-16")[:-1])
+
+
+@settings(derandomize=True)
+@given(st.text("aüé€ß\U0001f600", max_size=8), st.integers(0x80, 0xFF))
+def test_a_stray_byte_changes_no_other_text(read, word, stray):
+    (document,) = read(f"a: '{word}'\n# ".encode() + bytes([stray]))
+    assert document.fields.raw == {"a": word}
 
 
 def test_a_field_error_gets_its_line_and_object(read):
