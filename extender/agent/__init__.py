@@ -6,5 +6,5 @@ snapshots     reads them all at one moment
 holdings      which checkpoint entries belong to pods that are still there
 document      turns a snapshot into an NRT
 publisher     writes that, unless it is unchanged or another exporter does
-loop, probes  the process
+loop, probes  the process, which `assembly` puts together
 """

@@ -4,8 +4,6 @@ import argparse
 import os
 import signal
 import sys
-import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,15 +12,10 @@ from extender.cli import options
 from extender.errors import InputError
 from extender.kube.client import connect
 from extender.kube.kubelet import connect_to_kubelet
-from extender.kube.resources import TOPOLOGIES
-from extender.kube.watch import Timing, Watcher
 from extender.logs import configure_logging
 
 if TYPE_CHECKING:
     from extender.agent.snapshots import Snapshots
-
-# Thousands of agents watch, each for changes that are rare.
-_TIMING = Timing(stream=240, silence=270, longest_backoff=10)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,18 +80,10 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _print_once(name: str, snapshots: "Snapshots") -> int:
+    from extender.agent.assembly import take_one
     from extender.agent.document import document_of, missing_from
-    from extender.agent.snapshots import NotYetError
 
-    give_up = time.monotonic() + 60
-    while True:
-        try:
-            snapshot = snapshots.take()
-            break
-        except NotYetError:
-            if time.monotonic() > give_up:
-                raise
-            time.sleep(0.1)
+    snapshot = take_one(snapshots)
     for part, cause in missing_from(snapshot).items():
         options.notice(f"numafit agent: notice: without the kubelet's {part}: {cause}")
     options.print_json(document_of(name, snapshot))
@@ -106,20 +91,10 @@ def _print_once(name: str, snapshots: "Snapshots") -> int:
 
 
 def _keep_current(arguments: argparse.Namespace, snapshots: "Snapshots") -> int:
-    from extender.agent.loop import Loop
-    from extender.agent.probes import serve_probes
-    from extender.agent.publisher import Publisher
-    from extender.agent.writes import Writes
+    from extender.agent.assembly import keep_current
 
     # A write is atomic and nothing else is kept, so any moment is a safe one to stop at.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
-    name, client = arguments.node_name, connect(arguments.kubeconfig)
-    publisher = Publisher(client, name)
-    own = replace(TOPOLOGIES, roots=TOPOLOGIES.roots[:1], selector=f"metadata.name={name}")
-    watcher = Watcher(client, own, publisher, timing=_TIMING)
-    loop = Loop(name, snapshots, Writes(arguments.kubelet_dir), publisher, watcher.health)
-    watcher.start()
-    if arguments.bind:
-        serve_probes(arguments.bind, loop)
-    loop.run()
+    client = connect(arguments.kubeconfig)
+    keep_current(client, arguments.node_name, arguments.kubelet_dir, snapshots, arguments.bind)

@@ -2,39 +2,16 @@
 
 import argparse
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
+from extender.check.manifests import check_files
+from extender.check.report import as_json, as_lines
 from extender.cli.domain_options import add_cluster_domain
+from extender.cli.notices import notices_of
 from extender.cli.options import add_files, add_output, notice, print_json
-from extender.errors import FieldError, InputError
-from extender.fields import Fields, Json, nearest
-from extender.files.documents import Document, read_objects, reporting
-from extender.files.syntax import is_template
-from extender.objects.templates.find import Finder, is_custom_resource
-from extender.objects.templates.template import Template
-from extender.objects.workload_names import (
-    built_in_kind,
-    filled_in,
-    group_of,
-    namespace_of,
-    parse_naming,
-)
 from extender.output import printable
-from policies.hostnames.advice import cuts, describe
-from policies.hostnames.faults import FQDN_LIMIT, Fault, Judgement, judge
-from policies.hostnames.names import Kind, Naming, hostnames
 
 _DENIED = 1
 _BAD_INPUT = 2
-
-
-class _Checked(NamedTuple):
-    document: Document
-    role: str
-    naming: Naming
-    judgement: Judgement
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,42 +33,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    domain = arguments.cluster_domain
-    errors: list[InputError] = []
-    unchecked: list[str] = []
-    results = []
-    documents = list(read_objects(arguments.filename, errors.append))
-    finder = Finder(documents, unchecked.append)
-    for document in documents:
-        # A custom resource may be a patch or hold placeholders, which only --strict refuses.
-        on_fault = finder.skip_unreadable if is_custom_resource(document) else errors.append
-        with reporting(on_fault), document.located():
-            for role, namings in _namings(document, arguments.namespace, finder, unchecked.append):
-                results.append(_worst(document, role, namings, domain))
-
+    domain, say = arguments.cluster_domain, notices_of("check")
+    outcome = check_files(arguments.filename, domain, arguments.namespace, say)
+    checked, unchecked, without_pods, errors = outcome
     if arguments.output == "json":
-        print_json([_as_json(each, domain) for each in results])
+        print_json([as_json(each, domain) for each in checked])
     else:
-        for document, role, naming, (denied, tolerated) in results:
-            place = document.describe(("metadata", "name")) + (f"/{role}" if role else "")
-            for fault in denied:
-                print(printable(f"{place}: {describe(naming, fault, domain)}"), flush=True)
-            for fault in tolerated:
-                text = describe(naming, fault, domain)
-                print(printable(f"{place}: warning, once it has pods: {text}"), flush=True)
-    for text in filter(None, dict.fromkeys((*unchecked, finder.without_pods()))):
-        notice(printable(f"numafit check: notice: {text}"))
-    denials = sum(bool(each.judgement.denied) for each in results)
-    if results or unchecked:
+        for line in (line for each in checked for line in as_lines(each, domain)):
+            print(printable(line), flush=True)
+    for text in filter(None, dict.fromkeys((*unchecked, without_pods))):
+        say(text)
+    if checked or unchecked:
         rest = f", {len(unchecked)} not checked" if unchecked else ""
-        notice(f"numafit check: {len(results)} checked, {denials} denied{rest}")
+        notice(f"numafit check: {len(checked)} checked, {outcome.denials} denied{rest}")
     elif not errors:
-        notice("numafit check: notice: the input holds no pod and no workload")
+        say("the input holds no pod and no workload")
     for error in errors:
         notice(printable(f"numafit check: {error}"))
     if errors:
         return _BAD_INPUT
-    return _DENIED if denials or (unchecked and arguments.strict) else 0
+    return _DENIED if outcome.denials or (unchecked and arguments.strict) else 0
 
 
 def _namespace(text: str) -> str:
@@ -100,104 +61,3 @@ def _namespace(text: str) -> str:
             f"expected up to 63 lower-case letters, digits and dashes, got {text!r}"
         )
     return text
-
-
-def _namings(
-    document: Document,
-    fallback_namespace: str | None,
-    finder: Finder,
-    on_unchecked: Callable[[str], None],
-) -> Iterator[tuple[str, list[Naming]]]:
-    """For each pod template, its role and the ways in which its pods are named."""
-    manifest = document.fields
-    if not document.kind and "spec" in manifest:
-        raise manifest.error("kind", "is missing")
-    kind = _built_in(document)
-    templates = (
-        finder.templates(document) if kind is None and document.kind != "PodTemplate" else []
-    )
-    if kind is None and not templates:
-        return
-    given = namespace_of(manifest) or fallback_namespace
-    namespace = given or "default"
-    found = [("", _plain(document, [parse_naming(kind, manifest, namespace)]))] if kind else []
-    for template in templates:
-        with reporting(finder.skip_unreadable), document.located():  # a fault costs one role
-            with (template.source or document).located():
-                pod = template.pod.child("spec")
-            if template.namings is None:
-                on_unchecked(_why_unchecked(document, template, pod))
-            elif template.namings and not pod.items("containers"):
-                finder.skip(document, FieldError(template.pod.path, "has no containers"))
-            elif template.namings:
-                namings = (each._replace(namespace=namespace) for each in template.namings)
-                filled = [filled_in(each, manifest, pod) for each in namings]
-                found.append((template.role, _plain(document, filled)))
-    every = [naming for _, namings in found for naming in namings]
-    if not given and any(each.uses_fqdn for each in every):
-        notice(
-            f"numafit check: notice: {document.describe()}: names no namespace, so `default` "
-            "is assumed; give the real one with -n, as it is part of the FQDN"
-        )
-    yield from found
-
-
-def _built_in(document: Document) -> Kind | None:
-    meant = nearest(unicodedata.normalize("NFKC", document.kind[:100]), Kind, cutoff=0.85)
-    kind = built_in_kind(group_of(document.fields), meant) if meant else None
-    if kind is not None and kind != document.kind:
-        raise document.fields.error("kind", f"got {document.kind!r}; write {kind}")
-    return kind
-
-
-def _why_unchecked(document: Document, template: Template, pod: Fields) -> str:
-    name = document.describe(template.pod.path) + (f"/{template.role}" if template.role else "")
-    text = f"{name}: not checked: {template.why_unnamed}"
-    if pod.raw.get("setHostnameAsFQDN"):
-        text += f". It has setHostnameAsFQDN, so they never start if an FQDN passes {FQDN_LIMIT}"
-    return text
-
-
-def _plain(document: Document, namings: list[Naming]) -> list[Naming]:
-    for naming in namings:
-        _require_plain_names(document, naming)
-    return namings
-
-
-def _require_plain_names(document: Document, naming: Naming) -> None:
-    """What would make a pass meaningless is an error."""
-    in_fqdn = (naming.hostname, naming.subdomain, naming.namespace) if naming.uses_fqdn else ()
-    suffix = naming.operator.suffix.pattern if naming.operator else ""
-    for text in (naming.name, suffix.lstrip("-"), *in_fqdn):
-        if is_template(text):
-            raise InputError(
-                f"{document.describe()}: {text!r} is a placeholder, whose length is not known; "
-                "render the template first"
-            )
-        if not (text.isascii() and text.isprintable()):
-            raise InputError(f"{document.describe()}: {text!a} holds a character that no name may")
-
-
-def _worst(document: Document, role: str, namings: list[Naming], domain: str) -> _Checked:
-    """Of a template that serves two sets of pods, the last is the one with the longer names."""
-    results = [_Checked(document, role, each, judge(each, domain)) for each in reversed(namings)]
-    return max(results, key=lambda each: bool(each.judgement.denied))
-
-
-def _as_json(checked: _Checked, domain: str) -> Json:
-    document, role, naming, (denied, tolerated) = checked
-    names = hostnames(naming)
-
-    def fault_json(fault: Fault) -> Json:
-        advice = {"cut": cuts(naming, fault, domain), "message": describe(naming, fault, domain)}
-        return fault._asdict() | advice
-
-    return {
-        "file": document.file,
-        "kind": document.kind,
-        "name": document.name + (f"/{role}" if role else ""),
-        "namespace": naming.namespace,
-        "allowed": not denied,
-        "hostname": names._asdict(),
-        "faults": [fault_json(fault) for fault in (*denied, *tolerated)],
-    }

@@ -1,24 +1,18 @@
 """`numafit explain`: where a pod fits, and why not elsewhere."""
 
 import argparse
-import logging
 from collections.abc import Iterator
 
 from extender.cli import options, source
-from extender.cli.loading import Notices
-from extender.cli.source import Source
+from extender.cli.notices import Notices
 from extender.errors import InputError
-from extender.explain.analysis import Explanation, explain
+from extender.explain.analysis import Explanation
 from extender.explain.report import as_json
-from extender.explain.subject import subject_of
 from extender.explain.text import render
-from extender.files.documents import reporting
-from extender.objects.workloads import workloads_in
+from extender.loading.manifests import NO_WORKLOAD, read_manifests
 from extender.output import printable
-from extender.pace import Pace
+from extender.questions import explain as ask
 from extender.terminal import Progress, Style
-
-log = logging.getLogger(__name__)
 
 _DOES_NOT_FIT = 1
 _BAD_INPUT = 2
@@ -56,20 +50,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _explanations(
     arguments: argparse.Namespace, progress: Progress, errors: list[InputError]
 ) -> Iterator[Explanation]:
-    documents = source.read_manifests(arguments.filename or (), errors.append)
+    documents = read_manifests(arguments.filename or (), errors.append)
     if arguments.filename and not documents:
         if not errors:
-            raise InputError(source.NO_WORKLOAD)
+            raise InputError(NO_WORKLOAD)
         return
-    cluster = Source("explain", arguments)
-    cache, named = cluster.cache, cluster.load(progress, arguments.pod)
-    for workload in workloads_in(documents + named, cache.runtime_classes(), errors.append):
-        for text in workload.notices:
-            log.warning("%s", text)
-        progress.begin(f"judging {workload.kind} {workload.name}")
-        with reporting(errors.append):
-            subject = subject_of(workload, cache, cluster.namespace)
-            explanation = explain(cache, subject, arguments.replicas, Pace(progress.show))
-            if not cluster.sees_budgets and any(each.moves for each in explanation.suggestions):
-                log.warning("%s", source.NO_BUDGETS)
-            yield explanation
+    cluster = source.cluster_of("explain", arguments)
+    yield from ask.explanations(
+        cluster, documents, arguments.pod, arguments.replicas, progress, errors.append
+    )

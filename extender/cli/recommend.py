@@ -10,18 +10,13 @@ from functools import partial
 from extender.cli.options import add_logging, add_output, add_source, print_json
 from extender.config.loader import load_config
 from extender.errors import InputError
-from extender.kube.client import KubeClient, connect
+from extender.kube.client import connect
 from extender.logs import configure_logging
 from extender.recommender import flags, report
-from extender.recommender.advisor import Advisor
-from extender.recommender.metrics_api import MetricsApiSource
-from extender.recommender.nodes import RESOURCES, Node, nodes_in_cluster, nodes_in_snapshot
-from extender.recommender.prometheus import PrometheusSource
-from extender.recommender.prometheus_api import Prometheus
-from extender.recommender.publisher import Publisher
+from extender.recommender.assembly import FromPrometheus, for_cluster, for_snapshot, pool_name
+from extender.recommender.nodes import RESOURCES
 from extender.recommender.queries import Queries
 from extender.recommender.rounds import Recommender
-from extender.recommender.usage import UsageSource
 from policies.reservation import DEFAULT_INTERVAL, DEFAULT_LIFETIME, DEFAULT_TUNINGS, Tuning
 
 _DEFAULT = " (default: %(default)s)"
@@ -153,10 +148,7 @@ def run(arguments: argparse.Namespace) -> int:
         finally:
             log.info("stopped; the caps stay until they expire")
 
-    def pool_of(node: Node) -> str:
-        pool = config.pool_for(node.labels)
-        return pool.name if pool else node.labels.get(arguments.pool_label) or "default"
-
+    pool_of = partial(pool_name, config, arguments.pool_label)
     advice, ok = recommender.run_once()
     if arguments.output == "json":
         print_json(report.as_json(advice, pool_of))
@@ -197,24 +189,18 @@ def _tuning(resource: str, arguments: argparse.Namespace) -> Tuning:
 
 def _recommender(arguments: argparse.Namespace, tunings: dict[str, Tuning]) -> Recommender:
     if arguments.snapshot:
-        advisor = Advisor(_prometheus(arguments), tunings)
-        return Recommender(partial(nodes_in_snapshot, arguments.snapshot), advisor)
-    client = connect(arguments.kubeconfig, arguments.context)
-    source = _source(arguments, client)
-    return Recommender(
-        partial(nodes_in_cluster, client, arguments.selector),
-        Advisor(source, tunings),
-        Publisher(client, arguments.expiry, source.window) if arguments.apply else None,
+        return for_snapshot(arguments.snapshot, _prometheus(arguments), arguments.max_age, tunings)
+    return for_cluster(
+        connect(arguments.kubeconfig, arguments.context),
+        arguments.selector,
+        _prometheus(arguments) if arguments.prometheus else None,
+        arguments.max_age,
+        tunings,
+        arguments.expiry if arguments.apply else None,
     )
 
 
-def _source(arguments: argparse.Namespace, client: KubeClient) -> UsageSource:
-    if arguments.prometheus:
-        return _prometheus(arguments)
-    return MetricsApiSource(client, arguments.max_age)
-
-
-def _prometheus(arguments: argparse.Namespace) -> PrometheusSource:
+def _prometheus(arguments: argparse.Namespace) -> FromPrometheus:
     given = {resource: getattr(arguments, f"{resource}_query") for resource in RESOURCES}
     queries = Queries(
         node_label=arguments.node_label,
@@ -223,7 +209,5 @@ def _prometheus(arguments: argparse.Namespace) -> PrometheusSource:
         replaced={resource: query for resource, query in given.items() if query},
         memory_includes_hugepages=not arguments.memory_query_excludes_hugepages,
     )
-    prometheus = Prometheus(
-        arguments.prometheus, arguments.token_file, arguments.ca_file, arguments.tenant
-    )
-    return PrometheusSource(prometheus, queries, arguments.max_age, arguments.history)
+    access = arguments.token_file, arguments.ca_file, arguments.tenant
+    return FromPrometheus(arguments.prometheus, *access, queries, arguments.history)

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from extender.cli.discover import as_values
 from extender.config.loader import read_config
 from extender.discover.pools import Pool
+from extender.discover.text import as_values
 from tests.deploy.chart import CHART, IMAGES, pick
 
 NOT_PLAINLY_TEXT = [

@@ -1,10 +1,11 @@
 import pytest
 
-from extender.cli.configuration import DEFAULTS, config_for
+from extender.cli.notices import notices_of
 from extender.config.model import Config, Mode
 from extender.errors import InputError
 from extender.kube.client import connect
 from extender.kube.releases import SCHEDULER_LABELS
+from extender.loading.configuration import DEFAULTS, config_for
 from tests.lab import make_pod, wait_for
 
 
@@ -21,11 +22,11 @@ def release(control, namespace, text):
 
 
 def chosen(kubeconfig, path=None):
-    return config_for("explain", path, connect(str(kubeconfig)))
+    return config_for(path, connect(str(kubeconfig)), notices_of("explain"))
 
 
 def test_a_snapshot_gets_the_defaults_in_silence(capsys):
-    assert config_for("explain", None, None) == (Config(), DEFAULTS)
+    assert config_for(None, None, notices_of("explain")) == (Config(), DEFAULTS)
     assert capsys.readouterr().err == ""
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from extender.cli import plan as command
+from extender.questions import plan as questions
 from tests.extender.plan.clusters import budget, moved, near, node, plan, pod, run
 from tests.rig import machine, on, stamp
 
@@ -204,7 +204,7 @@ def test_a_resource_that_no_node_lists_is_named(tmp_path):
 
 
 def test_a_search_that_is_cut_short_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "SEARCH_SECONDS", -1)
+    monkeypatch.setattr(questions, "SEARCH_SECONDS", -1)
     objects = node("a", [pod("x", 2)], [pod("y", 3)]) + with_little_room()
 
     answer = plan(tmp_path, objects, "moves", manifest=WANTED)

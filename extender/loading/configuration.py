@@ -1,18 +1,19 @@
 """Chooses the configuration of a command that looks at a cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 
-from extender.cli.options import notice
 from extender.config.loader import load_config
 from extender.config.model import Config
 from extender.errors import InputError
 from extender.files.text import display_name
 from extender.kube.client import ApiError, KubeClient
 from extender.kube.releases import Release, find_releases
-from extender.output import printable, some
+from extender.output import some
 
 DEFAULTS = "the default configuration"
+
+Say = Callable[[str], None]  # gives the user a notice
 
 
 class NoConfigError(Exception):
@@ -23,7 +24,7 @@ class NoConfigError(Exception):
         self.is_absent = is_absent  # there surely is none
 
 
-def config_for(command: str, path: str | None, client: KubeClient | None) -> tuple[Config, str]:
+def config_for(path: str | None, client: KubeClient | None, say: Say) -> tuple[Config, str]:
     """The file at `path`, or else the installed configuration, or else the defaults.
 
     The text names the choice, and reads well after "using".
@@ -38,13 +39,13 @@ def config_for(command: str, path: str | None, client: KubeClient | None) -> tup
             config, source = installed_config(releases_of(client))
         except NoConfigError as error:
             config, source, why = Config(), DEFAULTS, str(error)
-    say_using(command, source, why)
+    say(using(source, why))
     return config, source
 
 
-def say_using(command: str, source: str, why: str) -> None:
+def using(source: str, why: str) -> str:
     because = f", because {why}; --config gives another" if why else ""
-    notice(printable(f"numafit {command}: notice: using {source}{because}"))
+    return f"using {source}{because}"
 
 
 def releases_of(client: KubeClient) -> list[Release]:

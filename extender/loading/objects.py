@@ -1,22 +1,23 @@
-"""Reads a cluster once, for the commands that look and leave."""
+"""Fills a cache once, from a snapshot or from the API server."""
 
 import gc
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from extender.cache.cache import Cache
 from extender.cache.feeds import Feed, Feeds
-from extender.cli.options import notice
-from extender.fields import folded
+from extender.cache.snapshot import load_snapshot
+from extender.fields import Json, folded
 from extender.files.documents import Document, read_objects
 from extender.kube import resources
-from extender.output import printable
+from extender.kube.client import KubeClient
+from extender.kube.version import server_version
 from extender.terminal import Progress
 
 log = logging.getLogger(__name__)
 
 _Item = TypeVar("_Item")
-_MOST_NOTICES = 20
 
 
 def live_feeds(feeds: Feeds) -> dict[resources.Resource, Feed]:
@@ -37,7 +38,28 @@ def counting(items: Iterable[_Item], label: str, progress: Progress) -> Iterator
     gc.freeze()  # what has been read stays to the end, so collections would only cost time
 
 
-def snapshot_objects(paths: list[str], feeds: Feeds, progress: Progress) -> Iterator[Document]:
+def read_live(
+    client: KubeClient,
+    cache: Cache,
+    feeds: Feeds,
+    progress: Progress,
+    list_all: Callable[[KubeClient, resources.Resource], Iterable[Json]] = resources.list_all,
+) -> None:
+    cache.version.set_api_server(server_version(client))
+    for resource, feed in live_feeds(feeds).items():
+        feed.replace(counting(list_all(client, resource), f"listing {resource.name}", progress))
+
+
+def read_snapshot(
+    paths: Iterable[str], feeds: Feeds, progress: Progress, note: Callable[[Document], None]
+) -> None:
+    """`note` sees every object, for the facts that the cache does not keep."""
+    load_snapshot(_documents(paths, feeds, progress, note), feeds)
+
+
+def _documents(
+    paths: Iterable[str], feeds: Feeds, progress: Progress, note: Callable[[Document], None]
+) -> Iterator[Document]:
     """A misspelt kind would be skipped like any other kind, so it is reported here."""
     by_spelling = {folded(kind): feed for kind, feed in feeds.by_kind.items()}
     for document in counting(read_objects(paths), "reading the snapshot", progress):
@@ -46,33 +68,5 @@ def snapshot_objects(paths: list[str], feeds: Feeds, progress: Progress) -> Iter
             problem = f"{document.describe(('kind',))}: kind: got {kind!r}; write {feed.kind}"
             feed.problems[document.name] = problem
             log.warning("%s", problem)
+        note(document)
         yield document
-
-
-class Notices(logging.Handler):
-    """While it is entered, prints the first few warnings as a command's notices."""
-
-    def __init__(self, command: str, progress: Progress, most: int = _MOST_NOTICES) -> None:
-        super().__init__(logging.WARNING)
-        self._prefix = f"numafit {command}: notice: "
-        self._progress = progress
-        self._most = most
-        self._count = 0
-
-    def __enter__(self) -> None:
-        logging.getLogger("extender").addHandler(self)
-
-    def __exit__(self, *_: object) -> None:
-        logging.getLogger("extender").removeHandler(self)
-        if 0 < self._most < self._count:
-            rest = "numafit doctor sums up the cluster's, and numafit size gives a manifest's"
-            self._say(f"and {self._count - self._most:,} more; {rest}")
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._count += 1
-        if self._count <= self._most:
-            self._say(record.getMessage())
-
-    def _say(self, text: str) -> None:
-        self._progress.clear()
-        notice(self._prefix + printable(text))

@@ -1,0 +1,1 @@
+"""`numafit check`: the webhook's check of names, on manifests."""

@@ -1,0 +1,21 @@
+"""The workloads that a command is asked about."""
+
+import logging
+from collections.abc import Iterable
+
+from extender.files.documents import Document, OnError, read_objects
+from extender.objects.workloads import workloads_in
+
+log = logging.getLogger(__name__)
+
+NO_WORKLOAD = "the input holds no pod, and no workload with a pod template"
+
+
+def read_manifests(paths: Iterable[str], on_error: OnError = None) -> list[Document]:
+    """None of them, unless one is a workload. That is known before a large cluster is read."""
+    documents, skipped = list(read_objects(paths, on_error)), list[str]()
+    if workloads_in(documents, on_error=on_error, on_skip=skipped.append):
+        return documents
+    for sentence in skipped:
+        log.warning("%s", sentence)
+    return []
