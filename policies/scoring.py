@@ -5,10 +5,10 @@ For a pod that pins something, alignment picks the band and the strategy a place
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
@@ -23,12 +23,50 @@ _ONE_ZONE = 7  # the same for a pod in a single zone, under LeastNUMANodes
 _FAR, _VERY_FAR = 1.5, 2.5
 _MAX_REMOTENESS = 2
 
+# For each resource that counts, its weight and the share of it in use with the pod. Never empty.
+Shares = list[tuple[int, float]]
+Merit = Callable[[Shares], float]  # from 0 to 1
+
+
+def _most_allocated(shares: Shares) -> float:
+    total, used = 0, 0.0
+    for weight, share in shares:
+        total += weight
+        used += weight * share
+    return used / total
+
+
+def _least_allocated(shares: Shares) -> float:
+    return 1 - _most_allocated(shares)
+
+
+def _balanced_allocation(shares: Shares) -> float:
+    total, variance, mean = 0, 0.0, _most_allocated(shares)
+    for weight, share in shares:
+        total += weight
+        variance += weight * (share - mean) ** 2
+    return 1 - 2 * float((variance / total) ** 0.5)
+
 
 class Strategy(StrEnum):
-    LEAST_NUMA_NODES = "LeastNUMANodes"
-    MOST_ALLOCATED = "MostAllocated"
-    LEAST_ALLOCATED = "LeastAllocated"
-    BALANCED_ALLOCATION = "BalancedAllocation"
+    """The table of strategies: the name in the configuration, and the function that rates a node.
+
+    One that counts zones first has a second function, for where there are no zones to count.
+    """
+
+    # The fuller zone wins, which keeps whole zones for pods that need them.
+    LEAST_NUMA_NODES = "LeastNUMANodes", _most_allocated, _least_allocated
+    MOST_ALLOCATED = "MostAllocated", _most_allocated
+    LEAST_ALLOCATED = "LeastAllocated", _least_allocated
+    BALANCED_ALLOCATION = "BalancedAllocation", _balanced_allocation
+
+    rules: tuple[Merit, Merit, bool]  # with zones, without, and whether it counts them first
+
+    def __new__(cls, name: str, merit: Merit, without_zones: Merit | None = None) -> Self:
+        member = str.__new__(cls, name)
+        member._value_ = name
+        member.rules = merit, without_zones or merit, without_zones is not None
+        return member
 
 
 class Scoring(NamedTuple):
@@ -37,7 +75,6 @@ class Scoring(NamedTuple):
 
 
 # Looking up an enum's member costs as much as the arithmetic here.
-_LEAST_ZONES, _MOST, _LEAST, _BALANCED = Strategy
 _NO_POLICY = Policy.NONE
 
 
@@ -65,6 +102,7 @@ def score(
     the node's totals, which stand in for whatever is not pinned.
     """
     strategy, weights = scoring
+    with_zones, without_zones, counts_zones = strategy.rules
     grants = (placement.lasting or placement.init) if placement and zones else ()
     ids, resources = (zones.layout.ids, zones.layout.resources) if grants and zones else ((), ())
     spanned, widest, pinned, unpinned = _footprint(grants, demand.requests, weights, ids, resources)
@@ -75,7 +113,7 @@ def score(
             amount += requested.get(resource, 0)
             shares.append((weight, amount / total if amount < total else 1.0))
     if not (spanned and zones and placement):
-        merit = _merit(_LEAST if strategy is _LEAST_ZONES else strategy, shares)
+        merit = without_zones(shares) if shares else 0
         return round(merit * (_ALIGNED if demand.pins_everywhere else MAX_SCORE))
 
     layout, free, *_ = zones
@@ -85,11 +123,10 @@ def score(
             total += layout.allocatable[row][zone]
             amount -= free[row][zone]
         shares.append((weight, 1 + amount / total if amount < 0 < total else 1.0))
-    # Under LeastNUMANodes the fuller zone wins, which keeps whole zones for pods that need them.
-    merit = _merit(_MOST if strategy is _LEAST_ZONES else strategy, shares)
+    merit = with_zones(shares) if shares else 0
     if placement.aligned and settings and settings.policy is _NO_POLICY:
         return round(merit * _ALIGNED)  # by luck: this kubelet does not try
-    if strategy is _LEAST_ZONES:
+    if counts_zones:
         return _by_zone_count(merit, spanned, layout, placement.aligned)
     return _by_merit(merit, widest, layout, placement.aligned)
 
@@ -110,25 +147,6 @@ def _by_merit(merit: float, zones: tuple[int, ...], layout: Layout, aligned: boo
         return low + round(merit * (high - low))
     closeness = _MAX_REMOTENESS - _remoteness(layout, zones)
     return low + closeness + round(merit * (high - low - _MAX_REMOTENESS))
-
-
-def _merit(strategy: Strategy, shares: list[tuple[int, float]]) -> float:
-    """From 0 to 1, given each resource's weight and the share of it in use with the pod."""
-    total, mean = 0, 0.0
-    for weight, share in shares:
-        total += weight
-        mean += weight * share
-    if not total:
-        return 0
-    mean /= total
-    if strategy is _MOST:
-        return mean
-    if strategy is _LEAST:
-        return 1 - mean
-    variance = 0.0
-    for weight, share in shares:
-        variance += weight * (share - mean) ** 2
-    return 1 - 2 * float((variance / total) ** 0.5)
 
 
 @lru_cache(maxsize=4096)
@@ -165,12 +183,12 @@ def _footprint(
         tuple(
             (weight, resources.index(name), tuple(of_resource[name]), amounts[name])
             for name, weight in weights
-            if name in amounts
+            if weight and name in amounts
         ),
         # As in kube-scheduler, a device or page size counts only for pods that ask for it.
         tuple(
             (weight, name, asked.get(name, 0))
             for name, weight in weights
-            if name not in amounts and (name in asked or name in (CPU, MEMORY))
+            if weight and name not in amounts and (name in asked or name in (CPU, MEMORY))
         ),
     )

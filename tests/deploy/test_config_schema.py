@@ -12,6 +12,7 @@ import yaml
 from extender.config.loader import load_config, parse_config
 from extender.errors import InputError
 from extender.fields import Fields
+from policies.scoring import Strategy
 from tests.deploy.chart import CHART, IMAGES, pick
 
 KUBELET = {
@@ -192,3 +193,8 @@ def test_zero_and_false_are_names_of_pools(complaint_of_helm, names, collide):
     config = {"nodePools": [{"name": each} for each in names]}
     for complaint in (complaint_of_serve(config), complaint_of_helm(config)):
         assert (bool(complaint), "also called" in complaint) == (collide, collide)
+
+
+def test_the_chart_knows_every_strategy(complaint_of_helm):
+    for strategy in Strategy:
+        assert not complaint_of_helm({"scoring": {"strategy": strategy.value}}), strategy
