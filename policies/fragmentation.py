@@ -83,7 +83,7 @@ def _empty_zones(zones: Zones, managed: frozenset[str]) -> tuple[list[dict[str, 
 def _used_up(zones: Zones, settings: KubeletSettings, managed: frozenset[str]) -> set[int]:
     """The zones that could hold a pinned container when empty, and now cannot."""
     layout = zones.layout
-    threads = settings.threads_per_core if settings.full_pcpus_only else 1
+    threads = settings.cpus.threads_per_core if settings.cpu_options.full_pcpus_only else 1
     return {
         zone
         for resource, least in ((CPU, threads * ONE_CPU), (MEMORY, 1))

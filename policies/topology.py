@@ -1,7 +1,9 @@
 """A node's NUMA zones, and the kubelet settings that decide how pods are put in them."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import compress
 from typing import NamedTuple
 
 from policies.resources import is_memory
@@ -30,22 +32,56 @@ class Scope(StrEnum):
     POD = "pod"
 
 
-class KubeletSettings(NamedTuple):
-    policy: Policy = Policy.NONE
-    scope: Scope = Scope.CONTAINER
+class TopologyOptions(NamedTuple):
+    """`topologyManagerPolicyOptions`."""
+
     prefer_closest: bool = False
     max_allowable_zones: int | None = None
-    static_cpu: bool = False
-    static_memory: bool = False
+
+
+class CpuOptions(NamedTuple):
+    """The `cpuManagerPolicyOptions` that can move a verdict.
+
+    A field has the kubelet's name, with `_` for `-`. That is enough for it to be read from a
+    pool, from `/configz` and from the agent, and for `doctor` to compare it.
+    """
+
     full_pcpus_only: bool = False
     distribute_cpus_across_numa: bool = False
     align_by_socket: bool = False
+
+    def are_among(self, names: Container[str]) -> bool:
+        """Whether every option that is on has one of these names."""
+        return all(name in names for name in compress(CPU_OPTION_NAMES, self))
+
+    @property
+    def prefer_narrowest(self) -> bool:
+        """Whether it is known that only the narrowest masks are preferred."""
+        return self.are_among(("full-pcpus-only", "distribute-cpus-across-numa"))
+
+
+CPU_OPTION_NAMES = tuple(name.replace("_", "-") for name in CpuOptions._fields)
+
+
+class CpuTopology(NamedTuple):
+    """What the CPU manager knows of the machine, and an NRT does not show."""
+
     threads_per_core: int = 1
     zones_per_socket: int = 1
     reserved_cpus: frozenset[int] = frozenset()  # CPU ids; empty when unknown
     adjacent_threads: bool = False  # whether a core's threads have consecutive ids
     # From the agent: each zone's free threads whose core is partly reserved.
     reserved_siblings: PerZone | None = None
+
+
+class KubeletSettings(NamedTuple):
+    policy: Policy = Policy.NONE
+    scope: Scope = Scope.CONTAINER
+    static_cpu: bool = False
+    static_memory: bool = False
+    topology_options: TopologyOptions = TopologyOptions()
+    cpu_options: CpuOptions = CpuOptions()
+    cpus: CpuTopology = CpuTopology()
     rules: KubeletRules = KubeletRules()
 
 

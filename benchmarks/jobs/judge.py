@@ -10,7 +10,17 @@ from extender.objects.pod_spec import demand_of
 from policies.admission import admit, hold_startup, occupy
 from policies.placement import Placement
 from policies.resources import CPU, ONE_CPU
-from policies.topology import KubeletSettings, Layout, PerZone, Policy, Scope, Zones
+from policies.topology import (
+    CpuOptions,
+    CpuTopology,
+    KubeletSettings,
+    Layout,
+    PerZone,
+    Policy,
+    Scope,
+    TopologyOptions,
+    Zones,
+)
 from tests.lab import Json
 from tests.lab.kubelet import KubeletConfig, Machine
 from tests.lab.pods import fits_totals, headroom, pod_totals
@@ -55,15 +65,19 @@ class Judge:
         self._settings = KubeletSettings(
             Policy(config.policy),
             Scope(config.scope),
-            prefer_closest=config.prefer_closest,
+            topology_options=TopologyOptions(prefer_closest=config.prefer_closest),
             static_cpu=config.cpu_policy == "static",
             static_memory=config.memory_policy == "Static",
-            full_pcpus_only=config.full_pcpus_only,
-            distribute_cpus_across_numa=config.distribute_across_numa,
-            align_by_socket=config.align_by_socket,
-            threads_per_core=machine.threads_per_core,
-            zones_per_socket=machine.zones_per_socket,
-            reserved_cpus=frozenset(config.reserved_cpus),
+            cpu_options=CpuOptions(
+                full_pcpus_only=config.full_pcpus_only,
+                distribute_cpus_across_numa=config.distribute_across_numa,
+                align_by_socket=config.align_by_socket,
+            ),
+            cpus=CpuTopology(
+                threads_per_core=machine.threads_per_core,
+                zones_per_socket=machine.zones_per_socket,
+                reserved_cpus=frozenset(config.reserved_cpus),
+            ),
         )
 
     def room(self, truth: Json, node: Json, bound: Sequence[Json]) -> Room:

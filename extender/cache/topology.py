@@ -87,15 +87,14 @@ def declared_settings(node: Node, state: AgentState | None) -> DeclaredSettings:
     if state is None:
         return declared._replace(version=version)
     declared = state.settings or declared
-    return declared._replace(
-        version=version,
-        static_cpu=None,  # the zones show which managers are on
-        static_memory=None,
+    cpus = declared.cpus._replace(
         threads_per_core=state.machine.threads_per_core,
         zones_per_socket=state.machine.zones_per_socket,
         reserved_cpus=frozenset(),
-        reserved_siblings=state.reserved_siblings if declared.full_pcpus_only else None,
+        reserved_siblings=state.reserved_siblings if declared.cpu_options.full_pcpus_only else None,
     )
+    # The zones show which managers are on.
+    return declared._replace(version=version, static_cpu=None, static_memory=None, cpus=cpus)
 
 
 class Mismatch(NamedTuple):

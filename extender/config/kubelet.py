@@ -9,7 +9,14 @@ from extender.cpusets import parse_cpuset
 from extender.errors import FieldError
 from extender.fields import SWITCH_WORDS, Fields, Json
 from policies.admission.settings import DeclaredSettings
-from policies.topology import Policy, Scope
+from policies.topology import (
+    CPU_OPTION_NAMES,
+    CpuOptions,
+    CpuTopology,
+    Policy,
+    Scope,
+    TopologyOptions,
+)
 from policies.versions import GATES
 
 _log = logging.getLogger(__name__)
@@ -27,9 +34,7 @@ _GATES = "featureGates"
 _GATE_TYPO = 0.9  # real gates have names that are much alike
 _TOPOLOGY_OPTIONS = ("prefer-closest-numa-nodes", "max-allowable-numa-nodes")
 _CPU_OPTIONS = (
-    "full-pcpus-only",
-    "distribute-cpus-across-numa",
-    "align-by-socket",
+    *CPU_OPTION_NAMES,
     # These choose among the CPUs of a zone, or shape the shared pool: they move no verdict.
     "distribute-cpus-across-cores",
     "prefer-align-cpus-by-uncorecache",
@@ -96,14 +101,14 @@ def parse_kubelet(
         scope=kubelet.choice("topologyManagerScope", Scope),
         static_cpu=_is_static(kubelet, "cpuManagerPolicy", on="static", off="none"),
         static_memory=_is_static(kubelet, "memoryManagerPolicy", on="Static", off="None"),
-        prefer_closest=_option(topology, "prefer-closest-numa-nodes"),
-        max_allowable_zones=max_zones or None,
-        full_pcpus_only=_option(cpu, "full-pcpus-only"),
-        distribute_cpus_across_numa=_option(cpu, "distribute-cpus-across-numa"),
-        align_by_socket=_option(cpu, "align-by-socket"),
-        threads_per_core=threads_per_core,
-        zones_per_socket=zones_per_socket,
-        reserved_cpus=parse_cpuset(kubelet, "reservedSystemCPUs"),
+        topology_options=TopologyOptions(
+            prefer_closest=_option(topology, "prefer-closest-numa-nodes"),
+            max_allowable_zones=max_zones or None,
+        ),
+        cpu_options=CpuOptions._make(_option(cpu, name) for name in CPU_OPTION_NAMES),
+        cpus=CpuTopology(
+            threads_per_core, zones_per_socket, parse_cpuset(kubelet, "reservedSystemCPUs")
+        ),
         gates=tuple(_gates(kubelet, warn).items()),
     )
 

@@ -107,13 +107,14 @@ def _pools(config: Fields, warn: Warn) -> tuple[NodePool, ...]:
         name = entry.scalar("name") or f"pool-{number}"
         if name in pools:
             raise entry.error("name", f"an earlier pool is also called {name!r}; rename one")
-        kubelet = parse_pasted(entry.child("kubelet"), warn)._replace(
+        kubelet = parse_pasted(entry.child("kubelet"), warn)
+        cpus = kubelet.cpus._replace(
             threads_per_core=whole_number(entry, "threadsPerCore", 1, 8, 1),
             zones_per_socket=whole_number(entry, "zonesPerSocket", 1, 64, 1),
             adjacent_threads=entry.choice("threadNumbering", Numbering) is Numbering.ADJACENT,
-            version=_kubelet_version(entry),
         )
-        if kubelet.full_pcpus_only and "threadsPerCore" not in entry:
+        kubelet = kubelet._replace(cpus=cpus, version=_kubelet_version(entry))
+        if kubelet.cpu_options.full_pcpus_only and "threadsPerCore" not in entry:
             _log.warning("pool %r: full-pcpus-only has no effect until threadsPerCore is set", name)
         preempts = entry.flag("zonePreemption") if "zonePreemption" in entry else None
         mode = entry.choice("mode", Mode)

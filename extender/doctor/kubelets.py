@@ -24,7 +24,7 @@ from extender.terminal import Progress
 from policies.admission.cpus import reserved_siblings
 from policies.admission.settings import DeclaredSettings, resolve_settings
 from policies.refusal import Code
-from policies.topology import KubeletSettings, Layout, Policy
+from policies.topology import CPU_OPTION_NAMES, KubeletSettings, Layout, Policy
 from policies.versions import kubelet_rules
 
 _TIMEOUT = 5.0  # seconds, for one kubelet
@@ -98,7 +98,7 @@ def _findings(
     pool = node.pool
     if (told := _of_agent(info)) and pool:
         overruled = list(_contrary(pool.kubelet, told))
-        if pool.kubelet.full_pcpus_only and not told.full_pcpus_only:
+        if pool.kubelet.cpu_options.full_pcpus_only and not told.cpu_options.full_pcpus_only:
             overruled.append(_Difference("full-pcpus-only", "true", "false"))
         for each in overruled:
             message = f"{_said(each, f'pool {pool.name} has')}. The agent's word wins"
@@ -144,12 +144,13 @@ def _of_answer(answer: Answer, ours: DeclaredSettings) -> DeclaredSettings:
     """What the kubelet does not tell of its hardware stays as it is declared."""
     entry = answer.entry
     is_adjacent = entry.get("threadNumbering") == Numbering.ADJACENT
-    return parse_kubelet(Fields(entry["kubelet"]))._replace(
-        threads_per_core=entry.get("threadsPerCore", ours.threads_per_core),
-        zones_per_socket=entry.get("zonesPerSocket", ours.zones_per_socket),
-        adjacent_threads=ours.adjacent_threads or is_adjacent,
-        version=ours.version,
+    theirs = parse_kubelet(Fields(entry["kubelet"]))
+    cpus = theirs.cpus._replace(
+        threads_per_core=entry.get("threadsPerCore", ours.cpus.threads_per_core),
+        zones_per_socket=entry.get("zonesPerSocket", ours.cpus.zones_per_socket),
+        adjacent_threads=ours.cpus.adjacent_threads or is_adjacent,
     )
+    return theirs._replace(cpus=cpus, version=ours.version)
 
 
 def _managers(settings: DeclaredSettings | KubeletSettings) -> dict[str, str | None]:
@@ -187,23 +188,24 @@ def _of_options(
     """No NRT has these. Only those that can move a verdict are compared."""
     pairs: list[tuple[str, object, object]] = []
     if theirs.policy in (Policy.BEST_EFFORT, Policy.RESTRICTED):
-        pairs += [("prefer-closest-numa-nodes", used.prefer_closest, theirs.prefer_closest)]
-    if theirs.static_cpu:
-        spreads = used.distribute_cpus_across_numa, theirs.distribute_cpus_across_numa
         pairs += [
-            ("full-pcpus-only", used.full_pcpus_only, theirs.full_pcpus_only),
-            ("distribute-cpus-across-numa", *spreads),
-            ("align-by-socket", used.align_by_socket, theirs.align_by_socket),
+            (
+                "prefer-closest-numa-nodes",
+                used.topology_options.prefer_closest,
+                theirs.topology_options.prefer_closest,
+            )
         ]
+    if theirs.static_cpu:
+        pairs += zip(CPU_OPTION_NAMES, used.cpu_options, theirs.cpu_options, strict=True)
     if kubelet_rules(theirs.version, dict(theirs.gates)) != used.rules:
         pairs += [("featureGates", _gates(ours), _gates(theirs))]
-    if used.align_by_socket and theirs.align_by_socket:
-        pairs += [("zonesPerSocket", used.zones_per_socket, theirs.zones_per_socket)]
-    if used.full_pcpus_only and theirs.full_pcpus_only:
-        pairs += [("threadsPerCore", used.threads_per_core, theirs.threads_per_core)]
+    if used.cpu_options.align_by_socket and theirs.cpu_options.align_by_socket:
+        pairs += [("zonesPerSocket", used.cpus.zones_per_socket, theirs.cpus.zones_per_socket)]
+    if used.cpu_options.full_pcpus_only and theirs.cpu_options.full_pcpus_only:
+        pairs += [("threadsPerCore", used.cpus.threads_per_core, theirs.cpus.threads_per_core)]
         real = resolve_settings(theirs, layout, None, None)
         if reserved_siblings(layout, used) != reserved_siblings(layout, real):
-            cpus = (format_cpuset(each.reserved_cpus) or "none" for each in (used, real))
+            cpus = (format_cpuset(each.cpus.reserved_cpus) or "none" for each in (used, real))
             pairs += [("reservedSystemCPUs", next(cpus), next(cpus))]
     return (_Difference(*each) for each in pairs if each[1] != each[2])
 
@@ -224,12 +226,12 @@ def _whole_cores(survey: Survey, answers: Answers) -> Iterator[Finding]:
             continue
         ours = _declared(node, info)
         answer = answers.get(node.name)
-        if isinstance(answer, Answer) and not _of_answer(answer, ours).full_pcpus_only:
+        if isinstance(answer, Answer) and not _of_answer(answer, ours).cpu_options.full_pcpus_only:
             continue  # the option has been turned off since
         missing = ['cpuManagerPolicyOptions: {full-pcpus-only: "true"}'] * (
-            not ours.full_pcpus_only
+            not ours.cpu_options.full_pcpus_only
         )
-        missing += ["threadsPerCore"] * (ours.threads_per_core == 1)
+        missing += ["threadsPerCore"] * (ours.cpus.threads_per_core == 1)
         if missing:
             lacking[node.pool.name if node.pool else "", " and ".join(missing)].append(node.name)
     for (pool, settings), names in lacking.items():

@@ -21,7 +21,7 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
         if pool.name not in used:
             earlier = {n.pool.name for n in nodes if n.pool and pool.matches(dict(n.labels))}
             yield _unused(pool, sorted(earlier))
-        if pool.kubelet.full_pcpus_only and pool.kubelet.threads_per_core == 1:
+        if pool.kubelet.cpu_options.full_pcpus_only and pool.kubelet.cpus.threads_per_core == 1:
             yield Finding(
                 Check.POOLS,
                 f"pool {pool.name} has full-pcpus-only and one thread a core, so it is moot",
@@ -80,9 +80,9 @@ def contradictions(declared: DeclaredSettings, report: Report) -> Iterator[tuple
         elif is_on is False and row is not None and any(layout.allocatable[row]):
             pinned = "pinned" if free[row] != layout.allocatable[row] else "allocatable"
             yield key, off, f"has {pinned} {resource} in its zones, which is not checked"
-    if len(layout.ids) % declared.zones_per_socket:
+    if len(layout.ids) % declared.cpus.zones_per_socket:
         yield (
             "zonesPerSocket",
-            str(declared.zones_per_socket),
+            str(declared.cpus.zones_per_socket),
             f"has {counted(len(layout.ids), 'zone')}",
         )

@@ -160,7 +160,9 @@ class _Trial(NamedTuple):
             return self.keep_going() and self._all_fit(self._judge(spec), searched)
 
         kubelets = {e.view.estimate.machine.settings for e in searched if e.view.estimate}
-        cores = {each.threads_per_core for each in kubelets if each.full_pcpus_only}
+        cores = {
+            each.cpus.threads_per_core for each in kubelets if each.cpu_options.full_pcpus_only
+        }
         pins = any(map(pins_pod_level, kubelets))
         if cut := smallest_cut(subject.spec, fits, cores, pins_pod_level=pins):
             yield Suggestion("resize", self.fitting(self._judge(cut.pod), open_sites), cut.changes)

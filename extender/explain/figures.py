@@ -68,7 +68,7 @@ def in_figures(refusal: Refusal, view: NodeView, shape: Shape) -> str:
         where = "under its allocatable cap" if code is Code.ALLOCATABLE_CAP else "in all"
         return f"{needs}; the node has {figure(resource, free[0])} left {where}"
     if code is Code.SMT_ALIGNMENT:
-        threads = estimate.machine.settings.threads_per_core
+        threads = estimate.machine.settings.cpus.threads_per_core
         if needed % (threads * ONE_CPU):
             return f"{needs}, but full-pcpus-only gives only whole cores of {threads} threads"
         return f"{needs} in whole cores; the free cores have {figure(CPU, free[0])}"

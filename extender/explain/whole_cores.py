@@ -15,9 +15,9 @@ def missing_setting(info: NodeInfo, demand: Demand | None = None) -> str:
     if state and state.settings:
         return ""
     lacking = []
-    if not (settings and settings.full_pcpus_only):
+    if not (settings and settings.cpu_options.full_pcpus_only):
         lacking.append('kubelet.cpuManagerPolicyOptions.full-pcpus-only: "true"')
-    if not (state or (settings and settings.threads_per_core > 1)):
+    if not (state or (settings and settings.cpus.threads_per_core > 1)):
         lacking.append("threadsPerCore")
     doubts = info.view.doubts if info.view else ()
     if not (lacking or state) and demand and any(each.demand == demand for each in doubts):

@@ -60,19 +60,21 @@ def ask(proxy: NodeProxy, machine: Machine, timeout: float, *, briefly: bool = F
     except FieldError as error:
         raise ClusterError(f"its /configz cannot be read: {error}") from error
     declared = parse_kubelet(Fields(kubelet))
-    if not declared.full_pcpus_only:  # it moves no verdict then, and would only split pools
+    if (
+        not declared.cpu_options.full_pcpus_only
+    ):  # it moves no verdict then, and would only split pools
         kubelet.pop("reservedSystemCPUs", None)
     needed = {
-        "threadsPerCore": declared.full_pcpus_only,
-        "zonesPerSocket": declared.align_by_socket,
+        "threadsPerCore": declared.cpu_options.full_pcpus_only,
+        "zonesPerSocket": declared.cpu_options.align_by_socket,
     }
     hardware: Json = {}
     if declared.static_cpu and (any(needed.values()) or not briefly):
         with suppress(ClusterError):  # reported below, where it matters
             hardware = cpu_shape(proxy.cadvisor_metrics(machine.name, timeout), machine)
     threads = hardware.get("threadsPerCore", 1)
-    if declared.full_pcpus_only and threads > 1:
-        hardware["threadNumbering"] = thread_numbering(declared.reserved_cpus, threads).value
+    if declared.cpu_options.full_pcpus_only and threads > 1:
+        hardware["threadNumbering"] = thread_numbering(declared.cpus.reserved_cpus, threads).value
     unknown = tuple(key for key in needed if needed[key] and key not in hardware)
     return Answer({**hardware, "kubelet": kubelet}, unknown)
 

@@ -41,7 +41,8 @@ def least_for_zones(shape: Shape, info: NodeInfo, view: NodeView, pods: Sequence
         return 0
     layout, free, *_ = estimate.likely
     settings, least = estimate.machine.settings, 0
-    if settings.align_by_socket or not estimate.certain or not (info.view and info.view.estimate):
+    is_narrow = settings.cpu_options.prefer_narrowest
+    if not (is_narrow and estimate.certain and info.view and info.view.estimate):
         return 0
     state = info.zones.likeliest_state(info.view.estimate.likely)
     freed = [_freed(pod, info, state) for pod in pods]

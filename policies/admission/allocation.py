@@ -47,9 +47,11 @@ class Allocation:
         ]
         for row, _ in request.cpus:
             asked = (request.cpus, self.free, capacity, self._pinned(row))
-            by_socket = self.settings.align_by_socket
+            by_socket = self.settings.cpu_options.align_by_socket
             hints.append(
-                SocketHints(*asked, self.settings.zones_per_socket) if by_socket else Hints(*asked)
+                SocketHints(*asked, self.settings.cpus.zones_per_socket)
+                if by_socket
+                else Hints(*asked)
             )
         if request.memory:
             hints.append(self._memory_hints(request.memory))
@@ -124,8 +126,8 @@ class Allocation:
         self._record(request, row, taken)
 
     def _check_cpus(self, request: Request, row: int, need: int) -> Refusal | None:
-        if self.settings.full_pcpus_only:
-            core = self.settings.threads_per_core * ONE_CPU
+        if self.settings.cpu_options.full_pcpus_only:
+            core = self.settings.cpus.threads_per_core * ONE_CPU
             unheld = less(self.free[row], self._reusable.get(row, self._nothing))
             stranded = cpus.reserved_siblings(self.layout, self.settings)
             physical = cpus.physical_cpus(unheld, stranded, core)
@@ -141,7 +143,7 @@ class Allocation:
         pool, threads = self.free[row], self._reusable_threads
         taken = cpus.split_cpus(pool, need, mask, self.layout, self.settings)
         if request.is_init or threads:
-            core = self.settings.threads_per_core * ONE_CPU
+            core = self.settings.cpus.threads_per_core * ONE_CPU
             reusable = list(self._reusable.get(row, self._nothing))
             for zone, amount in enumerate(taken):
                 if amount:

@@ -26,8 +26,12 @@ def fit_in_any_order(
     for request in requests:
         for row, need in request.needs:
             totals[row] = totals.get(row, 0) + need
-    core = settings.threads_per_core * ONE_CPU
-    cpus = [need for each in requests for need in each.cpus] if settings.full_pcpus_only else []
+    core = settings.cpus.threads_per_core * ONE_CPU
+    cpus = (
+        [need for each in requests for need in each.cpus]
+        if settings.cpu_options.full_pcpus_only
+        else []
+    )
     by_container = settings.scope is Scope.CONTAINER
     pinning = [each for each in requests if each.is_init and each.counted and by_container]
     if settings.policy is Policy.NONE:
@@ -36,7 +40,7 @@ def fit_in_any_order(
         settings.rules.hints_device_zones_only and any(pod.has_zero_limit for pod in pods)
     ):
         return False
-    if any(need % core for _, need in cpus) or (pinning and settings.align_by_socket):
+    if any(need % core for _, need in cpus) or (pinning and settings.cpu_options.align_by_socket):
         return False
     has_memory = any(each.memory for each in requests)
     needs = tuple(totals.items())

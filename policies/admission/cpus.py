@@ -17,8 +17,8 @@ def split_cpus(
     pool: Sequence[int], need: int, mask: Mask, layout: Layout, settings: KubeletSettings
 ) -> list[int]:
     """What each zone gives: first the zones of the mask, then the rest. The pool is enough."""
-    if settings.align_by_socket:
-        mask = whole_sockets(mask, settings.zones_per_socket)
+    if settings.cpu_options.align_by_socket:
+        mask = whole_sockets(mask, settings.cpus.zones_per_socket)
     taken = [0] * len(pool)
     if mask.bit_count() == 1 and pool[mask.bit_length() - 1] >= need:
         taken[mask.bit_length() - 1] = need
@@ -39,11 +39,11 @@ class _Picker:
         self.settings = settings
         self.capacity = layout.capacity[layout.row[CPU]]
         self.stranded = reserved_siblings(layout, settings)
-        self.core = settings.threads_per_core * ONE_CPU
+        self.core = settings.cpus.threads_per_core * ONE_CPU
 
     def pick(self) -> list[int]:
         """Returns what is left of the pool."""
-        if not (self.settings.distribute_cpus_across_numa and self._distribute()):
+        if not (self.settings.cpu_options.distribute_cpus_across_numa and self._distribute()):
             self._pack()
         return self.pool
 
@@ -52,21 +52,21 @@ class _Picker:
         self.need -= amount
 
     def _sockets_in_order(self) -> list[range]:
-        size, count = self.settings.zones_per_socket, len(self.pool)
+        size, count = self.settings.cpus.zones_per_socket, len(self.pool)
         sockets = (range(start, min(start + size, count)) for start in range(0, count, size))
         return sorted(sockets, key=lambda zones: sum(self.pool[zones.start : zones.stop]))
 
     def _zones_in_order(self) -> list[int]:
         """The socket with the fewest CPUs first, and in it the zone with the fewest."""
         fewest = self.pool.__getitem__
-        if self.settings.zones_per_socket == 1:
+        if self.settings.cpus.zones_per_socket == 1:
             return sorted(filter(fewest, range(len(self.pool))), key=fewest)
         sockets = self._sockets_in_order()
         return [zone for each in sockets for zone in sorted(filter(fewest, each), key=fewest)]
 
     def _pack(self) -> None:
         pool, capacity = self.pool, self.capacity
-        if self.settings.zones_per_socket > 1:
+        if self.settings.cpus.zones_per_socket > 1:
             for socket in self._sockets_in_order():
                 size = sum(capacity[zone] for zone in socket)
                 if sum(pool[zone] for zone in socket) == size <= self.need:
@@ -86,7 +86,7 @@ class _Picker:
 
     def _distribute(self) -> bool:
         """Equal shares from the fewest zones that can give them, leaving the zones most even."""
-        step = self.core if self.settings.full_pcpus_only else ONE_CPU
+        step = self.core if self.settings.cpu_options.full_pcpus_only else ONE_CPU
         steps, odd = divmod(self.need, step)
         order = self._zones_in_order()
         fullest = sorted(order, key=lambda zone: -self.pool[zone])
@@ -154,17 +154,19 @@ def reserved_siblings(layout: Layout, settings: KubeletSettings) -> PerZone:
 
     Without `full-pcpus-only` they are handed out like any other, so they count as none.
     """
-    if settings.full_pcpus_only and settings.reserved_siblings:
-        return settings.reserved_siblings
-    if not (settings.full_pcpus_only and settings.reserved_cpus and CPU in layout.row):
+    if settings.cpu_options.full_pcpus_only and settings.cpus.reserved_siblings:
+        return settings.cpus.reserved_siblings
+    if not (
+        settings.cpu_options.full_pcpus_only and settings.cpus.reserved_cpus and CPU in layout.row
+    ):
         return (0,) * len(layout.ids)
     row = layout.row[CPU]
     return _reserved_siblings(
         layout.capacity[row],
         layout.allocatable[row],
-        settings.reserved_cpus,
-        settings.threads_per_core,
-        settings.adjacent_threads,
+        settings.cpus.reserved_cpus,
+        settings.cpus.threads_per_core,
+        settings.cpus.adjacent_threads,
     )
 
 

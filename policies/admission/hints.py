@@ -6,6 +6,7 @@ matter are ever looked at.
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import ClassVar
 
 from policies.admission.masks import every_zone, masks_of_width, members, whole_sockets
 from policies.admission.requests import Needs
@@ -18,6 +19,10 @@ class Hints:
     """The hints for CPUs, or for one kind of device."""
 
     __slots__ = ("free", "least_width", "needs", "preferred_widths", "required", "zone_count")
+
+    # Whether any zones will do for an allocation. If only a listed mask will, the provider gives
+    # no hints where it has none to list, and so has no opinion.
+    takes_any_mask: ClassVar[bool] = True
 
     def __init__(self, needs: Needs, free: Rows, supply: tuple[PerZone, ...], required: Mask = 0):
         self.needs = needs
@@ -113,6 +118,8 @@ class MemoryHints(Hints):
     """The hints for memory and hugepages together, under the group rule."""
 
     __slots__ = ("groups", "reusable")
+
+    takes_any_mask = False
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from policies.admission.hints import Hints, MemoryHints, masks_between
+from policies.admission.hints import Hints, masks_between
 from policies.admission.masks import EXACT_ZONES, CutOffError, distance, every_zone, masks_of_width
 from policies.topology import KubeletSettings, Layout, Mask, Policy
 
@@ -29,14 +29,16 @@ def merge(hints: Sequence[Hints], layout: Layout, settings: KubeletSettings) -> 
     single = settings.policy is Policy.SINGLE_NUMA_NODE
     if not hints:
         return Affinity(NO_MASK if single else every_zone(len(layout.ids)), preferred=True)
-    closest = layout if settings.prefer_closest and layout.costs and not single else None
+    closest = (
+        layout if settings.topology_options.prefer_closest and layout.costs and not single else None
+    )
     widths = [each.preferred_widths for each in hints]
     stop = 2 if single else min([each.stop for each in widths])
     for width in range(max([each.start for each in widths]), stop):
         if affinity := _best(common_preferred(hints, width), closest, preferred=True):
             return affinity
     # Memory that fits nowhere has no opinion, whereas CPUs and devices are then impossible.
-    if isinstance(hints[-1], MemoryHints) and not hints[-1].narrowest():
+    if not (hints[-1].takes_any_mask or hints[-1].narrowest()):
         return merge(hints[:-1], layout, settings)
     if settings.policy is not Policy.BEST_EFFORT:
         return None
@@ -77,8 +79,8 @@ def _fallback(hints: Sequence[Hints], count: int, closest: Layout | None) -> Aff
         return Affinity(every_zone(count), preferred=False)
     widest = max(narrowest.values(), key=int.bit_count)
     if count > EXACT_ZONES:
-        of_memory = [mask for each, mask in narrowest.items() if isinstance(each, MemoryHints)]
-        return Affinity(of_memory[0] if of_memory else widest, preferred=False, guessed=True)
+        needed = [mask for each, mask in narrowest.items() if not each.takes_any_mask]
+        return Affinity(needed[0] if needed else widest, preferred=False, guessed=True)
     merged = 1 << every_zone(count)
     for each in narrowest:
         family = each.family()

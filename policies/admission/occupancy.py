@@ -119,7 +119,8 @@ def force(demand: Demand, zones: Zones, settings: KubeletSettings) -> Placement:
     verdict = admit(demand, zones, settings)
     if isinstance(verdict, Placement):
         return verdict
-    lenient = settings._replace(policy=Policy.BEST_EFFORT, full_pcpus_only=False)
+    options = settings.cpu_options._replace(full_pcpus_only=False)
+    lenient = settings._replace(policy=Policy.BEST_EFFORT, cpu_options=options)
     verdict = admit(demand, zones, lenient)
     if isinstance(verdict, Placement):
         return verdict._replace(aligned=False)

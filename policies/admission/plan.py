@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
 def splits_cores(pod: PodRequests, settings: KubeletSettings) -> bool:
     """Whether it depends on a zone's part-used core which init CPUs are reused."""
-    core = settings.threads_per_core * ONE_CPU
+    core = settings.cpus.threads_per_core * ONE_CPU
     return any(each.is_init and each.cpus for each in pod.containers) and any(
         need % core for each in pod.containers for _, need in each.cpus
     )
@@ -33,7 +33,7 @@ def memory_only(pod: PodRequests) -> PodRequests:
 
 
 def steps_of(pod: PodRequests, settings: KubeletSettings) -> tuple[Step, ...]:
-    core = settings.threads_per_core * ONE_CPU
+    core = settings.cpus.threads_per_core * ONE_CPU
     follows_cpus = not splits_cores(pod, settings)
     reusable: dict[int, tuple[int, int]] = {}  # by row: the amount, and the step that left it
     lasting_cpus = 0
@@ -41,7 +41,7 @@ def steps_of(pod: PodRequests, settings: KubeletSettings) -> tuple[Step, ...]:
     for index, request in enumerate(pod.containers):
         physical = 0.0
         for row, need in request.cpus:
-            if settings.full_pcpus_only:
+            if settings.cpu_options.full_pcpus_only:
                 held = lasting_cpus + reusable.get(row, (0, 0))[0]
                 physical = math.inf if need % core else held + need
             lasting_cpus += 0 if request.is_init else need

@@ -1,9 +1,17 @@
 """Works out a kubelet's settings from its NRT and from what the operator declares."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from policies.resources import CPU, MEMORY
-from policies.topology import KubeletSettings, Layout, PerZone, Policy, Scope
+from policies.topology import (
+    CpuOptions,
+    CpuTopology,
+    KubeletSettings,
+    Layout,
+    Policy,
+    Scope,
+    TopologyOptions,
+)
 from policies.versions import Version, kubelet_rules
 
 
@@ -14,16 +22,9 @@ class DeclaredSettings(NamedTuple):
     scope: Scope | None = None
     static_cpu: bool | None = None
     static_memory: bool | None = None
-    prefer_closest: bool = False
-    max_allowable_zones: int | None = None
-    full_pcpus_only: bool = False
-    distribute_cpus_across_numa: bool = False
-    align_by_socket: bool = False
-    threads_per_core: int = 1
-    zones_per_socket: int = 1
-    reserved_cpus: frozenset[int] = frozenset()
-    adjacent_threads: bool = False
-    reserved_siblings: PerZone | None = None
+    topology_options: TopologyOptions = TopologyOptions()
+    cpu_options: CpuOptions = CpuOptions()
+    cpus: CpuTopology = CpuTopology()
     version: Version | None = None
     gates: tuple[tuple[str, bool], ...] = ()  # those that were set by hand
 
@@ -42,12 +43,13 @@ def resolve_settings(
         shown = resource in layout.row and any(layout.allocatable[layout.row[resource]])
         return shown and said is not False
 
-    decided: dict[str, Any] = {
-        "policy": policy or declared.policy or Policy.NONE,
-        "scope": scope or declared.scope or Scope.CONTAINER,
-        "static_cpu": managed(CPU, declared.static_cpu),
-        "static_memory": managed(MEMORY, declared.static_memory),
-    }
-    given = declared._asdict()
-    rules = kubelet_rules(given.pop("version"), dict(given.pop("gates")))
-    return KubeletSettings(**(given | decided), rules=rules)
+    return KubeletSettings(
+        policy=policy or declared.policy or Policy.NONE,
+        scope=scope or declared.scope or Scope.CONTAINER,
+        static_cpu=managed(CPU, declared.static_cpu),
+        static_memory=managed(MEMORY, declared.static_memory),
+        topology_options=declared.topology_options,
+        cpu_options=declared.cpu_options,
+        cpus=declared.cpus,
+        rules=kubelet_rules(declared.version, dict(declared.gates)),
+    )

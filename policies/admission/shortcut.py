@@ -21,6 +21,8 @@ from policies.refusal import Code, Refusal
 from policies.resources import CPU, ONE_CPU
 from policies.topology import KubeletSettings, Layout, Mask, PerZone, Policy, Scope, Zones
 
+# The CPU options that this file and `any_order` take into account. With any other, `admit` decides.
+_KNOWN_OPTIONS = ("full-pcpus-only", "distribute-cpus-across-numa", "align-by-socket")
 _MAX_PLACEMENTS = 512  # remembered for one pod shape on one kind of node
 _NO_THREADS = (0, 0)
 _AFFINITY, _SMT, _UNEXPECTED = Code.TOPOLOGY_AFFINITY, Code.SMT_ALIGNMENT, Code.UNEXPECTED_ADMISSION
@@ -46,7 +48,7 @@ class Admitter:
         self._cpu_row = cpu_row
         self._order = order
         self._stranded = stranded
-        self._core = settings.threads_per_core * ONE_CPU
+        self._core = settings.cpus.threads_per_core * ONE_CPU
         self._in_part_cores = sum(stranded) + len(order) * (self._core - ONE_CPU)  # at most
         self._steps = steps_of(pod, settings)
         self._splits_cores = splits_cores(pod, settings)
@@ -54,14 +56,17 @@ class Admitter:
         self._single = settings.policy is Policy.SINGLE_NUMA_NODE
         self._strict = self._single or settings.policy is Policy.RESTRICTED
         self._sums_pod = settings.scope is Scope.POD and len(pod.containers) > 1
+        self._knows_options = settings.cpu_options.are_among(_KNOWN_OPTIONS)
+        by_socket = settings.cpu_options.align_by_socket and settings.cpus.zones_per_socket > 1
         self._walks = (
-            settings.policy is not Policy.NONE
-            and not (settings.align_by_socket and settings.zones_per_socket > 1 and pod.whole.cpus)
+            self._knows_options
+            and settings.policy is not Policy.NONE
+            and not (by_socket and pod.whole.cpus)
             and (pod.hints_cover_all or settings.scope is Scope.CONTAINER)
             and not (settings.rules.hints_device_zones_only and pod.has_zero_limit)
         ) or not pod.containers
         # A policy that takes any mask refuses CPUs and devices only when the node runs out.
-        self._pools_suffice = not (
+        self._pools_suffice = self._knows_options and not (
             self._strict or len(order) > EXACT_ZONES or any(step.physical for step in self._steps)
         )
         self._has_memory = any(each.memory for each in pod.containers)
@@ -100,6 +105,8 @@ class Admitter:
 
     def in_any_order(self, zones: Zones, others: Sequence[Demand]) -> bool:
         """True only if this pod and `others` are all admitted, whichever the kubelet sees first."""
+        if not self._knows_options:
+            return False
         pods = [self._pod, *(requests_of(each, zones.layout, self._settings) for each in others)]
         return fit_in_any_order(pods, zones, self._settings, self._order, self._stranded)
 
@@ -199,7 +206,11 @@ def _some_zone_fits(needs: Needs, free: Rows, zones: Sequence[int]) -> bool:
 def prepare(demand: Demand, layout: Layout, settings: KubeletSettings) -> Admitter:
     """Does the work that no state of the zones changes. Use it on zones of this layout only."""
     order = tuple(range(len(layout.ids)))
-    if settings.prefer_closest and layout.costs and settings.policy is not Policy.SINGLE_NUMA_NODE:
+    if (
+        settings.topology_options.prefer_closest
+        and layout.costs
+        and settings.policy is not Policy.SINGLE_NUMA_NODE
+    ):
         order = tuple(sorted(order, key=lambda zone: layout.costs[zone][zone]))
     return _admitter(
         requests_of(demand, layout, settings),

@@ -82,11 +82,11 @@ def at_its_word(pods: Sequence[Resident], reported: Zones) -> ZoneState:
 def _hides(demand: Demand, layout: Layout, settings: KubeletSettings) -> bool:
     units = units_of(demand, layout, settings)
     spans = len(layout.ids) > 1 and settings.policy is not Policy.SINGLE_NUMA_NODE
-    if settings.policy is Policy.RESTRICTED and not settings.align_by_socket:
+    if settings.policy is Policy.RESTRICTED and settings.cpu_options.prefer_narrowest:
         spans = any(each.width > 1 for each in units)
     # A container that spans zones, or takes whole cores, can pass over reusable CPUs.
     most_init_cpu = on_kubelet(demand, settings).most_init_cpu
-    passes_over = (spans or settings.threads_per_core > 1) and most_init_cpu > 0
+    passes_over = (spans or settings.cpus.threads_per_core > 1) and most_init_cpu > 0
     return passes_over or any(each.leftovers or (spans and each.memory) for each in units)
 
 

@@ -67,7 +67,9 @@ class MaskSearch:
         self._count = len(layout.ids)
         self._groups = sorted(set(zones.memory_groups) - {0})
         self._strays, self._aligns = strays, settings.policy.aligns
-        self._cpu_reach = settings.zones_per_socket if settings.align_by_socket else 1
+        self._cpu_reach = (
+            settings.cpus.zones_per_socket if settings.cpu_options.align_by_socket else 1
+        )
         # The use that nobody accounts for yet, row after row. A group's is in its lowest zone.
         self._left = [amount for row in use for amount in row]
         for row in layout.memory_rows:

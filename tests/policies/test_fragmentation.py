@@ -3,7 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policies.fragmentation import spare_capacity, whole_zones
-from policies.topology import KubeletSettings, Layout, Policy, at_face_value
+from policies.topology import (
+    CpuOptions,
+    CpuTopology,
+    KubeletSettings,
+    Layout,
+    Policy,
+    at_face_value,
+)
 
 SINGLE = KubeletSettings(Policy.SINGLE_NUMA_NODE)
 GPU = "example.com/gpu"
@@ -51,7 +58,9 @@ def test_a_zone_without_cpus_or_memory_strands_the_rest():
 
 
 def test_half_a_core_is_no_use_under_full_pcpus_only():
-    whole_cores = SINGLE._replace(full_pcpus_only=True, threads_per_core=2)
+    whole_cores = SINGLE._replace(
+        cpu_options=CpuOptions(full_pcpus_only=True), cpus=CpuTopology(threads_per_core=2)
+    )
     assert spare(whole_cores, cpu=(1, 8), memory=(4, 8)) == {"cpu": (9, 1), "memory": (12, 4)}
     assert spare(cpu=(1, 8), memory=(4, 8)) == {"cpu": (9, 0), "memory": (12, 0)}
 

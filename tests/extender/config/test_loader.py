@@ -12,7 +12,7 @@ from extender.errors import FieldError, InputError
 from extender.fields import Fields
 from policies.admission.settings import DeclaredSettings
 from policies.scoring import Scoring, Strategy
-from policies.topology import Policy, Scope
+from policies.topology import CpuOptions, CpuTopology, Policy, Scope, TopologyOptions
 from tests.damage import damaged, each_single_fault
 
 EVERY_KEY = """
@@ -65,14 +65,13 @@ def test_every_key(load, caplog):
         scope=Scope.POD,
         static_cpu=True,
         static_memory=False,
-        prefer_closest=True,
-        max_allowable_zones=16,
-        full_pcpus_only=True,
-        distribute_cpus_across_numa=True,
-        align_by_socket=True,
-        threads_per_core=2,
-        zones_per_socket=4,
-        reserved_cpus=frozenset({0, 1, 32}),
+        topology_options=TopologyOptions(prefer_closest=True, max_allowable_zones=16),
+        cpu_options=CpuOptions(
+            full_pcpus_only=True, distribute_cpus_across_numa=True, align_by_socket=True
+        ),
+        cpus=CpuTopology(
+            threads_per_core=2, zones_per_socket=4, reserved_cpus=frozenset({0, 1, 32})
+        ),
     )
     selector = {"pool": "gpu", "example.com/gpu": "true"}
     assert load(EVERY_KEY) == Config(
@@ -99,7 +98,10 @@ def test_the_first_matching_pool_wins(load):
 
 def test_a_pool_keeps_its_own_keys_when_it_merges_another(load):
     config = load("nodePools: [&a {name: a, threadsPerCore: 2}, {name: b, <<: *a}]")
-    assert (config.node_pools[1].name, config.node_pools[1].kubelet.threads_per_core) == ("b", 2)
+    assert (config.node_pools[1].name, config.node_pools[1].kubelet.cpus.threads_per_core) == (
+        "b",
+        2,
+    )
 
 
 def test_a_configz_reply_may_be_pasted(load):

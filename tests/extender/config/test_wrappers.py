@@ -9,7 +9,7 @@ from extender.config.loader import parse_config, read_config
 from extender.errors import FieldError, InputError
 from extender.fields import Fields
 from policies.admission.settings import DeclaredSettings
-from policies.topology import Policy, Scope
+from policies.topology import CpuOptions, CpuTopology, Policy, Scope
 from tests.commands import numafit, saved
 from tests.damage import damaged
 from tests.rig import cpus, machine
@@ -36,8 +36,8 @@ SETTINGS = DeclaredSettings(
     Scope.POD,
     static_cpu=True,
     static_memory=True,
-    full_pcpus_only=True,
-    reserved_cpus=frozenset({0, 16}),
+    cpu_options=CpuOptions(full_pcpus_only=True),
+    cpus=CpuTopology(reserved_cpus=frozenset({0, 16})),
 )
 
 
@@ -86,17 +86,20 @@ def test_the_settings_are_read_and_decide_a_verdict(wrapper, tmp_path):
     ("wrapper", "expected"),
     [
         (profile(None), {"policy": Policy.BEST_EFFORT, "static_memory": None}),
-        (profile("restricted"), {"static_memory": True, "full_pcpus_only": False}),
+        (profile("restricted"), {"static_memory": True, "cpu_options": CpuOptions()}),
         (
             profile(
                 "single-numa-node", '{"cpuManagerPolicyOptions": {"full-pcpus-only": "false"}}'
             ),
-            {"full_pcpus_only": False},
+            {"cpu_options": CpuOptions()},
         ),
-        (profile(None, cpu={"reserved": "0", "shared": "1"}), {"reserved_cpus": {0}}),
+        (
+            profile(None, cpu={"reserved": "0", "shared": "1"}),
+            {"cpus": CpuTopology(reserved_cpus={0})},
+        ),
         (
             profile(None, cpu={"reserved": "0", "shared": "1"}, workloadHints={"mixedCpus": True}),
-            {"reserved_cpus": {0, 1}},
+            {"cpus": CpuTopology(reserved_cpus={0, 1})},
         ),
     ],
 )

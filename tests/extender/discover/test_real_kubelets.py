@@ -9,7 +9,7 @@ import yaml
 
 from extender.config.loader import load_config
 from policies.admission.settings import DeclaredSettings
-from policies.topology import Policy, Scope
+from policies.topology import CpuOptions, CpuTopology, Policy, Scope, TopologyOptions
 from tests.commands import numafit, saved
 from tests.deploy.chart import NAMESPACE, Helm
 from tests.lab import ControlPlane, free_port, make_node, run_numafit
@@ -48,11 +48,9 @@ def test_discover_prints_a_configuration_that_loads(helm, tmp_path):
             Scope.POD,
             static_cpu=True,
             static_memory=True,
-            prefer_closest=True,
-            full_pcpus_only=True,
-            threads_per_core=2,
-            zones_per_socket=2,
-            reserved_cpus=frozenset({0}),
+            topology_options=TopologyOptions(prefer_closest=True),
+            cpu_options=CpuOptions(full_pcpus_only=True),
+            cpus=CpuTopology(threads_per_core=2, zones_per_socket=2, reserved_cpus=frozenset({0})),
         )
         assert web.kubelet == DeclaredSettings(Policy.NONE, Scope.CONTAINER, False, False)
         _doctor_compares_pools_with_the_kubelets(control, found.stdout, tmp_path)

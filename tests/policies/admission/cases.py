@@ -10,7 +10,17 @@ from policies.placement import Placement
 from policies.pods.demand import ContainerDemand, Demand
 from policies.pods.spec import Qos, Role
 from policies.resources import freeze
-from policies.topology import KubeletSettings, Layout, Policy, Scope, at_face_value, vacant
+from policies.topology import (
+    CpuOptions,
+    CpuTopology,
+    KubeletSettings,
+    Layout,
+    Policy,
+    Scope,
+    TopologyOptions,
+    at_face_value,
+    vacant,
+)
 from policies.versions import Version, kubelet_rules
 
 GI = 2**30
@@ -23,6 +33,7 @@ RESOURCES = {
     "nic": (NIC, 1),
 }
 _SHORT = {name: (short, unit) for short, (name, unit) in RESOURCES.items()}
+_GROUPS = {"topology_options": TopologyOptions, "cpu_options": CpuOptions, "cpus": CpuTopology}
 
 
 def _container(role, amounts):
@@ -67,8 +78,13 @@ def zones(*, costs=(), ids=None, **rows):
 
 
 def kubelet(policy="single-numa-node", scope="container", **options):
+    """An option is given by its own name, without its group."""
     options = {"static_cpu": True, "static_memory": True, **options}
-    return KubeletSettings(Policy(policy), Scope(scope), **options)
+    groups = {
+        name: group(**{key: options.pop(key) for key in group._fields if key in options})
+        for name, group in _GROUPS.items()
+    }
+    return KubeletSettings(Policy(policy), Scope(scope), **groups, **options)
 
 
 def amounts(grants):
@@ -111,6 +127,14 @@ def exported(layout, placements, *, in_full):
     return at_face_value(layout, tuple(map(tuple, left.values())))
 
 
+def _random_cpu_options(rng, policy):
+    """It draws every field, so that a new option meets the property tests at once."""
+    chances = dict.fromkeys(CpuOptions._fields, 0.2) | {"full_pcpus_only": 0.25}
+    if policy == Policy.SINGLE_NUMA_NODE:
+        del chances["align_by_socket"]  # the kubelet would not start
+    return {name: rng.random() < chance for name, chance in chances.items()}
+
+
 def random_node(rng, counts=(1, 2, 2, 3, 4, 4, 8), policies=tuple(Policy)):
     """An empty node and its settings."""
     count, threads = rng.choice(counts), rng.choice([1, 2, 2, 4])
@@ -134,9 +158,7 @@ def random_node(rng, counts=(1, 2, 2, 3, 4, 4, 8), policies=tuple(Policy)):
         static_cpu=rng.random() < 0.9,
         static_memory=rng.random() < 0.7,
         prefer_closest=rng.random() < 0.3,
-        full_pcpus_only=rng.random() < 0.25,
-        distribute_cpus_across_numa=rng.random() < 0.2,
-        align_by_socket=policy != Policy.SINGLE_NUMA_NODE and rng.random() < 0.2,
+        **_random_cpu_options(rng, policy),
         threads_per_core=threads,
         zones_per_socket=rng.choice([n for n in (1, 2, 4) if count % n == 0]),
         reserved_cpus=reserved,
@@ -147,7 +169,7 @@ def random_node(rng, counts=(1, 2, 2, 3, 4, 4, 8), policies=tuple(Policy)):
 
 def random_pod(rng, settings, sizes=(1, 1, 2, 2, 4, 10)):
     size = rng.choice(sizes)
-    step = settings.threads_per_core if rng.random() < 0.6 else 1
+    step = settings.cpus.threads_per_core if rng.random() < 0.6 else 1
     guaranteed = rng.random() < 0.85
     extras = [short for short in ("huge", "gpu", "nic") if rng.random() < 0.3]
     roles = rng.choices([init, init, sidecar], k=rng.choice([0, 0, 1, 2, 3]))

@@ -35,13 +35,13 @@ def hint_lists(request, state, config):
 
     def listed(needs, supply, by_socket=False):
         least = min((mask.bit_count() for mask in enough(supply, needs)), default=count)
-        size = config.zones_per_socket
+        size = config.cpus.zones_per_socket
         for mask in enough(state.free, needs):
             fewest_sockets = len({zone // size for zone in zones_of(mask)}) == -(-least // size)
             yield mask, mask.bit_count() == least or (by_socket and fewest_sockets)
 
     for need in request.counted:
-        by_socket = config.align_by_socket and need in request.cpus
+        by_socket = config.cpu_options.align_by_socket and need in request.cpus
         hints = list(listed([need], layout.capacity, by_socket))
         having = layout.capacity[need[0]]
         if config.rules.hints_device_zones_only and need in request.devices and any(having):
@@ -67,7 +67,7 @@ def walk_the_product(lists, layout, config):
     def rank(hint):
         mask, preferred = hint
         width, zones = mask.bit_count(), zones_of(mask)
-        closest = config.prefer_closest and layout.costs and not single
+        closest = config.topology_options.prefer_closest and layout.costs and not single
         cost = sum(layout.costs[a][b] for a in zones for b in zones) if closest else 0
         by_width = (0, width) if preferred else (width > target, abs(width - target))
         return not preferred, by_width, cost, mask

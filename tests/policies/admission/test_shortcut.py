@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from policies.admission import admit, hold_startup, occupy, prepare, shortcut
 from policies.placement import Placement
-from policies.refusal import Code
+from policies.refusal import Code, Refusal
 
 from .cases import app, history, init, kubelet, pod, random_node, random_pod, sidecar, zones
 
@@ -64,3 +64,22 @@ def test_the_common_case_builds_no_hints(policy, scope, monkeypatch):
     for gpus, expected in [([0, 1], None), ([1, 0], Code.TOPOLOGY_AFFINITY)]:
         state = zones(cpu=([0, 8], [8, 8]), memory=[16, 16], gpu=(gpus, [1, 1]))
         assert prepare(demand, state.layout, kubelet(policy, scope)).refuses(state) is expected
+
+
+@pytest.fixture
+def no_known_options(monkeypatch):
+    monkeypatch.setattr(shortcut, "_KNOWN_OPTIONS", ())
+    monkeypatch.setattr(shortcut, "_admitter", shortcut._admitter.__wrapped__)  # no cache
+
+
+@pytest.mark.usefixtures("no_known_options")
+@pytest.mark.parametrize("policy", ["none", "best-effort", "restricted", "single-numa-node"])
+def test_an_option_that_is_not_allowed_in_takes_the_general_path(policy, monkeypatch):
+    refusal = Refusal(Code.SMT_ALIGNMENT)
+    monkeypatch.setattr(shortcut, "admit_requests", lambda *_: refusal)
+    demand, state = pod(app(cpu=1, memory=1)), zones(cpu=[8, 8], memory=[8, 8])
+
+    plain = prepare(demand, state.layout, kubelet(policy))
+    assert (plain.refuses(state), plain.in_any_order(state, [demand])) == (None, True)
+    other = prepare(demand, state.layout, kubelet(policy, distribute_cpus_across_numa=True))
+    assert (other.refuses(state), other.in_any_order(state, [demand])) == (refusal.code, False)

@@ -116,7 +116,8 @@ def test_where_nothing_is_hidden_the_nrt_gives_the_true_verdict(rng):
 @given(randoms)
 def test_a_leaving_pods_true_zone_is_among_those_that_are_tried(rng):
     empty, config = random_node(rng, counts=(2, 3, 4), policies=(Policy.SINGLE_NUMA_NODE,))
-    config, state, tenants = config._replace(full_pcpus_only=False), empty, []
+    config = config._replace(cpu_options=config.cpu_options._replace(full_pcpus_only=False))
+    state, tenants = empty, []
     for _ in range(8):
         demand = pod(app(cpu=rng.randint(1, 3), memory=rng.randint(1, 4)))
         if isinstance(placement := admit(demand, state, config), Placement) and placement.lasting:
