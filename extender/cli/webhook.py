@@ -12,7 +12,7 @@ from extender.logs import configure_logging
 from extender.web.server import Tls, run_server
 from extender.webhook import statefulsets
 from extender.webhook.app import create_app
-from extender.webhook.metrics import Metrics
+from extender.webhook.metrics import Metrics, summed_over_workers
 from extender.webhook.opt_in import SHIPPED_SCHEDULER
 from extender.webhook.review import Reviewer
 
@@ -55,18 +55,18 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--workers must be from 1 to {_MOST_WORKERS}, not {arguments.workers}")
     tls = _tls(arguments)
     reviewer = Reviewer(arguments.cluster_domain, _source(arguments), arguments.warn_only)
-    metrics = Metrics()
     log.info(
         "checking hostnames",
         extra={"cluster_domain": reviewer.cluster_domain, "warn_only": reviewer.warn_only},
     )
-    run_server(
-        lambda: create_app(reviewer, metrics, arguments.scheduler_name),
-        [arguments.bind],
-        workers=arguments.workers,
-        threads=_CONNECTIONS_PER_WORKER,
-        tls=tls,
-    )
+    with summed_over_workers() as sums:
+        run_server(
+            lambda: create_app(reviewer, Metrics(sums), arguments.scheduler_name),
+            [arguments.bind],
+            workers=arguments.workers,
+            threads=_CONNECTIONS_PER_WORKER,
+            tls=tls,
+        )
     return 0
 
 

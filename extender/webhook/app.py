@@ -5,11 +5,11 @@ from http import HTTPStatus
 
 import orjson
 from flask import Flask, Response, request
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
 from extender.errors import FieldError
-from extender.webhook.metrics import Metrics
+from extender.webhook.metrics import OTHER_KIND, Metrics
 from extender.webhook.opt_in import SHIPPED_SCHEDULER, opt_in
 from extender.webhook.review import Reviewer
 
@@ -27,14 +27,14 @@ def create_app(reviewer: Reviewer, metrics: Metrics, scheduler: str = SHIPPED_SC
     @app.post("/validate")
     def validate() -> Response:
         reply, outcome = reviewer.answer(_read_body())
-        metrics.count_review(outcome)
+        metrics.reviews.labels(outcome.kind or OTHER_KIND, outcome.verdict).inc()
         return Response(orjson.dumps(reply), mimetype="application/json")
 
     @app.post("/mutate")
     def mutate() -> Response:
         reply, is_changed = opt_in(_read_body(), scheduler)
         if is_changed:
-            metrics.count_opt_in()
+            metrics.opt_ins.inc()
         return Response(orjson.dumps(reply), mimetype="application/json")
 
     @app.get("/healthz")
@@ -44,12 +44,12 @@ def create_app(reviewer: Reviewer, metrics: Metrics, scheduler: str = SHIPPED_SC
 
     @app.get("/metrics")
     def scrape() -> Response:
-        return Response(metrics.exposition(), content_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(metrics.registry), content_type=CONTENT_TYPE_LATEST)
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Response:
         if error.code in (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE):
-            metrics.count_bad_request()
+            metrics.bad_requests.inc()
             log.warning("%s", error.description, extra={"client": request.remote_addr})
         # The API server shows the message of a Status to the user.
         status = {"apiVersion": "v1", "kind": "Status", "status": "Failure"}

@@ -1,68 +1,52 @@
-"""Counters that all workers share, so that any of them can answer a scrape."""
+"""The webhook's counters."""
 
-import fcntl
-import mmap
 import os
+import shutil
 import tempfile
-import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client import CollectorRegistry, Counter, values
+from prometheus_client.multiprocess import MultiProcessCollector
 
-from extender.webhook.review import Outcome, Verdict
+from extender.errors import InputError
+from extender.webhook.review import Verdict
 from policies.hostnames.names import Kind
 
-_REVIEWS = {labels: slot for slot, labels in enumerate(product([*Kind, None], Verdict))}
-_BAD_REQUESTS = len(_REVIEWS)
-_OPT_INS = _BAD_REQUESTS + 1
-_COUNTER_BYTES = 8
+OTHER_KIND = "other"
 
 
 class Metrics:
-    """Create it before the workers are forked. The counts outlive a worker."""
+    """One worker's counters. A scrape shows `sums`, or without it these alone."""
 
-    def __init__(self) -> None:
-        size = (_OPT_INS + 1) * _COUNTER_BYTES
-        self._counts = memoryview(mmap.mmap(-1, size)).cast("Q")
-        # A file lock, because the kernel frees it when its holder is killed.
-        folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-        self._process_lock = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._thread_lock = threading.Lock()
+    def __init__(self, sums: CollectorRegistry | None = None) -> None:
+        own = CollectorRegistry()
+        self.registry = sums or own
 
-    def count_review(self, outcome: Outcome) -> None:
-        self._increment(_REVIEWS[outcome.kind, outcome.verdict])
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"numafit_webhook_{name}", meaning, labels, registry=own)
 
-    def count_bad_request(self) -> None:
-        self._increment(_BAD_REQUESTS)
+        self.reviews = counter("reviews", "Admission reviews answered.", "kind", "verdict")
+        self.bad_requests = counter("bad_requests", "Reviews that were malformed or too large.")
+        self.opt_ins = counter("opt_ins", "Pods that were given numafit's scheduler.")
+        for labels in product([*Kind, OTHER_KIND], Verdict):
+            self.reviews.labels(*labels)
 
-    def count_opt_in(self) -> None:
-        self._increment(_OPT_INS)
 
-    def exposition(self) -> bytes:
-        return generate_latest(self)
-
-    def collect(self) -> Iterator[CounterMetricFamily]:
-        reviews = CounterMetricFamily(
-            "numafit_webhook_reviews", "Admission reviews answered.", labels=["kind", "verdict"]
-        )
-        for (kind, verdict), slot in _REVIEWS.items():
-            reviews.add_metric([kind or "other", verdict], self._counts[slot])
-        yield reviews
-        yield CounterMetricFamily(
-            "numafit_webhook_bad_requests",
-            "Reviews that were malformed or too large.",
-            value=self._counts[_BAD_REQUESTS],
-        )
-        yield CounterMetricFamily(
-            "numafit_webhook_opt_ins",
-            "Pods that were given numafit's scheduler.",
-            value=self._counts[_OPT_INS],
-        )
-
-    def _increment(self, slot: int) -> None:
-        with self._thread_lock:
-            fcntl.lockf(self._process_lock, fcntl.LOCK_EX)
-            self._counts[slot] += 1
-            fcntl.lockf(self._process_lock, fcntl.LOCK_UN)
+@contextmanager
+def summed_over_workers() -> Iterator[CollectorRegistry]:
+    """Enter it before the workers are forked. The counts outlive a worker."""
+    os.environ.setdefault("TMP", "/dev/shm")  # after $TMPDIR; a container's root may be read-only
+    try:
+        folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="numafit-")
+    except OSError as error:
+        raise InputError("the server needs one writable folder: /dev/shm or $TMPDIR") from error
+    values.ValueClass = values.get_value_class()  # the library chose when it was imported
+    master, sums = os.getpid(), CollectorRegistry()
+    MultiProcessCollector(sums)
+    try:
+        yield sums
+    finally:
+        if os.getpid() == master:  # a worker leaves through here too
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,11 +1,13 @@
 import http.client
 import json
+import signal
 import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psutil
 import pytest
 import trustme
 from prometheus_client.parser import text_string_to_metric_families
@@ -36,6 +38,20 @@ def test_every_worker_reports_the_counts_of_all(start_numafit):
     }
     assert scrapes == [expected] * 12
     assert webhook.stop() == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_the_counts_outlive_a_worker_but_not_the_server(start_numafit, tmp_path, how):
+    webhook = start_numafit("webhook", "--workers=1", env={"TMPDIR": str(tmp_path)})
+    webhook.post("/validate", b"{")
+    (worker,) = psutil.Process(webhook.daemon.pid).children()
+    worker.send_signal(how)
+    wait_for(lambda: not worker.is_running(), "the worker's end")
+    webhook.post("/validate", b"{")
+    assert counts(webhook) == {("numafit_webhook_bad_requests_total",): 2}
+    assert list(tmp_path.iterdir())
+    assert webhook.stop() == 0
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_rotated_certificate_is_picked_up_and_no_request_is_dropped(start_numafit, tmp_path):
