@@ -29,13 +29,19 @@ def test_verdicts_hold_on_a_recording_that_did_not_shape_the_model():
         tally.add_verdict(line, predict(line))
     # It has many pods with devices under policy `none`, whose zones are a matter of chance.
     assert set(tally.missed_targets()) <= {"95% of all zones"}
+    right, placed = tally.placed_right, tally.placed
+    assert right.total() >= 0.94 * placed.total()
+    assert right.total() - right["none"] >= 0.98 * (placed.total() - placed["none"])
 
 
 @pytest.mark.parametrize(
-    ("release", "wrong", "fewer"), [("1.31", 4, 12), ("1.32", 5, 0), ("1.33", 0, 0)]
+    ("release", "wrong", "wrong_unhidden", "zones_right", "fewer"),
+    [("1.31", 4, 0, 0.91, 12), ("1.32", 5, 2, 0.95, 0), ("1.33", 0, 0, 0.95, 0)],
 )
-def test_earlier_kubelets_are_judged_by_their_own_rules(release, wrong, fewer):
-    """`fewer` is how many more verdicts the rules of 1.34 get wrong."""
+def test_earlier_kubelets_are_judged_by_their_own_rules(
+    release, wrong, wrong_unhidden, zones_right, fewer
+):
+    """Each target has a floor here. `fewer` is how many more the rules of 1.34 get wrong."""
     own, of_1_34 = Tally(), Tally()
     for line in read_lines(DATA / f"kubelet-verdicts-by-release/{release}.jsonl.xz"):
         own.add_verdict(line, predict(line))
@@ -45,5 +51,7 @@ def test_earlier_kubelets_are_judged_by_their_own_rules(release, wrong, fewer):
     total = own.plain.total() + own.hidden.total()
     assert total >= 1000
     assert own.share_wrong <= wrong / total
+    assert own.plain.total() - own.plain["right"] <= wrong_unhidden
+    assert own.placed_right.total() >= zones_right * own.placed.total()
     assert round((of_1_34.share_wrong - own.share_wrong) * total) >= fewer
     assert own.placed_right["single-numa-node"] == own.placed["single-numa-node"]
