@@ -19,7 +19,8 @@ demo: $(VENV)/.has-lab
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-SCHEDULING_TESTS := tests/end_to_end tests/extender/versions tests/extender/agent/test_real_kubelet.py
+SCHEDULING_TESTS := tests/end_to_end tests/extender/versions tests/extender/agent/test_real_kubelet.py \
+	benchmarks/tests/test_burst.py benchmarks/tests/test_priority.py
 
 test-versions: $(VENV)/.has-dev
 	set -e; for version in 1.31 1.32 1.33; do \

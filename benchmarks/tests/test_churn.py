@@ -1,13 +1,15 @@
 """Jobs of up to 80% of a node start and end, and the recommendation does not follow them."""
 
+import json
 import time
 
 import pytest
 
 from benchmarks.churn import METRICS_API, batch_node, compare, follow_metrics_api, follow_prometheus
 from extender.recommender.nodes import RESOURCES
-
-from .monitoring import GIB, prometheus, store
+from tests.commands import saved
+from tests.extender.recommender.monitoring import GIB, prometheus, store
+from tests.lab import run_numafit
 
 SECONDS, SETTLING, SEED = 5400, 1200, 11
 CASES = [
@@ -62,12 +64,14 @@ def test_what_cannot_be_told_apart_raises_nothing(rounds, stack, jobs, resource)
     assert against_no_jobs(rounds, stack, jobs, resource).highest <= 1.15
 
 
-def test_history_holds_no_job(recommend, stored, machines):
+def test_history_holds_no_job(stored, machines, tmp_path):
     nodes = [machines[case].node() for case in [*CASES, ("default", "flood")]]
-    result = recommend("--prometheus", stored[0], "-ojson", "--history=90m", nodes=nodes)
-    assert "pods change too fast" in result.rows.pop("default.flood")["problems"]["cpu"]
-    assert len(result.rows) == len(CASES)
-    for name, row in result.rows.items():
+    source = "--snapshot", saved(tmp_path / "nodes.json", nodes), "--prometheus", stored[0]
+    result = run_numafit("recommend", *source, "-ojson", "--history=90m")
+    rows = {row["name"]: row for row in json.loads(result.stdout)}
+    assert "pods change too fast" in rows.pop("default.flood")["problems"]["cpu"]
+    assert len(rows) == len(CASES)
+    for name, row in rows.items():
         assert row["recommended"] == pytest.approx({"cpu": 3300, "memory": 13.2 * GIB}, 0.15), name
 
 
