@@ -4,9 +4,13 @@ The scheduler binds a pod alongside the next pod's cycle, and tells nobody which
 So the next filter call waits a moment for that bind, rather than offer the same zone twice.
 
 Without `bindVerb` only the watch tells, and no second check follows, so the wait is longer.
+A later extender may refuse a pod as it did before, which changes nothing to watch. So a wait in
+vain stands for the like pods too, until the scheduler has tried each of them again.
 """
 
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,15 +18,21 @@ from cachetools import LRUCache
 
 from extender.cache.cache import PodChange
 from extender.scheduling.right_of_way import RightOfWay
+from policies.pods.demand import Demand
 
-# In seconds. Together they are well below the least `httpTimeout`.
-_LONGEST_WAIT, _FOR_ANOTHER_BINDER = 0.1, 0.9
+# In seconds, well below the least `httpTimeout`.
+_LONGEST_WAIT, _FOR_ANOTHER_BINDER = 0.1, 1.0
+_MOST_IN_VAIN = 3  # waits between two tries of a pod
 _REMEMBERED = 4096
+
+_Refusal = tuple[Demand, str]  # with the scheduler's message
 
 
 class _Passed(NamedTuple):
     uid: str
-    is_first_try: bool
+    at: float
+    previously: float  # when the pod passed before that, or 0
+    refusal: _Refusal | None
     landed: threading.Event
 
 
@@ -33,8 +43,10 @@ class BindBarrier:
         """`is_pending` takes a UID, and says whether the watch will tell of that pod's Binding."""
         self._right_of_way, self._is_pending = right_of_way, is_pending
         self._lock = threading.Lock()
-        self._passed: LRUCache[str, threading.Event] = LRUCache(_REMEMBERED)
+        self._passed: LRUCache[str, _Passed] = LRUCache(_REMEMBERED)
+        self._refusals: dict[str, _Refusal] = {}  # of pending pods, by UID
         self._last: _Passed | None = None
+        self._in_vain: deque[_Passed] = deque(maxlen=_MOST_IN_VAIN)
         # A caller that filters and never binds is waited for once, not at every call.
         self._binds_follow = True
         self._is_binder = False  # no call states the verbs, so only a bind call shows it
@@ -43,16 +55,18 @@ class BindBarrier:
         last, self._last = self._last, None
         if last is None or last.uid == uid or last.landed.is_set():
             return
-        if self._binds_follow or self._may_be_bound_elsewhere(last):
+        if not self._is_binder and self._is_pending(last.uid):
+            self._wait_for_watch(last)
+        elif self._binds_follow:
             with self._right_of_way.suspended():
-                self._binds_follow = last.landed.wait(_LONGEST_WAIT) or (
-                    self._may_be_bound_elsewhere(last) and last.landed.wait(_FOR_ANOTHER_BINDER)
-                )
+                self._binds_follow = last.landed.wait(_LONGEST_WAIT)
 
     def passed(self, uid: str) -> None:
         with self._lock:
-            self._last = _Passed(uid, uid not in self._passed, threading.Event())
-            self._passed[uid] = self._last.landed
+            previously = self._passed[uid].at if uid in self._passed else 0
+            self._last = self._passed[uid] = _Passed(
+                uid, time.monotonic(), previously, self._refusals.get(uid), threading.Event()
+            )
 
     def landed(self, uid: str) -> None:
         """A bind call has assumed or vetoed the pod."""
@@ -61,21 +75,37 @@ class BindBarrier:
 
     def pod_changed(self, change: PodChange) -> None:
         old, pod = change.old, change.new
+        if pod and pod.is_pending and pod.pending.refusal:
+            self._refusals[pod.uid] = pod.demand, pod.pending.refusal
+        elif old:
+            self._refusals.pop(old.uid, None)
         if pod and pod.node:
             self._release(pod.uid)
         elif old and not self._is_binder:
             has_failed = pod is None or pod.pending.refusal != old.pending.refusal
             with self._lock:
-                if has_failed and (landed := self._passed.get(old.uid)):
-                    landed.set()
+                if has_failed and (passed := self._passed.get(old.uid)):
+                    passed.landed.set()
+
+    def _wait_for_watch(self, last: _Passed) -> None:
+        with self._lock:
+            if self._is_likely_refused(last):
+                return
+        with self._right_of_way.suspended():
+            last.landed.wait(last.at + _FOR_ANOTHER_BINDER - time.monotonic())
+        with self._lock:
+            if last.refusal and not last.landed.is_set():
+                self._in_vain.append(last)
 
     def _release(self, uid: str) -> None:
         with self._lock:
-            if landed := self._passed.pop(uid, None):
+            if passed := self._passed.pop(uid, None):
                 self._binds_follow = True
-                landed.set()
+                if self._is_likely_refused(passed):
+                    self._in_vain.clear()
+                passed.landed.set()
 
-    def _may_be_bound_elsewhere(self, last: _Passed) -> bool:
-        """A later extender may refuse a pod as it did before, which changes nothing to watch."""
-        is_likely = self._binds_follow or last.is_first_try
-        return is_likely and not self._is_binder and self._is_pending(last.uid)
+    def _is_likely_refused(self, passed: _Passed) -> bool:
+        """The scheduler retries a pod because something has changed, so older waits say nothing."""
+        since = [each.refusal for each in self._in_vain if each.at > passed.previously]
+        return passed.refusal in since or (passed.previously > 0 and len(since) == _MOST_IN_VAIN)

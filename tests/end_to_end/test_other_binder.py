@@ -58,6 +58,24 @@ def test_a_burst_fills_the_zones_and_no_more_and_the_rest_is_retried(stage, othe
     wait_for(lambda: stage.metric("kubelet_refusals_total", verdict="yes"), "a missed refusal", 10)
 
 
+def test_pods_that_the_other_has_refused_twice_come_back_together(stage, other, monkeypatch):
+    for name in ("left", "right"):
+        stage.add(name, 5, 5, pods=[])
+    pods = [shares(f"again-{index}", 3) for index in range(4)]
+    greedy = [shares(f"stuck-{index}", 1, MOST + 1) for index in range(3)]
+    with monkeypatch.context() as patch:
+        patch.setattr(other, "most", 0)
+        stage.submit(*greedy, *pods)
+        for each in pods:
+            stage.control.wait_unscheduled(each)
+        before = other.tries.copy()
+        stage.control.kubectl("label", "node", "left", "retry=1")
+        wait_for(lambda: len(other.tries - before) == 7, "a retry with the same messages", 20)
+    stage.control.kubectl("label", "node", "left", "retry-")
+
+    assert Counter(stage.control.wait_bound(e, 30) for e in pods) == {"left": 2, "right": 2}
+
+
 def test_a_pod_that_the_other_does_not_manage_is_checked_too(stage, other):
     stage.add("split", 5, 5)
     stage.add("whole", 0, 6)

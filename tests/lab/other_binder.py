@@ -6,6 +6,7 @@ Its filter passes one node, the first by name. Its bind takes a while, and sends
 import json
 import threading
 import time
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .api import Json
@@ -20,6 +21,8 @@ class OtherBinder:
 
     def __init__(self, control: ControlPlane, delay: float = 0) -> None:
         self.bound: list[str] = []
+        self.most = MOST
+        self.tries: Counter[str] = Counter()  # by pod, once it has been judged
         self._control, self._delay = control, delay
         verbs = {"/filter": self._filter, "/bind": self._bind}
 
@@ -58,7 +61,10 @@ class OtherBinder:
         config["extenders"].append(self.extender)
 
     def _filter(self, call: Json) -> Json:
-        if int(call["Pod"]["spec"]["containers"][0]["resources"]["limits"][RESOURCE]) > MOST:
+        pod = call["Pod"]
+        is_refused = int(pod["spec"]["containers"][0]["resources"]["limits"][RESOURCE]) > self.most
+        self.tries[pod["metadata"]["name"]] += 1
+        if is_refused:
             return {"FailedNodes": dict.fromkeys(call["NodeNames"], "no such device")}
         return {"NodeNames": [min(call["NodeNames"])]}
 

@@ -1,6 +1,8 @@
 """For how long a filter call waits when the scheduler has no `bindVerb` for numafit."""
 
 import threading
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,7 +19,8 @@ FAILED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", 
 @pytest.fixture
 def waits(monkeypatch):
     """Passes a pod, and gives the seconds for which the next call would wait in vain."""
-    asked = []
+    asked, clock = [], SimpleNamespace(monotonic=count(1, 1e-6).__next__)
+    monkeypatch.setattr("extender.scheduling.bind_barrier.time", clock)
 
     def wait(event, seconds):
         asked.append(seconds)
@@ -29,14 +32,61 @@ def waits(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(threading.Event, "wait", wait)
             barrier.wait_for_previous("next")
-        return sum(asked)
+        return round(sum(asked), 1)
 
     return waits
 
 
-def test_a_pod_that_is_refused_again_in_silence_is_waited_for_once(waits):
+def refused(**amounts):
+    """A barrier that has listed pods of so many CPUs, which the scheduler has failed to place."""
     barrier = BindBarrier(RightOfWay(), lambda _: True)
-    assert [waits(barrier, uid) for uid in "abab"] == [1, 1, 0, 0]
+    for uid, amount in amounts.items():
+        pod = Rig(cpus(uid, amount, uid=uid) | {"status": {"conditions": [FAILED]}}).cache.pod(uid)
+        barrier.pod_changed(PodChange(None, pod, False, False, None))
+    return barrier
+
+
+def bind(barrier, uid):
+    pod = Rig(on("n", cpus(uid, 1, uid=uid))).cache.pod(uid)
+    barrier.pod_changed(PodChange(None, pod, False, False, None))
+
+
+@pytest.mark.parametrize("second", ["abc", "cba", "bc"])
+def test_like_pods_that_are_refused_in_silence_cost_one_wait_each_time_round(waits, second):
+    barrier = refused(a=6, b=6, c=6)
+    for queue in ("abc", second, "bc"):
+        assert [waits(barrier, uid) for uid in queue] == [1, 0, 0][: len(queue)]
+
+
+def test_other_pods_among_them_are_waited_for_and_bring_no_further_wait(waits):
+    barrier = refused(a=6, b=6, c=6, unlike=4, third=2)
+    assert waits(barrier, "a") == 1
+    for other, like in (("new", "b"), ("unlike", "c")):
+        barrier.passed(other)
+        bind(barrier, other)
+        assert waits(barrier, like) == 0
+    assert [waits(barrier, uid) for uid in ("newer", "third")] == [1, 1]
+
+
+def test_unlike_pods_cost_three_waits_each_time_round(waits):
+    barrier = refused(a=1, b=2, c=3, d=4, e=5)
+    for uid in "abcde":
+        barrier.passed(uid)
+    for _ in range(2):
+        assert [waits(barrier, uid) for uid in "abcde"] == [1, 1, 1, 0, 0]
+
+
+def test_a_pod_that_is_bound_after_all_has_its_like_waited_for_again(waits):
+    barrier = refused(a=6, b=6, c=6)
+    assert [waits(barrier, uid) for uid in "ab"] == [1, 0]
+    bind(barrier, "b")
+    assert waits(barrier, "c") == 1
+
+
+def test_the_wait_counts_from_when_the_pod_passed(waits, monkeypatch):
+    clock = SimpleNamespace(monotonic=iter([10, 10.7]).__next__)
+    monkeypatch.setattr("extender.scheduling.bind_barrier.time", clock)
+    assert waits(refused(), "a") == 0.3
 
 
 def test_the_wait_is_short_for_a_binder_and_for_a_pod_that_the_watch_lacks(waits):
