@@ -89,6 +89,9 @@ class Binder:
         self._records: LRUCache[tuple[str, str], Record | None] = LRUCache(_REMEMBERED_RECORDS)
         self._records_lock = threading.Lock()
         self._order = BindingOrder()
+        self._unsent: set[tuple[str, str]] = set()  # UID and node of Bindings that are waiting
+        # By node: until when a throttled Binding may be overtaken.
+        self._throttled: LRUCache[str, float] = LRUCache(_REMEMBERED_RECORDS)
 
     def bind(self, request: BindRequest, has_hung_up: Callable[[], bool] = bool) -> None:
         cache, node, call = self._cache, request.node, Call(self._gangs.timeout, has_hung_up)
@@ -107,9 +110,10 @@ class Binder:
         finally:
             landed()
         try:
+            self._unsent.add((pod.uid, node))
             with turn, self._members_turn if is_member else nullcontext():
                 if self._client:
-                    self._create(self._client, pod, node, _binding(pod, node, record), call)
+                    record = self._create(self._client, pod, node, record, call)
         except ClusterError as error:
             failed = _had_no_effect(error)
             if failed and not is_repeat:
@@ -117,6 +121,8 @@ class Binder:
             self._metrics.binds.labels("failed" if failed else "unknown").inc()
             log.warning("cannot bind %s to %s: %s", pod.full_name, node, error)
             raise BindError(f"numafit: cannot create the Binding: {error}") from error
+        finally:
+            self._unsent.discard((pod.uid, node))
         cache.finish_binding(pod.uid, node)
         if not is_member and cache.hold_of(pod.uid):
             cache.set_holds({pod.uid: None})
@@ -129,22 +135,47 @@ class Binder:
         for uid, node in cache.assumed_before(cache.now() - BINDING_LIFETIME, is_bound=False):
             cache.forget(uid, node)
 
-    def _create(self, client: KubeClient, pod: Pod, node: str, binding: Json, call: Call) -> None:
+    def _create(
+        self, client: KubeClient, pod: Pod, node: str, record: Record | None, call: Call
+    ) -> Record | None:
         """A throttled Binding has had no effect, so it is sent again while there is time."""
         for attempt in count():
+            record = record and self._in_order_sent(pod, node, record)
+            self._unsent.discard((pod.uid, node))
             try:
-                self._send(client, pod, binding, call)
-                return
+                self._send(client, pod, _binding(pod, node, record), call)
+                break
             except ApiError as error:
                 wait = error.retry_after + backoff(attempt, _WHEN_THROTTLED)
                 is_throttled = error.status == HTTPStatus.TOO_MANY_REQUESTS
                 if not is_throttled or wait + _TO_CALL_OFF >= call.left():
                     raise
+                self._unsent.add((pod.uid, node))
+                with self._records_lock:
+                    until = self._cache.now() + wait + _TO_CALL_OFF
+                    self._throttled[node] = max(until, self._throttled.get(node, 0))
                 due = time.monotonic() + wait
                 while time.monotonic() < due and call.left():
                     time.sleep(_POLL)
                 if code := self._refuses_by_now(pod, node):
                     raise NotSent(f"{error}; the pod no longer fits ({code.value})") from error
+        return record
+
+    def _in_order_sent(self, pod: Pod, node: str, record: Record) -> Record | None:
+        """Overtaking changes the zones of both pods, so each is placed behind those sent so far."""
+        with self._records_lock:
+            if record.booked > self._throttled.get(node, 0):
+                return record
+        cache, now = self._cache, self._cache.now()
+        info = cache.current(node)
+        for uid in [uid for uid in info.pods if (uid, node) in self._unsent]:
+            info = info.without_assumed(uid, now)
+        view = info.advanced(now).view
+        again = _record(cache, pod, Judge(cache.shape_of(pod)), view) if view else None
+        again = again and again._replace(sure=False)
+        with self._records_lock:
+            self._records[pod.uid, node] = again
+        return again
 
     def _refuses_by_now(self, pod: Pod, node: str) -> Code | None:
         """The node's later Bindings wait only so long, so the kubelet may get those pods first."""

@@ -7,6 +7,7 @@ from extender.kube.client import ApiError, Unreachable
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding import BindError, BindRequest
 from extender.scheduling.right_of_way import RightOfWay
+from tests.lab import wait_for
 from tests.rig import Rig, cpus, machine, on
 
 POD = cpus("a", 6)
@@ -94,6 +95,29 @@ def test_a_throttled_pod_is_judged_again_behind_those_that_overtook_it(other, is
 
     assert (error == "") if is_bound else ("no longer fits (TopologyAffinityError)" in error)
     assert [path.split("/")[-2] for path, _ in rig.api.writes] == ["b", "a"][: 1 + is_bound]
+
+
+@pytest.mark.parametrize(
+    ("zones", "first", "second", "free"),
+    [((8, 6), 3, 6, (2, 3)), ((8, 8), 6, 3, (5, 2)), ((4, 8), 3, 3, (1, 5))],
+    ids=str,
+)
+def test_the_records_of_pods_that_changed_places_serve_a_restart(zones, first, second, free):
+    node = machine("n", *zones, pods=[])
+    rig = Rig(*node)
+    sent, stored = throttle(rig, 1, retry_after=1), []
+    overtaken = threading.Thread(target=lambda: stored.append(rig.bound(cpus("a", first))))
+    overtaken.start()
+    wait_for(lambda: sent, "the first Binding")
+    stored.append(rig.bound(cpus("b", second)))
+    rig.wait(1)
+    overtaken.join()
+
+    assert [each["metadata"]["name"] for each in stored] == ["b", "a"]
+    restarted = Rig(*node, *stored, now=rig.now + 1)
+    assert restarted.likely() == free
+    assert restarted.refusal(cpus("c", max(free))) is None
+    assert restarted.refusal(cpus("c", max(free) + 1)) is not None
 
 
 @pytest.mark.parametrize("error", [Unreachable("lost"), ApiError(504, "timeout")], ids=str)
