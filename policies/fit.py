@@ -14,7 +14,7 @@ from policies.refusal import Code, Refusal
 from policies.resources import PODS, Amounts, is_device
 from policies.scoring import Scoring, score
 from policies.topology import Zones
-from policies.zones.estimate import HOLD, LONGEST_HOLD, ZoneEstimate, may_displace, weigh
+from policies.zones.estimate import HOLD, LONGEST_HOLD, Odds, ZoneEstimate, may_displace, weigh
 from policies.zones.machine import MachineType, admitter_for
 
 _NOTHING_PINNED = Placement()
@@ -65,6 +65,7 @@ class Judge:
         self._charged_to_cap = {} if shape.exempt else charged
         self._admitters: dict[MachineType, Admitter] = {}
         self._never: dict[MachineType, Refusal] = {}  # whatever the state of the zones
+        self._last_weighed: tuple[ZoneEstimate, Odds] | None = None
 
     def refuses(self, node: NodeView, *, waited: float = 0) -> Code | None:
         """The hot path: `verdict` without the figures.
@@ -114,13 +115,13 @@ class Judge:
         estimate = node.estimate
         if estimate is None or estimate.certain or not self._checks_numa:
             return 1.0
-        return weigh(estimate, self.shape.demand, self._admitter(estimate.machine)).chance
+        return self._weigh(estimate).chance
 
     def deciding(self, estimate: ZoneEstimate) -> Zones:
         """The likeliest state of the zones that gives the likeliest verdict."""
         if estimate.certain:
             return estimate.likely
-        return weigh(estimate, self.shape.demand, self._admitter(estimate.machine)).zones
+        return self._weigh(estimate).zones
 
     def score(self, node: NodeView, scoring: Scoring) -> int:
         demand, estimate = self.shape.demand, node.estimate
@@ -130,7 +131,7 @@ class Judge:
         if self._checks_numa:
             admitter = self._admitter(estimate.machine)
             if not estimate.certain:
-                _, zones, chance, doubt = weigh(estimate, demand, admitter)
+                _, zones, chance, doubt = self._weigh(estimate)
                 share = chance / 2 if doubt else chance
             verdict = admitter.admit(zones)
             if isinstance(verdict, Refusal):
@@ -153,7 +154,7 @@ class Judge:
     ) -> Code | None:
         shape, code = self.shape, None
         if not shape.skips_numa:
-            odds = weigh(estimate, shape.demand, admitter)
+            odds = self._weigh(estimate)
             if not shape.exempt:
                 return odds.after(waited)
             code = odds.code
@@ -161,6 +162,14 @@ class Judge:
         if not code and waited < HOLD and may_displace(estimate, shape.demand, admitter):
             return Code.ADMISSION_ORDER
         return code
+
+    def _weigh(self, estimate: ZoneEstimate) -> Odds:
+        """The last is remembered, since a node's verdict and its score both need it."""
+        last = self._last_weighed
+        if last is None or last[0] is not estimate:
+            odds = weigh(estimate, self.shape.demand, self._admitter(estimate.machine))
+            last = self._last_weighed = estimate, odds
+        return last[1]
 
     def _held_back(self, node: NodeView) -> Refusal | None:
         shape = self.shape

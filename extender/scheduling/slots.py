@@ -52,7 +52,8 @@ class Slots:
         changed, self.position = cache.changed_since(self.position)
         for name in dict.fromkeys([*self._by_name, *cache.nodes()] if changed is None else changed):
             view = cache.view(name)
-            if view or name in self._by_name:
+            # Many of a pod's events leave the view as it was, such as the one for our own Binding.
+            if view != self.views[self._by_name.get(name, NO_SLOT)]:
                 slot = self._by_name.get(name) or self._assign(name)
                 self._count_images(self.views[slot], view)
                 (self.capped.add if view and view.room_under_cap else self.capped.discard)(name)

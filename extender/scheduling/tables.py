@@ -95,7 +95,7 @@ class Table:
             if (slot := self._verdicts.find(_UNKNOWN, slot)) < 0:
                 return False
             self._verdicts[slot] = self._verdict(slot)
-            if PASSES[self._verdicts[slot]]:
+            if PASSES[self._verdicts[slot]] and self._scores[slot] == _UNKNOWN:
                 self._scores[slot] = self._score(slot)
         return True
 
@@ -109,6 +109,8 @@ class Table:
         if view and code:
             verdict = _BYTE_OF[code, view.enforced]
         self.judged.append(verdict)
+        if view and view.estimate and not view.estimate.certain and not code:
+            self._scores[slot] = self._score(slot)  # while the judge has the odds at hand
         return verdict
 
     def _score(self, slot: int) -> int:

@@ -14,7 +14,7 @@ from policies.resources import Amounts
 from policies.topology import Zones
 from policies.zones.devices import without_unhealthy
 from policies.zones.lifecycle import NEVER, Event, PodLifecycle
-from policies.zones.machine import MachineType, predict, refusal_of
+from policies.zones.machine import MachineType, admitter_for, predict, refusal_of
 from policies.zones.replay import Replay
 from policies.zones.state import ZoneState
 
@@ -45,7 +45,7 @@ class ZoneEstimate(NamedTuple):
     unhealthy: Amounts = ()  # devices that are shown as free, in zones unknown
     holds: bool = False  # whether the node has just changed, so that waiting may settle a doubt
     arriving: tuple[Demand, ...] = ()  # pods that the kubelet has yet to admit
-    before: Zones | None = None  # the likeliest state without those
+    turns: tuple[Zones, ...] = ()  # the likeliest state that each of those meets, until one fails
     leaving: tuple[Placement, ...] = ()  # of pods that can go at any moment
     due: tuple[Zones, ...] = ()  # `likely` once pods whose containers have exited are gone
     only_shape: Demand | None = None  # if all pods there that pin something are identical
@@ -104,7 +104,7 @@ def estimate_of(replay: Replay, unhealthy: Amounts, holds: bool, is_prompt: bool
         unhealthy=unhealthy,
         holds=holds,
         arriving=tuple(arriving.values()),
-        before=before.while_starting(starting) if before else None,
+        turns=_turns(machine, arriving.values(), before.while_starting(starting)) if before else (),
         leaving=tuple({e: None for pod in leaving for e in state.slots_of(pod)[1]})[:_MAX_LEAVING],
         due=_without(state, due[:_MAX_DUE], replay),
         only_shape=leaving[0].demand if leaving and len({e.demand for e in pinning}) == 1 else None,
@@ -151,39 +151,43 @@ def _may_be_overtaken(
 
 def may_displace(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> bool:
     """Whether an arriving pod would be refused, if the kubelet took this one before it."""
-    zones, arriving = estimate.before, estimate.arriving
-    if zones is None or all(each == demand for each in arriving):
+    turns, arriving = estimate.turns, estimate.arriving
+    if not turns or all(each == demand for each in arriving):
         return False
-    if admitter.in_any_order(zones, arriving):
+    if admitter.in_any_order(turns[0], arriving):
         return False
-    for position, other in enumerate(arriving):
+    for position, zones in enumerate(turns):
         if position == 0 or position >= len(arriving) - _MAX_POSITIONS:
             placement = admitter.admit(zones)
-            if isinstance(placement, Placement) and not _admit_all(
+            if isinstance(placement, Placement) and not _admits_all(
                 estimate.machine, arriving[position:], occupy(zones, placement)
             ):
                 return True
-        if (after := _admit_all(estimate.machine, (other,), zones)) is None:
-            return False
-        zones = after
     return False
 
 
 def is_sure(estimate: ZoneEstimate, demand: Demand, placement: Placement) -> bool:
     """Whether no other state, and no other order of admission, would give the pod other zones."""
     states = [each.zones for each in estimate.possibilities]
-    if estimate.before and any(each != demand for each in estimate.arriving):
-        states.append(estimate.before)
+    if any(each != demand for each in estimate.arriving):
+        states += estimate.turns[:1]
     return all(predict(estimate.machine, demand, zones) == placement for zones in states)
 
 
-def _admit_all(machine: MachineType, demands: Iterable[Demand], zones: Zones) -> Zones | None:
-    for demand in demands:
-        placement = predict(machine, demand, zones)
+def _turns(machine: MachineType, demands: Iterable[Demand], zones: Zones) -> tuple[Zones, ...]:
+    """The state that each pod meets, up to the first that is refused."""
+    turns = [zones]
+    for demand in [*demands][:-1]:
+        placement = predict(machine, demand, turns[-1])
         if not isinstance(placement, Placement):
-            return None
-        zones = occupy(zones, placement)
-    return zones
+            break
+        turns.append(occupy(turns[-1], placement))
+    return tuple(turns)
+
+
+def _admits_all(machine: MachineType, demands: Sequence[Demand], zones: Zones) -> bool:
+    turns = _turns(machine, demands, zones)
+    return len(turns) == len(demands) and not admitter_for(machine, demands[-1]).refuses(turns[-1])
 
 
 def _likeliest(
