@@ -1,19 +1,23 @@
 """Pods a second through a real kube-scheduler and API server, binding included.
 
-There is no kubelet, so no pod placed here is ever reported in an NRT: numafit carries them all
-in its cache. Every node is scored, as in the shipped scheduler configuration.
+In one run no kubelet answers, so numafit must weigh each pod's order of admission for seconds. In
+the other, each pod is reported as running and its node's NRT follows. Every node is scored, as in
+the shipped scheduler configuration.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import cycle, islice
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.plots import draw_bars, plot
-from benchmarks.report import against, print_table, ratio
+from benchmarks.report import print_table, ratio
 from benchmarks.rig import Options, do_nothing, numafit_serving
+from benchmarks.synthetic.kubelets import Kubelets, as_typed
 from benchmarks.synthetic.machines import Machine, make_machines
 from benchmarks.synthetic.shapes import SHAPES, pending_pod, running_pod
 from extender.cli.options import notice
@@ -22,9 +26,8 @@ from extender.kube.resources import PODS
 from extender.kube.watch import Watcher
 from tests.lab import ControlPlane, Json, LabError, object_path, wait_for
 
-ALONE, BASELINE, NUMAFIT, SHORTLIST = "no extender", "do-nothing", "numafit", "shortlist: 50"
+ALONE, BASELINE, NUMAFIT, SHORTLIST = "no extender", "do-nothing", "numafit", "shortlist: auto"
 _BATCH = "batch-"
-_TARGET = 0.9
 _RESIDENTS_PER_NODE = 1
 _GIVE_UP_AFTER = 90  # seconds without a binding
 
@@ -39,18 +42,13 @@ def _in_parallel(action: Callable[..., object], items: Iterable[object]) -> None
         list(pool.map(action, items))
 
 
-def _as_typed(obj: Json) -> Json:
-    kept = ("name", "namespace", "labels")
-    return obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k in kept}}
-
-
 def _load(control: ControlPlane, machine: Machine) -> None:
     control.create(machine.node())
     for resident in machine.residents:
         pod = running_pod(resident.shape, resident.name, machine.name)
-        control.create(_as_typed(pod))
+        control.create(as_typed(pod))
         control.api.patch(f"{object_path(pod)}/status", {"status": pod["status"]})
-    control.create(_as_typed(machine.nrt()))
+    control.create(as_typed(machine.nrt()))
 
 
 @contextmanager
@@ -61,7 +59,7 @@ def _extender(control: ControlPlane, variant: str) -> Iterator[str | None]:
         with do_nothing(f"--kubeconfig={control.kubeconfig}") as baseline:
             yield baseline.url
     else:
-        config = {"shortlist": 50} if variant == SHORTLIST else {}
+        config = {"shortlist": "auto"} if variant == SHORTLIST else {}
         with numafit_serving(control.kubeconfig, config) as numafit:
             yield numafit.url
 
@@ -74,13 +72,16 @@ def _lift_rate_limit(config: Json) -> None:
 class _Bindings:
     """A watch's sink, which notes when each pod of the batch is first seen on a node."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_bound: Callable[[str, str], object]) -> None:
+        self._on_bound = on_bound
         self.times: dict[str, float] = {}
 
     def put(self, pod: Json) -> None:
         name = pod["metadata"]["name"]
-        if name.startswith(_BATCH) and pod["spec"].get("nodeName"):
-            self.times.setdefault(name, time.monotonic())
+        node = pod["spec"].get("nodeName")
+        if node and name.startswith(_BATCH) and name not in self.times:
+            self.times[name] = time.monotonic()
+            self._on_bound(name, node)
 
     remove = put
 
@@ -95,49 +96,57 @@ class _Bindings:
         return sorted(self.times.copy().values())
 
 
-def _place(control: ControlPlane, variant: str, pods: int) -> Outcome:
+def _place(control: ControlPlane, variant: str, pods: int, kubelets: Kubelets | None) -> Outcome:
     """The pods wait before the scheduler starts; the clock runs from first to last binding."""
-    shapes = enumerate(islice(cycle(SHAPES), pods))
-    batch = [_as_typed(pending_pod(shape, f"{_BATCH}{index}")) for index, shape in shapes]
+    shapes = {f"{_BATCH}{n}": shape for n, shape in enumerate(islice(cycle(SHAPES), pods))}
+    batch = [as_typed(pending_pod(shape, name)) for name, shape in shapes.items()]
     _in_parallel(control.create, batch)
-    bindings = _Bindings()
+    bindings = _Bindings(lambda name, node: kubelets and kubelets.start(shapes[name], name, node))
     watcher = Watcher(connect(str(control.kubeconfig)), PODS, bindings)
     watcher.start()
     wait_for(lambda: watcher.health().listed, "the list of pods")
     with _extender(control, variant) as url, control.start_scheduler(url, _lift_rate_limit):
         times = bindings.wait_for(pods)
     watcher.stop()
+    if kubelets:
+        kubelets.reset()
     _in_parallel(control.delete, batch)
     if len(times) < 2:
         raise LabError(f"the scheduler placed {len(times)} pods with {variant}")
     return Outcome(len(times), (len(times) - 1) / (times[-1] - times[0]))
 
 
-def _measure(nodes: int, pods: int, seed: int) -> dict[str, Outcome]:
-    outcomes = {}
-    with ControlPlane() as control:
-        notice(f"throughput: loading {nodes:,} nodes")
-        machines = make_machines(nodes, _RESIDENTS_PER_NODE, seed)
-        _in_parallel(lambda machine: _load(control, machine), machines)
-        for variant in (ALONE, BASELINE, NUMAFIT, SHORTLIST):
-            notice(f"throughput: {variant}")
-            outcomes[variant] = _place(control, variant, pods)
-    rows = []
-    for variant, outcome in outcomes.items():
-        relative = outcome.rate / outcomes[BASELINE].rate
-        target = against(f"at least {_TARGET}", relative >= _TARGET and outcome.placed == pods)
-        figures = outcome.placed, f"{outcome.rate:.1f}", ratio(relative)
-        rows.append((variant, *figures, target if variant == NUMAFIT else ""))
-    header = ("scheduler with", "pods placed", "pods a second", "ratio", "target")
-    print_table(f"A real kube-scheduler: {pods:,} pods on {nodes:,} nodes", header, rows)
-    return outcomes
+def _compare(
+    control: ControlPlane, machines: Sequence[Machine], pods: int, rounds: int, *, pods_start: bool
+) -> dict[str, float]:
+    """The variants take turns, so that a noisy minute does not count against one alone."""
+    runs: dict[str, list[Outcome]] = {each: [] for each in (ALONE, BASELINE, NUMAFIT, SHORTLIST)}
+    for variant in [*runs] * rounds:
+        notice(f"throughput: {variant}")
+        kubelets = Kubelets(control, machines) if pods_start else None
+        runs[variant].append(_place(control, variant, pods, kubelets))
+    rates = {variant: median(each.rate for each in runs[variant]) for variant in runs}
+    rows = [
+        (name, min(e.placed for e in runs[name]), f"{rate:.1f}", ratio(rate / rates[BASELINE]))
+        for name, rate in rates.items()
+    ]
+    title = f"{pods:,} pods on {len(machines):,} nodes, which {'' if pods_start else 'never '}start"
+    print_table(title, ("scheduler with", "pods placed", "pods a second", "ratio"), rows)
+    return rates
 
 
 def run(options: Options) -> None:
-    pods = 100 if options.quick else 2000
-    sizes = options.sizes((500, 5000), (100,))
-    results = [_measure(nodes, pods, options.seed) for nodes in sizes]
-    rates = {variant: [result[variant].rate for result in results] for variant in results[0]}
+    pods, rounds = (100, 1) if options.quick else (1000, 3)
+    results = {}
+    for nodes in options.sizes((500, 5000), (100,)):
+        with ControlPlane() as control:
+            notice(f"throughput: loading {nodes:,} nodes")
+            machines = make_machines(nodes, _RESIDENTS_PER_NODE, options.seed)
+            _in_parallel(partial(_load, control), machines)
+            for start, label in ((False, "pods never start"), (True, "pods start")):
+                rates = _compare(control, machines, pods, rounds, pods_start=start)
+                results[f"{nodes:,} nodes,\n{label}"] = rates
+    series = {name: [each[name] for each in results.values()] for name in rates}
     with plot(options.images / "throughput.png", "A real kube-scheduler, binding included") as axes:
-        draw_bars(axes, [f"{nodes:,} nodes" for nodes in sizes], rates)
+        draw_bars(axes, list(results), series)
         axes.set_xlabel("pods a second (higher is better)")

@@ -87,6 +87,10 @@ class Machine:
             self.residents.append(Resident(name, shape, pinned))
             yield self.residents[-1]
 
+    def admit(self, name: str, shape: Shape) -> None:
+        """A pod that fits no single zone is left out of the NRT's figures."""
+        self.residents.append(Resident(name, shape, self._pin(shape) or ()))
+
     def evict(self) -> Resident:
         resident = self.residents.pop(self._draw.randrange(len(self.residents)))
         for zone, amounts in resident.pinned:

@@ -3,9 +3,10 @@
 import logging
 import re
 from dataclasses import replace
+from typing import Literal
 
 from extender.config.kubelet import log_warning, parse_pasted
-from extender.config.model import Config, ImageLocality, Mode, NodePool, Numbering
+from extender.config.model import AUTO, Config, ImageLocality, Mode, NodePool, Numbering
 from extender.config.values import Warn, only_keys, seconds, whole_number
 from extender.config.wrappers import WRAPPERS
 from extender.errors import FieldError, InputError
@@ -92,12 +93,21 @@ def parse_config(config: Fields, warn: Warn = log_warning) -> Config:
             scoring.choice("strategy", Strategy) or _DEFAULT.scoring.strategy, _weights(scoring)
         ),
         image_locality=_image_locality(scoring.child("imageLocality")),
-        shortlist=whole_number(config, "shortlist", 0, 1_000_000, _DEFAULT.shortlist),
+        shortlist=_shortlist(config),
         probe_overhead=freeze(probe_cost),
         exporter_period=seconds(config, "exporterPeriod", 1, 86_400, _DEFAULT.exporter_period),
         zone_preemption=config.flag("zonePreemption"),
         http_timeout=seconds(config, "httpTimeout", 2, 600, _DEFAULT.http_timeout),
     )
+
+
+def _shortlist(config: Fields) -> int | Literal["auto"]:
+    if config.raw.get("shortlist") == AUTO:
+        return AUTO
+    try:
+        return whole_number(config, "shortlist", 0, 1_000_000, 0)
+    except FieldError as error:
+        raise FieldError(error.path, f"{error.problem}, or {AUTO}") from error
 
 
 def _pools(config: Fields, warn: Warn) -> tuple[NodePool, ...]:

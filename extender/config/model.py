@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Final, Literal
 
 from policies.admission.settings import DeclaredSettings
 from policies.resources import Amounts
 from policies.scoring import Scoring
 from policies.versions import Version
 
+AUTO: Final = "auto"
 SHIPPED_HTTP_TIMEOUT = 30.0  # seconds, in the scheduler's configurations under deploy/
 
 
@@ -48,7 +50,7 @@ class Config:
     mode: Mode = Mode.ENFORCE
     scoring: Scoring = field(default_factory=Scoring)
     image_locality: ImageLocality = field(default_factory=ImageLocality)
-    shortlist: int = 0  # the most nodes that filter returns; 0 for all that fit
+    shortlist: int | Literal["auto"] = 0  # the most nodes that filter returns; 0 for all that fit
     probe_overhead: Amounts = ()  # the cost of one exec probe a second
     exporter_period: float = 60  # seconds between an exporter's writes
     zone_preemption: bool = False

@@ -15,6 +15,8 @@ SPREAD, VOLUMES, DRA_CLAIMS = "topology spread", "volumes", "DRA claims"
 _NAMESPACES = "namespace selector"  # no Namespace is read
 _UNREADABLE = "rules that cannot be read"
 _CLAIMED_VOLUMES = {"persistentVolumeClaim", "ephemeral"}
+_AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _OF_NODES = ("tolerations", "affinity", "topologySpreadConstraints")
 
 
@@ -41,6 +43,7 @@ class PodRules(NamedTuple):
     host_ports: tuple[HostPort, ...] = ()
     nodes: NodeRules = NodeRules()
     unchecked: tuple[str, ...] = ()  # its other rules, which only the scheduler can apply
+    has_preferences: bool = False  # which the scheduler weighs in its scores
 
 
 def parse_rules(spec: Fields, namespace: str, *, is_settled: bool = False) -> PodRules:
@@ -57,7 +60,7 @@ def parse_rules(spec: Fields, namespace: str, *, is_settled: bool = False) -> Po
             }
         return _rules(orjson.dumps(rules), namespace, ports, others)
     except (FieldError, orjson.JSONEncodeError):  # no verdict depends on these
-        return PodRules(unchecked=(_UNREADABLE,))
+        return PodRules(unchecked=(_UNREADABLE,), has_preferences=True)
 
 
 @lru_cache(maxsize=4096)
@@ -72,12 +75,18 @@ def _rules(
         return tuple(_term(each, namespace) for each in found if "labelSelector" in each)
 
     spreads = spec.children("topologySpreadConstraints")
-    is_spread = any(each.text("whenUnsatisfiable") != "ScheduleAnyway" for each in spreads)
+    are_soft = [each.text("whenUnsatisfiable") == "ScheduleAnyway" for each in spreads]
+    is_spread = not all(are_soft)
+    prefers = any(spec.child("affinity").child(kind).raw.get(_PREFERRED) for kind in _AFFINITIES)
+    # A claim may list devices in the order in which it prefers them.
+    prefers = prefers or any(are_soft) or DRA_CLAIMS in others
     needs = spec.child("affinity").child("podAffinity").children(REQUIRED)
     is_vague = any(each.child("namespaceSelector").raw for each in needs)
     unchecked = (SPREAD,) * is_spread + (_NAMESPACES,) * is_vague + others
     nodes = parse_node_rules(spec)
-    return PodRules(terms("podAffinity"), terms("podAntiAffinity"), ports, nodes, unchecked)
+    return PodRules(
+        terms("podAffinity"), terms("podAntiAffinity"), ports, nodes, unchecked, prefers
+    )
 
 
 def _host_ports(spec: Fields) -> tuple[HostPort, ...]:

@@ -11,6 +11,7 @@ from extender.objects.budgets import parse_requirements
 from policies.budgets import Requirement
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_SOFT = "PreferNoSchedule"
 
 
 class Taint(NamedTuple):
@@ -68,8 +69,13 @@ class NodeRules(NamedTuple):
 def parse_taints(spec: Fields) -> tuple[Taint, ...]:
     """Those that keep pods off a node."""
     taints = (Taint(*map(each.scalar, Taint._fields)) for each in spec.children("taints"))
-    strict = tuple(each for each in taints if each.effect != "PreferNoSchedule")
+    strict = tuple(each for each in taints if each.effect != _SOFT)
     return (*strict, CORDON) if spec.flag("unschedulable") else strict
+
+
+def is_avoided(spec: Fields) -> bool:
+    """Whether the scheduler prefers other nodes, as when an autoscaler would remove it."""
+    return any(each.text("effect") == _SOFT for each in spec.children("taints"))
 
 
 def readiness_taints(status: Fields) -> tuple[Taint, ...]:

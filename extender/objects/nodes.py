@@ -15,6 +15,7 @@ from extender.objects.node_rules import (
     NOT_READY,
     UNREACHABLE,
     Taint,
+    is_avoided,
     parse_taints,
     readiness_taints,
 )
@@ -40,6 +41,7 @@ class Node(NamedTuple):
     labels: Labels = ()
     taints: tuple[Taint, ...] = ()  # a cordon and a lack of readiness among them
     version: Version | None = None  # its kubelet's
+    is_avoided: bool = False  # by a PreferNoSchedule taint
 
     @property
     def is_cordoned(self) -> bool:
@@ -70,8 +72,10 @@ def parse_node(node: Fields, config: Config) -> Node:
         except InputError as error:
             cap_error = str(error)
     taints: tuple[Taint, ...] = (_UNREADABLE,)
+    avoided = False
     with suppress(FieldError):  # no verb's verdict depends on these
         taints = (*parse_taints(node.child("spec")), *readiness_taints(status))
+        avoided = is_avoided(node.child("spec"))
     handlers = frozenset(each.text("name") for each in status.children("runtimeHandlers"))
     images = status.children("images") if config.image_locality.weight else ()
     # The API server fills allocatable in from capacity, so a file written by hand may lack it.
@@ -96,6 +100,7 @@ def parse_node(node: Fields, config: Config) -> Node:
         tuple(dict.fromkeys(taints)),
         parse_version(str(status.child("nodeInfo").raw.get("kubeletVersion")))
         or config.kube_version,
+        avoided,
     )
 
 

@@ -21,6 +21,7 @@ from extender.scheduling.history import History
 from extender.scheduling.holding import code_on, end_if_declined, held_against, rank_of
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.offers import Offered, Offers
+from extender.scheduling.shortlist import best_of, most_nodes
 from extender.scheduling.slots import NO_SLOT, host_prefix, pick
 from extender.scheduling.tables import CODES, FITS, PASSES, Table, Tables, byte_of, end_of_call
 from extender.scheduling.unschedulable import UnschedulablePods
@@ -182,7 +183,8 @@ class Filtering:
         # On these nodes the pod's own verdict can differ from its shape's.
         claimed = dict.fromkeys(self._cache.nodes_with_claims(pod.uid), 0.0)
         claimed |= self._waiting.overdue(table.judge.shape)
-        is_plain = not (claimed or as_member or pod.traits.group or self._reports_victims)
+        most = most_nodes(self._cache.config, pod)
+        is_plain = not (claimed or as_member or most or self._reports_victims)
         if is_plain and table.last_answer and table.last_answer[0] is offered:
             return Filtered(table.last_answer[1], {})
         verdicts = bytearray(table.verdicts(offered.slots))
@@ -190,8 +192,11 @@ class Filtering:
             claimed |= dict.fromkeys(compress(offered.names, verdicts.translate(_IS_DOUBT)), 0.0)
         if claimed:
             self._apply_claims(table, pod, claimed, offered.slots, verdicts, as_member)
-        most = 1 if pod.traits.group else self._cache.config.shortlist
-        passed = self._shortlist(table, offered, verdicts, most)
+        passes = verdicts.translate(PASSES)
+        passed = list(compress(offered.names, passes))
+        if 0 < most < len(passed):
+            scores = table.scores(list(compress(offered.slots, passes)))
+            passed = best_of(self._cache, pod, passed, scores, most)
         if not passed:
             return Filtered([], dict(zip(offered.names, pick(CODES, verdicts), strict=True)))
         if self._reports_victims and FITS not in verdicts:
@@ -231,19 +236,3 @@ class Filtering:
         if key not in self._held:
             self._held[key] = info, held_against(self._cache, pod, place, info)
         return self._held[key][1]
-
-    def _shortlist(
-        self, table: Table, offered: Offered, verdicts: bytearray, most: int
-    ) -> list[str]:
-        """Nodes in observe mode all stay, since there numafit changes nothing."""
-        passes = verdicts.translate(PASSES)
-        passed = list(compress(offered.names, passes))
-        if not most or len(passed) <= most:
-            return passed
-        slots = list(compress(offered.slots, passes))
-        ranked = sorted(range(len(passed)), key=table.scores(slots).__getitem__, reverse=True)
-        kept = ranked[:most]
-        if self._cache.config.observes_anywhere:
-            views = pick(self.tables.slots.views, slots)
-            kept += [each for each in ranked[most:] if views[each] and not views[each].enforced]
-        return list(pick(passed, kept))

@@ -33,6 +33,7 @@ class Verbs:
         config = service.cache.config
         modes = {config.mode, *(pool.mode for pool in config.node_pools)}
         self._only_observes = Mode.ENFORCE not in modes
+        self._last_pod: tuple[bytes, Pod] | None = None
 
     def filter(self, body: bytes) -> bytes:
         pod, offer = self._read(body)
@@ -71,11 +72,18 @@ class Verbs:
         pod = None
         if self._service.ready.is_set() and (split := split_call(body)):
             with suppress(InputError):  # the whole request's error is the one to give
-                pod = self._pod(wire.decode(split.rest))
+                pod = self._pod_in(split.rest)
             if pod and self._service.filtering.waves_through(pod) and split.is_plain():
                 return pod, split
         call = wire.decode(body)
         return pod or self._pod(call), wire.offer_of(call)
+
+    def _pod_in(self, call: bytes) -> Pod:
+        """A prioritize call repeats the pod of the filter call before it."""
+        last = self._last_pod
+        if last is None or last[0] != call:
+            last = self._last_pod = call, self._pod(wire.decode(call))
+        return last[1]
 
     def _pod(self, call: Fields) -> Pod:
         return self._service.cache.read_pod(wire.pod_of(call))

@@ -126,6 +126,12 @@ def test_an_unknown_key_is_refused_and_named_wherever_serve_refuses_it(complaint
                 assert set(valid[1].split(", ")) == section.keys()
 
 
+def test_a_shortlist_may_be_auto(complaint_of_helm):
+    assert (
+        complaint_of_helm({"shortlist": "auto"}) == complaint_of_serve({"shortlist": "auto"}) == ""
+    )
+
+
 def test_a_mistyped_value_is_refused_wherever_serve_refuses_it(complaint_of_helm):
     for path, value in places(EVERY_KEY):
         if path:

@@ -161,6 +161,56 @@ def test_a_shortlist_keeps_the_best_nodes():
     ]
 
 
+SOON = "preferredDuringSchedulingIgnoredDuringExecution"
+NEAR = [{"weight": 1, "podAffinityTerm": {"topologyKey": "zone", "labelSelector": {}}}]
+SPREAD = {"maxSkew": 1, "topologyKey": "zone"}
+
+
+def auto_rig(**tainted):
+    """Ten nodes that a pod of 3 CPUs fills, and twenty that it does not."""
+    machines = [machine(f"n{n}", 3 if n < 10 else 8, 0) for n in range(30)]
+    for node, _ in machines:
+        if effect := tainted.get(node["metadata"]["name"]):
+            node["spec"] = {"taints": [{"key": "soon-gone", "effect": effect}]}
+    rig = Rig(*(each for pair in machines for each in pair), config={"shortlist": "auto"})
+    return lambda pod: set(rig.filter(pod, [f"n{n}" for n in range(30)])["NodeNames"])
+
+
+@pytest.mark.parametrize(
+    ("spec", "count"),
+    [
+        ({}, 8),
+        ({"topologySpreadConstraints": [SPREAD | {"whenUnsatisfiable": "DoNotSchedule"}]}, 8),
+        ({"affinity": {"nodeAffinity": {SOON: []}}}, 8),
+        ({"topologySpreadConstraints": [SPREAD | {"whenUnsatisfiable": "ScheduleAnyway"}]}, 30),
+        ({"affinity": {"nodeAffinity": {SOON: [{"weight": 1, "preference": {}}]}}}, 30),
+        ({"affinity": {"podAffinity": {SOON: NEAR}}}, 30),
+        ({"affinity": {"podAntiAffinity": {SOON: NEAR}}}, 30),
+        ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}, 30),
+    ],
+)
+def test_an_automatic_shortlist_leaves_a_pods_preferences_to_the_scheduler(spec, count):
+    passed = auto_rig()
+    assert len(passed(cpus("plain", 3))) == 8  # whose answer must not be used again
+
+    assert len(passed(cpus("a", 3, **spec))) == count
+
+
+def test_an_automatic_shortlist_has_the_best_nodes_in_turn():
+    passed = auto_rig()
+
+    assert set().union(*(passed(cpus(f"p{n}", 3)) for n in range(200))) == {
+        f"n{n}" for n in range(10)
+    }
+
+
+def test_an_automatic_shortlist_does_not_force_a_node_that_the_scheduler_avoids():
+    tainted = {f"n{n}": "PreferNoSchedule" for n in range(10)}
+
+    assert len(auto_rig(**tainted)(cpus("a", 3))) == 30
+    assert len(auto_rig(n29="PreferNoSchedule")(cpus("a", 3))) == 8
+
+
 def test_observe_mode_refuses_nothing_with_a_shortlist():
     rig = Rig(*machine("a", 3, 3), *machine("b", 8, 8), config={"mode": "observe", "shortlist": 1})
 
