@@ -408,7 +408,10 @@ def _changes_to_nodes(
         if name != bound_to:
             yield name, partial(leave, uid=uid, now=now)
     if old and old.node not in ("", bound_to):
-        yield old.node, partial(NodeInfo.without_pod, uid=uid, now=now)
+        yield (
+            old.node,
+            partial(NodeInfo.without_pod, uid=uid, now=now, is_watched=not change.listed),
+        )
     if pod and bound_to and not (old and old.node == bound_to and old.progress.finished):
         yield bound_to, partial(NodeInfo.with_bound, pod=pod, now=now, listed=change.listed)
 

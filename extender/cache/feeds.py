@@ -51,14 +51,14 @@ class Feed:
         self._take(obj, listed=False)
 
     def remove(self, obj: Json) -> None:
-        self._drop(self._key_of(Fields(obj)))
+        self._drop(self._key_of(Fields(obj)), listed=False)
 
     def replace(self, objects: Iterable[Json]) -> None:
         self.before_list()
         known = set(self._known())
         seen = {self._take(obj, listed=True) for obj in objects}
         for key in {*known, *self.problems} - seen:
-            self._drop(key)
+            self._drop(key, listed=True)
 
     def _take(self, obj: Json, *, listed: bool) -> str:
         fields, key = Fields(obj), ""
@@ -73,9 +73,9 @@ class Feed:
             self._mended(key)
         return key
 
-    def _drop(self, key: str) -> None:
+    def _drop(self, key: str, *, listed: bool) -> None:
         self._mended(key)
-        self._store(key, None, False)
+        self._store(key, None, listed)
 
     def _mended(self, key: str) -> None:
         self.problems.pop(key, None)

@@ -109,12 +109,12 @@ class NodeInfo(NamedTuple):
         zones = (zones.with_pod(life, now) if is_known else zones).with_finished(pod.uid, life)
         return self._charging(pod.uid, None)._replace(zones=zones, trust=trust)
 
-    def without_pod(self, uid: str, now: float) -> "NodeInfo":
-        """The pod has been deleted."""
+    def without_pod(self, uid: str, now: float, *, is_watched: bool = False) -> "NodeInfo":
+        """The pod has been deleted. Only the watch tells when."""
         pod, trust = self.pods.get(uid), self.trust
         if pod and pod.demand.pins_anything:
             trust = trust.something_changed()
-        zones = self.zones.with_departure(uid, now).with_finished(uid, None)
+        zones = self.zones.with_departure(uid, now, is_watched=is_watched).with_finished(uid, None)
         return self._charging(uid, None)._replace(zones=zones, trust=trust)
 
     def without_assumed(self, uid: str, now: float) -> "NodeInfo":
@@ -184,7 +184,7 @@ class NodeInfo(NamedTuple):
             return self
         info = self
         for uid in gone:
-            info = info.without_pod(uid, now)
+            info = info.without_pod(uid, now, is_watched=True)
         # Nothing has really changed, so no ban ends, and no doubt is worth a longer wait.
         zones = info.zones._replace(changed_at=self.zones.changed_at)
         return info._replace(trust=self.trust, zones=zones).advanced(now)

@@ -42,7 +42,7 @@ class PodLifecycle(NamedTuple):
     terminating: float = NEVER
     exited: float = NEVER  # when its containers had, for good
     gone: float = NEVER
-    is_forced: bool = False  # removed from the API server before its kubelet had ended it
+    is_forced: bool = False  # seen to be removed from the API server before its kubelet ended it
 
     @property
     def leaving(self) -> float:
@@ -80,8 +80,6 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
     answered = min(pod.answered, now)
     # The kubelet hears of a Binding and of a deletion in their order, however late it reports.
     if leaver.is_forced and leaver.exited > answered and not pod.listed:
-        if leaver.gone < pod.bound:
-            return 1 - _RARELY
         # Of what reaches it in one batch, it takes removals first.
         is_close = leaver.gone - pod.bound < _USUAL_REPORT_LAG
         return (_SOMETIMES if is_close else _RARELY) if leaver.gone <= answered else 0.0

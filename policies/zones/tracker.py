@@ -81,9 +81,9 @@ class ZoneTracker(NamedTuple):
             return tracker
         return tracker._noting_change(pod, now)
 
-    def with_departure(self, uid: str, now: float) -> "ZoneTracker":
+    def with_departure(self, uid: str, now: float, *, is_watched: bool = False) -> "ZoneTracker":
         if pod := self.pods.get(uid):
-            ended = pod if pod.gone < NEVER else pod._replace(gone=now, is_forced=True)
+            ended = pod if pod.gone < NEVER else pod._replace(gone=now, is_forced=is_watched)
             return self.with_pod(ended, now)
         return self._replace(released=self.released - {uid}) if uid in self.released else self
 

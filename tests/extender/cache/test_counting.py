@@ -98,6 +98,18 @@ def test_a_forced_deletion_counts_from_the_removal_and_not_from_its_timestamp(ri
     assert rig.likely() == (8, 4)
 
 
+def test_a_list_does_not_tell_when_a_missing_pod_was_removed():
+    rig = Rig(*machine("n", 8, 6, pods=[]))
+    rig.bound(cpus("a", 6))
+    rig.wait(60)
+    assert rig.bind(cpus("b", 4)) == ""
+    rig.wait(3)
+    rig.service.feeds.pods.replace([on("n", cpus("b", 4))])
+
+    assert rig.free() == {(8, 2), (4, 6)}
+    assert rig.refusal(cpus("c", 8)) == "ZonesUncertain"
+
+
 def test_totals_alone_prove_no_far_reordering():
     rig = Rig(*machine("n", 8, 8))
     b = rig.bound(cpus("b", 6))
