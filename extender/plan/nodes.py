@@ -53,8 +53,7 @@ def plan_nodes(
     daemons = [pod for pod, _ in wanted if pod.traits.is_per_node]
     counts = Counter(e for pod, n in wanted if not pod.traits.is_per_node for e in [pod] * n)
     copy = ClusterCopy(cache, [*daemons, *counts], pace)
-    for daemon in daemons:
-        _roll_out(copy, daemon)
+    _roll_out(copy, daemons)
     pool = _Pool(copy, new_node(like, daemons, copy.now))
     # Those that only the existing nodes take must have the first choice of them.
     pods = sorted(in_placing_order(copy, counts), key=lambda pod: pool.takes(copy.kind_of(pod)))
@@ -104,18 +103,26 @@ def new_node(like: NodeInfo, daemons: Sequence[Pod], now: float) -> NodeInfo:
     return info
 
 
-def _roll_out(copy: ClusterCopy, daemon: Pod) -> None:
+def _roll_out(copy: ClusterCopy, daemons: Sequence[Pod]) -> None:
     """Where the new pod has no room, the running one stays, and keeps what it has."""
-    kind = copy.kind_of(daemon)
-    for name in list(copy.infos):
-        if running := _namesakes(copy.residents(name), [daemon]):
-            with copy.trial():
-                copy.remove(running, name)
-                is_replaced = copy.takes(kind, name) or not copy.may_run(kind, name)
-            if is_replaced:
-                copy.remove(running, name)
-    for name in list(copy.nodes_for(kind)):
+    for name in list(copy.infos) if daemons else ():
+        waiting = list(daemons)
+        # One that shrinks can make room for another, whichever is given first.
+        while done := next((e for e in waiting if _replaces(copy, e, name)), None):
+            waiting.remove(done)
+
+
+def _replaces(copy: ClusterCopy, daemon: Pod, name: str) -> bool:
+    kind, running = copy.kind_of(daemon), _namesakes(copy.residents(name), [daemon])
+    with copy.trial():
+        copy.remove(running, name)
+        fits = copy.takes(kind, name)
+        if not fits and copy.may_run(kind, name):
+            return False
+    copy.remove(running, name)
+    if fits:
         copy.add(kind, name)
+    return True
 
 
 def _namesakes(pods: Sequence[Pod], daemons: Sequence[Pod]) -> list[Pod]:

@@ -57,6 +57,15 @@ def test_a_namesake_keeps_its_room_where_the_new_pod_has_none(tmp_path):
     assert needed(tmp_path, objects, [workload(pod("agent", 5), "DaemonSet"), pod("p", 4)]) == 1
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_daemon_set_that_shrinks_makes_room_for_one_that_grows(tmp_path, order):
+    running = [pod("grows", 2, owner="DaemonSet"), pod("shrinks", 4, owner="DaemonSet")]
+    given = [workload(pod("grows", 5), "DaemonSet"), workload(pod("shrinks", 1), "DaemonSet")]
+    objects = node("a", [*running, pod("x", 2)], [pod("y", 8)])
+
+    assert needed(tmp_path, objects, [*given[::order], pod("p", 3)]) == 1
+
+
 def test_a_new_node_is_empty_and_open_whatever_its_model_is(tmp_path):
     model, topology = machine("a", 0, 1)
     model["spec"] = {"unschedulable": True}
