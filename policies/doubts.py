@@ -16,9 +16,11 @@ class Doubt(NamedTuple):
     until: float
     resources: frozenset[str] = frozenset()  # it concerns pods that pin one of these,
     demand: Demand | None = None  # or pods of just this shape
+    of_pod_level: bool = False  # whether the node's kubelet pins pod-level resources
 
     def concerns(self, demand: Demand) -> bool:
-        amounts = (demand.pod_level or (), *(each.pinned for each in demand.containers))
+        block = (self.of_pod_level and demand.pod_level) or ()
+        amounts = (block, *(each.pinned for each in demand.containers))
         return demand == self.demand or any(
             name in self.resources for each in amounts for name, _ in each
         )

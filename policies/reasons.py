@@ -39,7 +39,7 @@ SENTENCES = {code: f"{PREFIX}{meaning} ({code})" for code, meaning in MEANING.it
 BRIEF_DOUBTS = frozenset({Code.ADMISSION_ORDER, Code.ZONES_UNCERTAIN})
 
 ZONE_SHORTAGES = frozenset({Code.TOPOLOGY_AFFINITY, Code.SMT_ALIGNMENT, Code.UNEXPECTED_ADMISSION})
-# However much is free.
+# Of the pod and the kubelet, and no shortage that a figure would show.
 NEVER_ADMITTED = (Code.EMPTY_SHARED_POOL, Code.POD_LEVEL_UNSUPPORTED, Code.KUBELET_STALLS)
 HOLDS = frozenset({Code.NOMINATED, Code.HELD})
 GANG_WAITS = (Code.GANG_INCOMPLETE, Code.GANG_DOES_NOT_FIT, Code.GANG_BACKOFF, Code.GANG_INVALID)

@@ -55,6 +55,10 @@ class KubeletRules(NamedTuple):
     pod_level: PodLevel = PodLevel.UNALIGNED
     is_assumed: bool = True
 
+    @property
+    def pins_pod_level(self) -> bool:
+        return self.pod_level in (PodLevel.IGNORED, PodLevel.MANAGED)
+
 
 class ApiRules(NamedTuple):
     """How the API server defaults a pod, and how the scheduler sums it. Defaults as above."""

@@ -56,7 +56,7 @@ class Cache:
         self.now = clock
         self.faults = Faults()
         self.devices = DraDevices()
-        self.version = ClusterVersion(config.kube_version)
+        self.version = ClusterVersion(config)
         self._lock = threading.Lock()
         self._empty = NodeInfo.empty(config, is_watched=is_watched)
         self._nodes: dict[str, NodeInfo] = {}

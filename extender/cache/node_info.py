@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from extender.cache.holds import Hold
 from extender.cache.lifecycles import KUBELET_REASONS, new_lifecycle, seen
-from extender.cache.topology import Mismatch, Topology
+from extender.cache.topology import Mismatch, Topology, declared_settings
 from extender.cache.trust import DOUBT_PERIODS, Trust, offered_by
 from extender.config.model import Config, Mode
 from extender.objects.nodes import Node
@@ -17,6 +17,7 @@ from policies.doubts import Doubt
 from policies.fit import NodeView
 from policies.refusal import Code
 from policies.resources import PODS, is_device
+from policies.versions import KubeletRules
 from policies.zones.estimate import ZoneEstimate
 from policies.zones.exact_state import ExactState
 from policies.zones.lifecycle import NEVER
@@ -206,6 +207,9 @@ class NodeInfo(NamedTuple):
             under_cap = {n: most - requested.get(n, 0) - probes[n] for n, most in caps.items()}
             allocatable = {**allocatable, **caps}
         mode = (node.pool and node.pool.mode) or self.config.mode
+        doubts = self.trust.doubts(node, has_topology=estimate is not None, now=now)
+        if doubts and self._rules(node).pins_pod_level:
+            doubts = tuple(each._replace(of_pod_level=True) for each in doubts)
         return NodeView(
             node.name,
             allocatable,
@@ -213,11 +217,14 @@ class NodeInfo(NamedTuple):
             room,
             under_cap,
             estimate,
-            self.trust.doubts(node, has_topology=estimate is not None, now=now),
+            doubts,
             node.handlers,
             enforced=mode is Mode.ENFORCE,
             images=node.images,
         )
+
+    def _rules(self, node: Node) -> KubeletRules:
+        return declared_settings(node, self.nrt.agent.state if self.nrt else None).rules
 
     def _charging(self, uid: str, pod: Pod | None) -> "NodeInfo":
         """Replaces what a pod adds to the node's totals."""

@@ -2,11 +2,12 @@
 
 import argparse
 
-from extender.cache.versions import newer_than_known
+from extender.cache.versions import dropped_pod_level, newer_than_known
 from extender.cli.options import add_files, add_output, add_version, notice, print_json
 from extender.config.loader import load_config
 from extender.errors import InputError
 from extender.files.documents import reporting
+from extender.objects.pod_spec import parse_pod_spec
 from extender.objects.workloads import read_workloads
 from extender.output import printable
 from extender.size.report import size_of
@@ -37,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     for workload in workloads:
         with reporting(errors.append), workload.document.located():
             sizes.append(size_of(workload, probe_cost, api_rules(version)))
+            if text := dropped_pod_level(workload.name, parse_pod_spec(workload.pod), version):
+                _notice(text)
 
     if arguments.output == "json":
         print_json([each.as_json() for each in sizes])

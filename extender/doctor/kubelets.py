@@ -25,7 +25,6 @@ from policies.admission.cpus import reserved_siblings
 from policies.admission.settings import DeclaredSettings, resolve_settings
 from policies.refusal import Code
 from policies.topology import CPU_OPTION_NAMES, KubeletSettings, Layout, Policy
-from policies.versions import kubelet_rules
 
 _TIMEOUT = 5.0  # seconds, for one kubelet
 _PATIENCE = 30.0  # seconds, after which no further one is asked
@@ -197,7 +196,7 @@ def _of_options(
         ]
     if theirs.static_cpu:
         pairs += zip(CPU_OPTION_NAMES, used.cpu_options, theirs.cpu_options, strict=True)
-    if kubelet_rules(theirs.version, dict(theirs.gates)) != used.rules:
+    if theirs.rules != used.rules:
         pairs += [("featureGates", _gates(ours), _gates(theirs))]
     if used.cpu_options.align_by_socket and theirs.cpu_options.align_by_socket:
         pairs += [("zonesPerSocket", used.cpus.zones_per_socket, theirs.cpus.zones_per_socket)]

@@ -13,7 +13,6 @@ from extender.explain.verdicts import Verdict, verdict_on
 from extender.pace import Pace
 from extender.plan.checks import Check
 from extender.scheduling.gangs.roll import Wait
-from policies.admission.pod_level import pins_pod_level
 from policies.explain.misses import nearness
 from policies.explain.shrink import smallest_cut, unpinned
 from policies.fit import Judge, Shape
@@ -163,7 +162,7 @@ class _Trial(NamedTuple):
         cores = {
             each.cpus.threads_per_core for each in kubelets if each.cpu_options.full_pcpus_only
         }
-        pins = any(map(pins_pod_level, kubelets))
+        pins = any(each.rules.pins_pod_level for each in kubelets)
         if cut := smallest_cut(subject.spec, fits, cores, pins_pod_level=pins):
             yield Suggestion("resize", self.fitting(self._judge(cut.pod), open_sites), cut.changes)
         pod, excluded = subject.pod, [v.site for v in verdicts if v.site.excluded_by]

@@ -80,7 +80,7 @@ def _why_never(refusal: Refusal, estimate: ZoneEstimate) -> str:
     if code is Code.KUBELET_STALLS:
         return (
             f"the kubelet would try every set of its {len(estimate.likely.layout.ids)} zones for "
-            f"{resource or 'all resources together'}, which takes minutes or never ends"
+            f"{resource or 'all that the pod pins'}, which takes minutes or never ends"
         )
     if code is Code.EMPTY_SHARED_POOL:
         return (
@@ -89,8 +89,8 @@ def _why_never(refusal: Refusal, estimate: ZoneEstimate) -> str:
         )
     if container:
         return (
-            f"container {container} requests no memory, which the memory manager of a kubelet "
-            "before 1.34 needs in a Guaranteed pod"
+            f"container {container} requests no memory, and the memory manager of a kubelet "
+            "before 1.34 finds no zones for it"
         )
     return "the kubelet has the PodLevelResources feature gate off"
 

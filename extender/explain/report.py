@@ -8,6 +8,7 @@ from extender.fields import Json
 from extender.objects.scheduler_message import rules_named_in
 from extender.plan.report import moves_of
 from extender.scheduling.gangs.roll import Wait
+from policies.admission.pod_level import WHOLE_POD
 from policies.explain.misses import BY_ZONE
 from policies.planning.replicas import KeepGoing
 
@@ -73,7 +74,8 @@ def _node(verdict: Verdict, explanation: Explanation) -> Json:
     if not verdict.view.enforced:
         node["mode"] = "observe"
     if refusal and refusal.resource:
-        node |= {"container": refusal.container, "resource": refusal.resource}
+        container = "" if refusal.container == WHOLE_POD else refusal.container
+        node |= {"container": container, "resource": refusal.resource}
     if refusal and refusal.resource and refusal.free:
         node["needed"] = refusal.needed
         if estimate and refusal.code in BY_ZONE:

@@ -1,8 +1,10 @@
 """The pod that is being explained."""
 
+import logging
 from typing import NamedTuple
 
 from extender.cache.cache import Cache
+from extender.cache.versions import dropped_pod_level
 from extender.fields import Fields
 from extender.objects.affinity import SPREAD, VOLUMES
 from extender.objects.node_rules import Toleration
@@ -14,6 +16,8 @@ from policies.pods.defaults import with_defaults
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, PodSpec
 from policies.quantity import from_amount
+
+log = logging.getLogger(__name__)
 
 # The DaemonSet controller gives these to its pods.
 _OF_DAEMONS = tuple(
@@ -77,13 +81,16 @@ def subject_of(workload: Workload, cache: Cache, namespace: str) -> Subject:
             nodes = pod.rules.nodes._replace(tolerations=pod.rules.nodes.tolerations + _OF_DAEMONS)
             traits = pod.traits._replace(is_per_node=True)
             pod = pod._replace(traits=traits, rules=pod.rules._replace(nodes=nodes))
+        spec = parse_pod_spec(workload.pod, cache.version.rules)
+        if notice := dropped_pod_level(workload.name, spec, cache.version.used):
+            log.warning("%s", notice)
         return Subject(
             workload.kind,
             workload.name,
             namespace,
             workload.replicas,
             pod if workload.kind == "Pod" else pod._replace(uid=""),
-            with_defaults(parse_pod_spec(workload.pod, cache.version.rules)),
+            with_defaults(spec),
             workload.pod,
             workload.per_node,
         )

@@ -47,6 +47,7 @@ class Size(NamedTuple):
     zone: dict[Scope, dict[str, Figure]]
     probe_rate: Fraction
     probe_overhead: Amounts
+    depends_on_kubelet: bool  # what is pinned does, with pod-level resources
 
     def as_json(self) -> Json:
         return {
@@ -93,6 +94,7 @@ def size_of(workload: Workload, probe_cost: Amounts, rules: ApiRules) -> Size:
         },
         rate,
         probe_overhead(rate, probe_cost),
+        bool(demand.pod_level),
     )
 
 

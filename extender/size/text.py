@@ -66,7 +66,11 @@ def _node(size: Size) -> list[str]:
         lines.append(f"A {size.workload.kind} takes that on every node that it selects.")
     if replicas == 0:
         lines.append("It has no replicas as written.")
+    if size.depends_on_kubelet:
+        lines.append("Some kubelets also align its CPUs and memory; numafit explain tells which.")
     if not size.zone[Scope.POD]:
+        if size.depends_on_kubelet:
+            return lines
         return [*lines, "Nothing is aligned, so the size of its NUMA zones does not matter."]
     rows = [
         (name, _with_cause(name, size.zone[Scope.CONTAINER][name]), _with_cause(name, need))

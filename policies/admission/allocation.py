@@ -18,7 +18,7 @@ from policies.admission.splits import added, in_every_attached_zone, in_turn, le
 from policies.placement import Grant, Placement
 from policies.refusal import Code, Refusal
 from policies.resources import ONE_CPU
-from policies.topology import KubeletSettings, Mask, Zones
+from policies.topology import KubeletSettings, Mask, Policy, Zones
 
 
 class Allocation:
@@ -75,6 +75,13 @@ class Allocation:
                 return self.refusal(Code.UNEXPECTED_ADMISSION, request, *scarcest)
             self._take_memory(request, mask)
         return None
+
+    def has_zones_for_no_memory(self, affinity: Affinity) -> bool:
+        """Without an affinity the memory manager looks for hints, and has none for nothing."""
+        is_single = self.settings.policy is Policy.SINGLE_NUMA_NODE
+        # That policy passes no affinity where its mask is the whole machine.
+        has_mask = affinity.mask and not (is_single and len(self.groups) == 1)
+        return bool(has_mask) and self._groups_allow(affinity.mask)
 
     def placement(self, *, aligned: bool) -> Placement:
         lingering: list[Grant] = []
@@ -174,9 +181,12 @@ class Allocation:
             mask = hints.narrowest(containing=mask)
             if affinity.preferred and mask.bit_count() != hints.least_width:
                 return 0
+        return mask if self._groups_allow(mask) else 0
+
+    def _groups_allow(self, mask: Mask) -> bool:
         # The kubelet does not hold a single zone to the group rule.
         is_checked = mask.bit_count() > 1 and self.settings.rules.rechecks_memory_groups
-        return 0 if is_checked and not group_allows(self.groups, mask) else mask
+        return not is_checked or group_allows(self.groups, mask)
 
     def _take_memory(self, request: Request, mask: Mask) -> None:
         zones = members(mask)

@@ -29,7 +29,9 @@ def splits_cores(pod: PodRequests, settings: KubeletSettings) -> bool:
 
 def memory_only(pod: PodRequests) -> PodRequests:
     containers = tuple(each._replace(devices=(), cpus=()) for each in pod.containers if each.memory)
-    return pod._replace(containers=containers, whole=pod.whole._replace(devices=(), cpus=()))
+    return pod._replace(
+        containers=containers, handled=containers, whole=pod.whole._replace(devices=(), cpus=())
+    )
 
 
 def steps_of(pod: PodRequests, settings: KubeletSettings) -> tuple[Step, ...]:

@@ -16,7 +16,7 @@ WHOLE_POD = "(pod)"
 
 def on_kubelet(demand: Demand, settings: KubeletSettings) -> Demand:
     """The demand as this kubelet pins it, with nothing left that depends on the kubelet."""
-    if not (demand.pod_level and pins_pod_level(settings)):
+    if not (demand.pod_level and settings.rules.pins_pod_level):
         return demand
     ignoring, by_container, as_block = readings(demand)
     if settings.rules.pod_level is PodLevel.IGNORED:
@@ -24,8 +24,13 @@ def on_kubelet(demand: Demand, settings: KubeletSettings) -> Demand:
     return as_block if _pins_as_block(settings) else by_container
 
 
-def pins_pod_level(settings: KubeletSettings) -> bool:
-    return settings.rules.pod_level in (PodLevel.IGNORED, PodLevel.MANAGED)
+def without_memory(demand: Demand, settings: KubeletSettings) -> frozenset[str]:
+    """The containers for which the memory manager must find zones, though they request none."""
+    if not (
+        demand.pod_level and settings.static_memory and settings.rules.pod_level is PodLevel.IGNORED
+    ):
+        return frozenset()
+    return frozenset(e.name for e in demand.containers if not any(is_memory(n) for n, _ in e.own))
 
 
 @lru_cache(maxsize=1024)
@@ -50,11 +55,6 @@ def pod_level_refusal(demand: Demand, settings: KubeletSettings) -> Refusal | No
     rule, block = settings.rules.pod_level, demand.pod_level
     if block is not None and rule is PodLevel.REFUSED:
         return Refusal(Code.POD_LEVEL_UNSUPPORTED)
-    if block and rule is PodLevel.IGNORED and settings.static_memory:
-        # Its memory manager fails on a Guaranteed pod's container that requests no memory.
-        for each in demand.containers:
-            if not any(is_memory(name) for name, _ in each.own):
-                return Refusal(Code.POD_LEVEL_UNSUPPORTED, container=each.name)
     if block and rule is PodLevel.MANAGED and _pins_as_block(settings):
         for resource, amount in block:
             is_managed = settings.static_cpu if resource == CPU else settings.static_memory

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
-from policies.admission.pod_level import on_kubelet
+from policies.admission.pod_level import on_kubelet, without_memory
 from policies.pods.demand import ContainerDemand, Demand
 from policies.pods.spec import Role
 from policies.resources import CPU, is_memory
@@ -37,6 +37,8 @@ class PodRequests(NamedTuple):
     containers: tuple[Request, ...]  # only those that ask for something
     whole: Request  # what scope `pod` asks hints for
     hints_cover_all: bool  # False if `whole` leaves out a hugepage size
+    lacking_memory: frozenset[str]  # containers that the memory manager handles all the same
+    handled: tuple[Request, ...]  # `containers` and those, in order
 
     @property
     def has_zero_limit(self) -> bool:
@@ -46,7 +48,8 @@ class PodRequests(NamedTuple):
 def requests_of(demand: Demand, layout: Layout, settings: KubeletSettings) -> PodRequests:
     """Leaves out what the zones do not show, and what a manager that is off would pin."""
     containers = on_kubelet(demand, settings).containers
-    return _requests(containers, layout.resources, settings.static_cpu, settings.static_memory)
+    managers = settings.static_cpu, settings.static_memory
+    return _requests(containers, layout.resources, *managers, without_memory(demand, settings))
 
 
 @lru_cache(maxsize=4096)
@@ -55,6 +58,7 @@ def _requests(
     resources: tuple[str, ...],
     static_cpu: bool,
     static_memory: bool,
+    lacking_memory: frozenset[str],
 ) -> PodRequests:
     rows = {resource: row for row, resource in enumerate(resources)}
 
@@ -73,9 +77,13 @@ def _requests(
     of_apps = {name for each in containers if each.role is Role.APP for name, _ in each.pinned}
     hinted = {name: peak[name] for name in peak if name in of_apps or not is_memory(name)}
     whole = request("", False, hinted)
-    asked = (request(each.name, each.role is Role.INIT, dict(each.pinned)) for each in containers)
+    asked = [request(each.name, each.role is Role.INIT, dict(each.pinned)) for each in containers]
     return PodRequests(
-        tuple(each for each in asked if each.needs), whole, whole == request("", False, peak)
+        tuple(each for each in asked if each.needs),
+        whole,
+        whole == request("", False, peak),
+        lacking_memory,
+        tuple(each for each in asked if each.needs or each.name in lacking_memory),
     )
 
 

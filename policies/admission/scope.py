@@ -21,7 +21,7 @@ def admit(demand: Demand, zones: Zones, settings: KubeletSettings) -> Placement 
 def admit_requests(
     pod: PodRequests, zones: Zones, settings: KubeletSettings
 ) -> Placement | Refusal:
-    if not pod.containers:
+    if not pod.handled:
         return Placement()
     try:
         return _admit(pod, Allocation(zones, settings), settings)
@@ -32,7 +32,7 @@ def admit_requests(
 def _admit(pod: PodRequests, state: Allocation, settings: KubeletSettings) -> Placement | Refusal:
     hinted = settings.policy is not Policy.NONE
     affinity, aligned = _NO_AFFINITY, True
-    for index, request in enumerate(pod.containers):
+    for index, request in enumerate(pod.handled):
         if hinted and (settings.scope is Scope.CONTAINER or index == 0):
             if affinity.guessed and affinity.preferred:
                 raise CutOffError  # what this container finds depends on the guess
@@ -44,6 +44,8 @@ def _admit(pod: PodRequests, state: Allocation, settings: KubeletSettings) -> Pl
             affinity, aligned = merged, aligned and merged.preferred
         if refusal := state.allocate(request, affinity):
             return refusal
+        if request.name in pod.lacking_memory and not state.has_zones_for_no_memory(affinity):
+            return Refusal(Code.POD_LEVEL_UNSUPPORTED, container=request.name)
     placement = state.placement(aligned=aligned)
     if hinted or all(_is_narrow(each, placement, state.layout) for each in pod.containers):
         return placement

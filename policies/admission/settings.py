@@ -12,7 +12,7 @@ from policies.topology import (
     Scope,
     TopologyOptions,
 )
-from policies.versions import Version, kubelet_rules
+from policies.versions import KubeletRules, Version, kubelet_rules
 
 
 class DeclaredSettings(NamedTuple):
@@ -27,6 +27,10 @@ class DeclaredSettings(NamedTuple):
     cpus: CpuTopology = CpuTopology()
     version: Version | None = None
     gates: tuple[tuple[str, bool], ...] = ()  # those that were set by hand
+
+    @property
+    def rules(self) -> KubeletRules:
+        return kubelet_rules(self.version, dict(self.gates))
 
     @property
     def aligns(self) -> bool:
@@ -51,5 +55,5 @@ def resolve_settings(
         topology_options=declared.topology_options,
         cpu_options=declared.cpu_options,
         cpus=declared.cpus,
-        rules=kubelet_rules(declared.version, dict(declared.gates)),
+        rules=declared.rules,
     )

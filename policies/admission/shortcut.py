@@ -56,17 +56,17 @@ class Admitter:
         self._single = settings.policy is Policy.SINGLE_NUMA_NODE
         self._strict = self._single or settings.policy is Policy.RESTRICTED
         self._sums_pod = settings.scope is Scope.POD and len(pod.containers) > 1
-        self._knows_options = settings.cpu_options.are_among(_KNOWN_OPTIONS)
+        self._is_plain = settings.cpu_options.are_among(_KNOWN_OPTIONS) and not pod.lacking_memory
         by_socket = settings.cpu_options.align_by_socket and settings.cpus.zones_per_socket > 1
         self._walks = (
-            self._knows_options
+            self._is_plain
             and settings.policy is not Policy.NONE
             and not (by_socket and pod.whole.cpus)
             and (pod.hints_cover_all or settings.scope is Scope.CONTAINER)
             and not (settings.rules.hints_device_zones_only and pod.has_zero_limit)
-        ) or not pod.containers
+        ) or not pod.handled
         # A policy that takes any mask refuses CPUs and devices only when the node runs out.
-        self._pools_suffice = self._knows_options and not (
+        self._pools_suffice = self._is_plain and not (
             self._strict or len(order) > EXACT_ZONES or any(step.physical for step in self._steps)
         )
         self._has_memory = any(each.memory for each in pod.containers)
@@ -105,9 +105,9 @@ class Admitter:
 
     def in_any_order(self, zones: Zones, others: Sequence[Demand]) -> bool:
         """True only if this pod and `others` are all admitted, whichever the kubelet sees first."""
-        if not self._knows_options:
-            return False
         pods = [self._pod, *(requests_of(each, zones.layout, self._settings) for each in others)]
+        if not self._is_plain or any(each.lacking_memory for each in pods):
+            return False
         return fit_in_any_order(pods, zones, self._settings, self._order, self._stranded)
 
     def _walk(self, zones: Zones) -> _Path | Code | None:  # noqa: C901

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from policies.refusal import Code
-from tests.lab import Numafit, wait_for
+from tests.lab import Numafit, object_path, wait_for
 from tests.lab.fault_proxy import drop, lose_reply, refuse, slow_request
 
 from .stage import PLACEMENT, cpus
@@ -19,6 +19,9 @@ RIVAL = cpus("rival", 6)
 @pytest.fixture(autouse=True)
 def _no_scheduler_unless_asked_for(stage):
     stage.stop_scheduler()
+
+
+_RELABEL = {"metadata": {"labels": {"tried": "again"}}}
 
 
 def bind(stage, pod, node):
@@ -174,6 +177,9 @@ def test_an_api_server_restart_in_a_burst_overbooks_nothing(stage):
     stage.control.stop_apiserver()
     held.lift()
     stage.control.start_apiserver()
+    # The scheduler could not record its refusals meanwhile, and need not try those pods again soon.
+    for pod in stage.pods().values():
+        stage.control.api.patch(object_path({**pod, "kind": "Pod", "apiVersion": "v1"}), _RELABEL)
     assert_filled_exactly(stage)
     stage.settle()
     assert stage.numafit.get("/readyz").status == 200

@@ -94,10 +94,11 @@ def members(name, *devices):
 
 def test_a_gang_waits_until_all_fit_and_keeps_its_room(stage, other):
     stage.add("first", 8, 8, pods=[])
+    stage.add("second", 0, 0, pods=[])
     stage.submit(*(pods := members("whole", 1, 1, 1, 1)))
     told(stage, pods, "2 of 4 fit")
 
-    stage.add("second", 8, 8, pods=[])
+    stage.report("second", 8, 8, pods=[])
     assert Counter(stage.control.wait_bound(e, 40) for e in pods) == {"first": 2, "second": 2}
     assert stage.metric("gang_attempts_total", result="changed") == 0
     stage.settle()

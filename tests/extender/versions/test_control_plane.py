@@ -157,6 +157,24 @@ def test_a_newer_version_gets_one_warning_and_a_note(tmp_path, caplog):
     assert (told.status, notes) == (0, [("note", ["d"]), ("note", ["a", "b"])])
 
 
+def test_a_notice_says_that_pod_level_resources_are_dropped(tmp_path):
+    pod = saved(tmp_path / "a.json", make_pod("a", {}, resources={"requests": {"cpu": "64"}}))
+    cluster = saved(tmp_path / "c.json", [*running("v1.33.4", [{"cpu": 8}])])
+    notice = "a: spec.resources is left out, as an API server of Kubernetes 1.33 drops it"
+
+    assert notice in numafit("size", "-f", pod, "--kube-version=1.33").err
+    assert notice in numafit("explain", "-f", pod, "--snapshot", cluster).err
+    kept = numafit("explain", "-f", pod, "--snapshot", cluster, "--kube-version=1.34")
+    assert (kept.status, "left out" in kept.err) == (1, False)
+
+
+def test_a_pools_version_that_is_not_known_is_noted(tmp_path):
+    config = saved(tmp_path / "config.json", {"nodePools": [{"kubeletVersion": "1.3"}]})
+    cluster = saved(tmp_path / "c.json", [*running("v1.34.3", [{"cpu": 8}])])
+
+    assert "takes 1.3 for that" in numafit("doctor", "--snapshot", cluster, "--config", config).out
+
+
 def test_a_version_that_is_none_is_named(tmp_path):
     told = numafit("size", "-f", tmp_path, "--kube-version", "latest")
     assert (told.status, "such as 1.36" in told.err) == (2, True)

@@ -87,6 +87,35 @@ def test_pod_level_resources(pod, before, default, by_container, by_pod):
     assert verdict("v1.36.0", "pod", MANAGERS) == by_pod
 
 
+@pytest.mark.parametrize(
+    ("version", "policy", "scope", "admitted"),
+    [
+        ("v1.33.4", "single-numa-node", "container", (False, True, False)),
+        ("v1.33.4", "single-numa-node", "pod", (False, True, True)),
+        ("v1.33.4", "restricted", "container", (True, True, False)),
+        ("v1.31.4", "restricted", "container", (True, True, True)),
+        ("v1.33.4", "best-effort", "pod", (True, True, True)),
+        ("v1.33.4", "none", "container", (False, False, False)),
+    ],
+)
+def test_a_container_without_memory_needs_an_affinity_before_1_34(version, policy, scope, admitted):
+    rig = Rig(*running(version, [ZONE, ZONE], policy, scope))
+    containers = [BARE], [container("cpus", {}, {"cpu": 2})], [OWN, BARE]
+    verdicts = [rig.refusal(pod_level("a", limits(6, 4), each)) for each in containers]
+
+    assert verdicts == [None if each else UNSUPPORTED for each in admitted]
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"), [("v1.33.4", "UnreadableTopology"), ("v1.34.3", None)]
+)
+def test_a_doubt_holds_a_pod_only_where_the_kubelet_would_pin_it(version, expected):
+    node, nrt = running(version, [ZONE, ZONE])
+    rig = Rig(node, nrt | {"zones": "lost"})
+
+    assert rig.refusal(pod_level("a", limits(4, 2), [OWN])) == expected
+
+
 def test_an_init_container_shares_only_what_earlier_sidecars_leave():
     rig = Rig(*running("v1.37.0", [ZONE, ZONE], "best-effort", "pod"), config=MANAGERS)
     sidecar = container("sidecar", limits(4), sidecar=True)
@@ -191,6 +220,28 @@ def test_a_kubelet_that_lists_every_set_of_many_zones(version, zones, policy, wi
     assert rig.refusal(make_pod("a", {**limits(4), GPU: 1})) == with_gpu
     assert rig.refusal(make_pod("b", limits(4))) == without
     assert rig.refusal(make_pod("c", {})) is None
+
+
+def test_the_costs_of_containers_add_up():
+    rig = Rig(*running("v1.34.3", many(24)))
+
+    assert rig.refusal(make_pod("a", [container(f"c{n}", {GPU: 1}) for n in range(4)])) == STALLS
+
+
+@pytest.mark.parametrize(
+    ("zones", "level", "pod"),
+    [
+        ([ZONE] * 16, "problem", "cpu with memory"),
+        ([{**ZONE, GPU: 1, "example.com/nic": 2}] * 8, "note", "with example.com/nic"),
+        ([{**ZONE, GPU: 1}] * 8, "", ""),
+    ],
+)
+def test_doctor_tells_of_hints_that_take_too_long_to_merge(tmp_path, zones, level, pod):
+    cluster = saved(tmp_path / "cluster.json", [*running("v1.34.3", zones, "restricted")])
+    findings = numafit("doctor", "--snapshot", cluster, "-o", "json").json
+    found = [each for each in findings if each["check"] == "versions"]
+
+    assert [(e["level"], pod in e["message"]) for e in found] == [(level, True)] * bool(level)
 
 
 def test_no_eviction_helps_a_kubelet_that_stalls_but_a_vendors_fix_does():

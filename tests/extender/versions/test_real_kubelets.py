@@ -20,6 +20,7 @@ PODS = [
     make_pod("wide", {"cpu": 10, "memory": "1Gi"}, resources=WHOLE),
     make_pod("loose", [container("app", {}, {"cpu": 10, "memory": "1Gi"})], resources=WHOLE),
     make_pod("bare", {}, resources=WHOLE),
+    make_pod("no-memory", [container("app", {}, {"cpu": 2})], resources=WHOLE),
     make_pod("burstable", {"cpu": 10, "memory": "1Gi"}, resources={"limits": {"cpu": "12"}}),
 ]
 
