@@ -66,7 +66,7 @@ def by_kind(nodes: Sequence[Node]) -> list[tuple[KubeletSettings, list[Zones]]]:
 
 def baseline(demand: Demand, settings: KubeletSettings, states: list[Zones]) -> None:
     needs = requests_of(demand, states[0].layout, settings).whole.needs
-    for _, free, groups in states:
+    for _, free, groups, _ in states:
         any(all(free[row][zone] >= need for row, need in needs) for zone in range(len(groups)))
 
 
