@@ -118,6 +118,19 @@ def may_use_privileged(cluster, component):
     return cluster.api.create(path, {"spec": spec})["status"]["allowed"]
 
 
+def user(objects):
+    spec = pick(objects, "Deployment", "numafit-scheduler")["spec"]["template"]["spec"]
+    return spec["securityContext"].get("runAsUser")
+
+
+@pytest.mark.parametrize(
+    ("namespace", "expected"), [("kube-system", 65532), ("default", 65532), ("openshift-own", None)]
+)
+def test_the_user_stays_where_openshift_picks_none(helm, monkeypatch, namespace, expected):
+    monkeypatch.setattr("tests.deploy.chart.NAMESPACE", namespace)
+    assert user(helm.render(f"--api-versions={SECURITY}/v1")) == expected
+
+
 def test_where_openshifts_api_is_served_only_the_agent_names_its_user(managed, helm):
     version = {"name": "v1", "served": True, "storage": True}
     version["schema"] = {"openAPIV3Schema": {"type": "object"}}
@@ -125,6 +138,10 @@ def test_where_openshifts_api_is_served_only_the_agent_names_its_user(managed, h
     spec = {"group": SECURITY, "scope": "Cluster", "names": names, "versions": [version]}
     managed.api.create(CRDS, {"metadata": {"name": f"{CONSTRAINTS}.{SECURITY}"}, "spec": spec})
     wait_for(lambda: managed.api.find(f"/apis/{SECURITY}/v1"), "the group to be served")
+    managed.kubectl("label", "namespace", NAMESPACE, "openshift.io/run-level=1")
+    helm.run(*UPGRADE)
+    assert user(released(helm)) == 65532
+    managed.kubectl("label", "namespace", NAMESPACE, "openshift.io/run-level-")
     helm.run(*UPGRADE, EVERYTHING, AGENT)
     managed.api.delete(f"{CRDS}/{CONSTRAINTS}.{SECURITY}")
 
@@ -141,10 +158,6 @@ def test_where_openshifts_api_is_served_only_the_agent_names_its_user(managed, h
 
 
 def test_a_value_overrules_what_the_cluster_serves(helm, tmp_path):
-    def user(objects):
-        spec = pick(objects, "Deployment", "numafit-scheduler")["spec"]["template"]["spec"]
-        return spec["securityContext"].get("runAsUser")
-
     assert user(helm.render()) == 65532
     assert user(helm.render(f"--api-versions={SECURITY}/v1", "--set=openShift=false")) == 65532
     command = [DEPLOY / "render-manifests", tmp_path, "--set", "openShift=true"]

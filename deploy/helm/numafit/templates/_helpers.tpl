@@ -60,7 +60,7 @@ enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
   {{- /* OpenShift picks the user itself. Elsewhere kube-scheduler's image would ask for root. */}}
-  {{- if not (include "numafit.isOpenShift" (first .)) }}
+  {{- if not (include "numafit.getsUser" (first .)) }}
   runAsUser: 65532
   runAsGroup: 65532
   {{- end }}

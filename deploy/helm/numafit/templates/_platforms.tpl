@@ -26,3 +26,15 @@ spec:
 {{- if .Values.openShift }}yes{{ end -}}
 {{- else if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}yes{{ end -}}
 {{- end -}}
+
+{{/* Not empty where OpenShift picks the pods' user. It applies no constraints at the run levels 0 and 1. */}}
+{{- define "numafit.getsUser" -}}
+{{- if kindIs "bool" .Values.openShift -}}
+{{- include "numafit.isOpenShift" . -}}
+{{- else if include "numafit.isOpenShift" . -}}
+  {{- $name := .Release.Namespace -}}
+  {{- $level := dig "metadata" "labels" "openshift.io/run-level" "" (lookup "v1" "Namespace" "" $name) -}}
+  {{- $unlabelled := list "default" "kube-system" "kube-public" "openshift" "openshift-infra" "openshift-node" -}}
+  {{- if not (or (has $name $unlabelled) (has $level (list "0" "1"))) }}yes{{ end -}}
+{{- end -}}
+{{- end -}}
