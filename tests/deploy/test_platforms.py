@@ -86,6 +86,8 @@ def dispatched(cluster, schema):
 
 def test_the_leases_renewals_get_the_priority_level_of_leader_election(managed, helm, tmp_path):
     helm.run(*UPGRADE, "--set=scheduler.extender=false")
+    assert not kinds(released(helm)) & {"ResourceQuota", "FlowSchema"}, "they take further rights"
+    helm.run(*UPGRADE, "--set=resourceQuota.enabled=true,scheduler.flowSchema=true")
     assert "ResourceQuota" in kinds(released(helm))
     schema = pick(released(helm), "FlowSchema", "numafit-lease")
     path = f"/apis/{schema['apiVersion']}/flowschemas/numafit-lease"
@@ -142,7 +144,7 @@ def test_where_openshifts_api_is_served_only_the_agent_names_its_user(managed, h
     helm.run(*UPGRADE)
     assert user(released(helm)) == 65532
     managed.kubectl("label", "namespace", NAMESPACE, "openshift.io/run-level-")
-    helm.run(*UPGRADE, EVERYTHING, AGENT)
+    helm.run(*UPGRADE, EVERYTHING, AGENT, "--set=resourceQuota.enabled=true")
     managed.api.delete(f"{CRDS}/{CONSTRAINTS}.{SECURITY}")
 
     objects, restricted = released(helm), "pod-security.kubernetes.io/enforce=restricted"

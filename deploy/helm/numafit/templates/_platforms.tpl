@@ -1,4 +1,5 @@
-{{/* A value that is on by default may be missing here: `--reuse-values` skips newer defaults. */}}
+{{/* A value that is on by default may be missing here: `--reuse-values` skips newer defaults.
+It is then off, as whoever upgrades may lack the right to create what it adds. */}}
 
 {{/*
 Takes the root, a component's name and its priority class. GKE admits a pod of a system class only
@@ -7,7 +8,7 @@ wait for a controller to fill in its status.
 */}}
 {{- define "numafit.quota" -}}
 {{- $class := last . | default "" -}}
-{{- if and (hasPrefix "system-" $class) (ne (toString ((first .).Values.resourceQuota).enabled) "false") -}}
+{{- if and (hasPrefix "system-" $class) ((first .).Values.resourceQuota).enabled -}}
 apiVersion: v1
 kind: ResourceQuota
 metadata:

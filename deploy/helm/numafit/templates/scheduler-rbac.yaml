@@ -27,7 +27,7 @@ roleRef:
   kind: Role
   name: {{ include "numafit.name" (list . "lease") }}
 {{ include "numafit.subjects" $self }}
-{{- if ne (toString .Values.scheduler.flowSchema) "false" }}
+{{- if .Values.scheduler.flowSchema }}
 ---
 # Outside kube-system, the lease's renewals would queue with every other service account's calls.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
