@@ -1,8 +1,11 @@
 """Opting a namespace in, with the chart's webhook and scheduler on a real API server."""
 
-import pytest
+import subprocess
 
-from tests.deploy.chart import NAMESPACE, UPGRADE, containers, pick
+import pytest
+import yaml
+
+from tests.deploy.chart import DEPLOY, NAMESPACE, UPGRADE, containers, pick
 from tests.deploy.test_agent import kinds, released
 from tests.lab import ApiError, object_path, wait_for
 from tests.rig import cpus, machine
@@ -142,3 +145,11 @@ def test_nothing_is_opted_in_to_a_scheduler_with_no_pods(helm):
     assert "MutatingWebhookConfiguration" not in kinds(
         helm.render(OPT_IN, "--set=scheduler.replicas=0")
     )
+
+
+def test_manifests_for_another_scheduler_name_opt_pods_in_to_that(helm, tmp_path):
+    command = [DEPLOY / "render-manifests", tmp_path, "--set", "scheduler.name=zones"]
+    subprocess.run(command, env=helm.environment, check=True)
+    objects = filter(None, yaml.safe_load_all((tmp_path / "webhook.yaml").read_text()))
+    spec = pick(objects, "Deployment", "numafit-webhook")["spec"]["template"]["spec"]
+    assert "--scheduler-name=zones" in containers(spec)["numafit"]["args"]

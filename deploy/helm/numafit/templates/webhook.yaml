@@ -52,7 +52,7 @@ spec:
             {{- if $webhook.warnOnly }}
             - --warn-only
             {{- end }}
-            {{- if include "numafit.optsIn" . }}
+            {{- if and (include "numafit.optsIn" .) (ne .Values.scheduler.name "numafit") }}
             - {{ print "--scheduler-name=" .Values.scheduler.name | quote }}
             {{- end }}
             {{- include "numafit.logArgs" . | nindent 12 }}
