@@ -6,7 +6,7 @@ resources:
   # - agent-namespace.yaml
   # - agent.yaml         # needs its namespace, and the CRD
   # - webhook.yaml       # needs cert-manager
-  # - opt-in.yaml        # needs webhook.yaml
+  # - opt-in.yaml        # needs webhook.yaml; to undo it, `kubectl delete -f` it first
   # - recommender.yaml   # needs metrics-server
 # crd.yaml is left out, so that `kubectl delete -k` never deletes the cluster's NRTs.
 # Set both names: as they stand, neither can be pulled. See docs/install.md.

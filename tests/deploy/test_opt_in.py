@@ -153,3 +153,10 @@ def test_manifests_for_another_scheduler_name_opt_pods_in_to_that(helm, tmp_path
     objects = filter(None, yaml.safe_load_all((tmp_path / "webhook.yaml").read_text()))
     spec = pick(objects, "Deployment", "numafit-webhook")["spec"]["template"]["spec"]
     assert "--scheduler-name=zones" in containers(spec)["numafit"]["args"]
+
+
+def test_the_guide_ends_the_plain_manifests_opting_in(cluster, helm):
+    cluster.kubectl("apply", "-f", DEPLOY / "manifests/opt-in.yaml")
+    assert cluster.api.find(REGISTRATION)
+    assert helm.run_documented("docs/opting-in.md", "kubectl delete").returncode == 0
+    assert cluster.api.find(REGISTRATION) is None
