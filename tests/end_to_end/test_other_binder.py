@@ -130,3 +130,18 @@ def test_what_the_chart_and_doctor_make_of_further_extenders(helm, tmp_path, mon
     file = saved(tmp_path / "scheduler.json", scheduler_config(helm, plain, binder))
     result = numafit("doctor", "--scheduler-config", file, "-o", "json")
     assert (result.status, [each["level"] for each in result.json]) == (0, ["note"])
+
+
+@pytest.mark.parametrize(
+    ("typo", "fields"),
+    [
+        ("bindverb", {"bindverb": "bind"}),
+        ("cadata", {"tlsConfig": {"cadata": "x"}}),
+        ("ignored", {"managedResources": [{"name": RESOURCE, "ignored": True}]}),
+    ],
+)
+def test_the_chart_refuses_an_extenders_misspelt_key(helm, typo, fields):
+    value = f"--set-json=scheduler.extraExtenders={json.dumps([{'urlPrefix': 'x', **fields}])}"
+    refusal = helm.attempt("template", "numafit", CHART, "--kube-version=1.34.3", IMAGES, value)
+    assert refusal.returncode
+    assert typo in refusal.stderr
