@@ -18,7 +18,7 @@ COMMANDS = {
     "plan": "see whether a drain fits, how many nodes are needed, or which pods to move",
     "zones": "show which pod holds which NUMA zone",
     "check": "find names that are too long for their pods to start",
-    "webhook": "run the admission webhook that makes the same check",
+    "webhook": "run the admission webhooks that make the same check, and opt pods in",
     "recommend": "measure what the system uses on each node, and hold it back",
     "discover": "print nodePools from the kubelets' own configuration",
     "doctor": "find set-up mistakes",

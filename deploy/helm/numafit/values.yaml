@@ -126,6 +126,7 @@ recommender:
   # For --token-file and --ca-file.
   extraVolumes: []
   extraVolumeMounts: []
+  # Request more CPU for hundreds of nodes: docs/dynamic-allocatable.md gives the cost of a round.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}

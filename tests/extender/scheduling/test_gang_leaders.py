@@ -86,7 +86,7 @@ def test_the_room_of_the_rest_is_held_while_the_launcher_is_bound(restarts):
 
 def test_a_launcher_whose_binding_fails_is_tried_again():
     cluster = Launched(2, "launcher", *WORKERS)
-    cluster.refuses = lambda path, _: path.endswith("/binding") and 429
+    cluster.refuses = lambda path, _: path.endswith("/binding") and 403
     cluster.settle(3)
     assert cluster.placed() == set()
 
