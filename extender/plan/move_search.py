@@ -165,9 +165,9 @@ class MoveSearch:
                 return []
             copy.add(kind, name)
             copy.closed |= {name, *(each.pod.node for each in self.moves)}
-            pods = in_placing_order(copy, pods)
+            turn = turns(copy, map(copy.kind_of, pods))
+            pods = in_placing_order(copy, pods, turn)
             kinds = list(map(copy.kind_of, pods))
-            turn = turns(copy, kinds)
             placing = best_placing(copy, kinds, pace, all_or_none=True)
             if placing.stranded:
                 self._leave_out(TOO_MANY if placing.is_best else len(pods))

@@ -55,9 +55,10 @@ def plan_nodes(
     copy = ClusterCopy(cache, [*daemons, *counts], pace)
     _roll_out(copy, daemons)
     pool = _Pool(copy, new_node(like, daemons, copy.now))
+    fits_new = {kind: pool.takes(kind) for kind in map(copy.kind_of, counts)}
+    turn = turns(copy, fits_new)  # by now the copy has a new node, on which a chain can start
     # Those that only the existing nodes take must have the first choice of them.
-    pods = sorted(in_placing_order(copy, counts), key=lambda pod: pool.takes(copy.kind_of(pod)))
-    turn = turns(copy, map(copy.kind_of, pods))
+    pods = sorted(in_placing_order(copy, counts, turn), key=lambda e: fits_new[copy.kind_of(e)])
     pods.sort(key=lambda pod: (turn[copy.kind_of(pod)], bool(pod.rules.affinity)))
     kinds = [kind for pod in pods for kind in [copy.kind_of(pod)] * counts[pod]]
     search, is_best = pace.within(_SEARCH_SECONDS), True

@@ -26,10 +26,12 @@ class Placing(NamedTuple):
         return self.nodes.count(None)
 
 
-def in_placing_order(copy: ClusterCopy, pods: Iterable[Pod]) -> list[Pod]:
+def in_placing_order(
+    copy: ClusterCopy, pods: Iterable[Pod], known_turns: dict[PodKind, int] | None = None
+) -> list[Pod]:
     """Each after those that it must be near; then the largest first, and one kind together."""
     kinds = [(pod, copy.kind_of(pod)) for pod in pods]
-    turn, first = turns(copy, (kind for _, kind in kinds)), dict[PodKind, int]()
+    turn, first = known_turns or turns(copy, (kind for _, kind in kinds)), dict[PodKind, int]()
 
     def order(pod: Pod, kind: PodKind) -> tuple[object, ...]:
         seen = first.setdefault(kind, len(first))

@@ -69,8 +69,8 @@ def is_custom(manifest: Fields) -> bool:
 
 def is_custom_resource(document: Document) -> bool:
     """False, and no error, if its kind or apiVersion cannot be read."""
-    version = document.fields.raw.get("apiVersion")
-    return bool(document.kind) and isinstance(version, str) and "." in version
+    is_readable = document.kind and isinstance(document.fields.raw.get("apiVersion"), str)
+    return bool(is_readable) and is_custom(document.fields)
 
 
 class Finder:
