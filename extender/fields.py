@@ -15,6 +15,7 @@ from policies.quantity import QuantityError, parse_quantity, to_amount
 
 Json = dict[str, Any]
 Choice = TypeVar("Choice", bound=StrEnum)
+_SCALARS = (str, int, float)
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
 
 # YAML 1.1's booleans.
@@ -93,6 +94,10 @@ class Fields:
         for index, item in enumerate(self.items(key, limit)):
             yield Fields(item, (*self.path, key, index))
 
+    def entry(self, key: str, index: int) -> "Fields":
+        """One of `children`."""
+        return Fields(self.raw[key][index], (*self.path, key, index))
+
     def text(self, key: str, default: str = "") -> str:
         value = self.raw.get(key)
         if isinstance(value, str):
@@ -109,9 +114,13 @@ class Fields:
     def scalar(self, key: str, default: str = "") -> str:
         """Text that people often leave unquoted, such as a label's value."""
         value = self.raw.get(key)
+        if value is None:
+            return default
+        if type(value) is str:
+            return value
         if isinstance(value, bool):
             return "true" if value else "false"
-        return str(value) if isinstance(value, str | int | float) else self.text(key, default)
+        return str(value) if isinstance(value, _SCALARS) else self.text(key)
 
     def scalars(self, key: str) -> dict[str, str]:
         child = self.child(key)
@@ -163,7 +172,7 @@ class Fields:
         value = self.raw.get(key)
         if value is None:
             return Fraction(0)
-        if isinstance(value, bool) or not isinstance(value, str | int | float):
+        if isinstance(value, bool) or not isinstance(value, _SCALARS):
             raise self._wrong_type(key, "a quantity")
         try:
             quantity = parse_quantity(value if isinstance(value, str) else repr(value))

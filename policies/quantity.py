@@ -28,6 +28,8 @@ def parse_quantity(text: str) -> Fraction:
     """The value of `text`, rounded away from zero to a billionth as Kubernetes does."""
     if len(text) > _MAX_LENGTH:
         raise QuantityError(f"a quantity has at most {_MAX_LENGTH} characters, not {len(text)}")
+    if text.isascii() and text.isdecimal():  # as exporters write bytes, which seldom recur
+        return Fraction(int(text))
     stripped = text.strip()
     parts = _GRAMMAR.fullmatch(stripped)
     if not stripped or parts is None:

@@ -8,6 +8,7 @@ import orjson
 from extender.errors import FieldError
 from extender.fields import Fields
 from extender.objects.budgets import parse_selector
+from extender.objects.memo import Content, by_content
 from extender.objects.node_rules import REQUIRED, NodeRules, parse_node_rules
 from policies.budgets import Labels, Requirement
 
@@ -46,7 +47,25 @@ class PodRules(NamedTuple):
     has_preferences: bool = False  # which the scheduler weighs in its scores
 
 
-def parse_rules(spec: Fields, namespace: str, *, is_settled: bool = False) -> PodRules:
+def _rules_content(spec: Fields, namespace: str, is_settled: bool = False) -> Content:
+    """Without the names of volumes, which differ from pod to pod."""
+    get = spec.raw.get
+    affinity, volumes = get("affinity"), get("volumes")
+    containers, inits = get("containers"), get("initContainers")
+    parts = (
+        affinity and [affinity.get("podAntiAffinity")] if is_settled else affinity,
+        get("tolerations"),
+        get("topologySpreadConstraints"),
+        not get("resourceClaims"),
+        volumes and [all(map(_CLAIMED_VOLUMES.isdisjoint, map(dict.keys, volumes)))],
+        containers and [each.get("ports") for each in containers],
+        inits and [(each.get("ports"), each.get("restartPolicy")) for each in inits],
+    )
+    return parts, (namespace, is_settled)
+
+
+@by_content(_rules_content)
+def parse_rules(spec: Fields, namespace: str, is_settled: bool = False) -> PodRules:
     """A DaemonSet's pod that `is_settled` on its node has no use for its rules for nodes."""
     try:
         ports, raw = _host_ports(spec), spec.raw

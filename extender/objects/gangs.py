@@ -4,7 +4,7 @@ import reprlib
 from enum import StrEnum
 from typing import NamedTuple
 
-from extender.fields import Fields
+from extender.fields import Fields, Json
 
 GANG, GANG_SIZE = "numafit.dev/gang", "numafit.dev/gang-size"
 MAX_GANG = 4096
@@ -13,6 +13,7 @@ _KUEUE_NAME, _KUEUE_SIZE = "kueue.x-k8s.io/pod-group-name", "kueue.x-k8s.io/pod-
 # The pods of such a group, as of a StatefulSet, may be created only as earlier ones run.
 _KUEUE_ONE_BY_ONE = "kueue.x-k8s.io/pod-group-fast-admission"
 _KEYS = frozenset({GANG, GANG_SIZE, *_POD_GROUP_LABELS, _KUEUE_NAME})
+_MARKS = (*_KEYS, _KUEUE_SIZE, _KUEUE_ONE_BY_ONE)
 _LONGEST_NAME = 253
 
 
@@ -34,6 +35,14 @@ class Membership(NamedTuple):
     problem: str = ""
     owner: str = ""  # the UID of the pod's controller
     scheduler: str = ""
+
+
+def gang_content(annotations: Json, labels: Json, owners: object) -> object:
+    """All of a pod's metadata that `parse_membership` reads; None if it has no mark."""
+    if _KEYS.isdisjoint(annotations) and _KEYS.isdisjoint(labels):
+        return None
+    marks = [{k: each[k] for k in _MARKS if k in each} for each in (annotations, labels)]
+    return marks, owners
 
 
 def parse_membership(metadata: Fields, spec: Fields, namespace: str) -> Membership | None:

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extender.fields import SWITCH_WORDS, Fields
+from extender.objects.memo import by_content
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 # Files that are written by hand may leave `controller` out.
@@ -18,6 +19,7 @@ class Owner(NamedTuple):
 _shared = lru_cache(maxsize=8192)(Owner)
 
 
+@by_content(lambda metadata: (metadata.raw.get("ownerReferences"), None))
 def parse_controller(metadata: Fields) -> Owner | None:
     for each in sorted(metadata.children("ownerReferences"), key=lambda e: "controller" not in e):
         kind = each.text("kind")

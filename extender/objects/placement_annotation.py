@@ -8,6 +8,7 @@ import orjson
 
 from extender.errors import FieldError
 from extender.fields import Fields
+from extender.objects.memo import by_content
 from policies.admission.pod_level import readings
 from policies.placement import Grant, Placement
 from policies.pods.demand import Demand
@@ -50,14 +51,20 @@ def parse_record(text: str, uid: str, node: str, demand: Demand) -> Record | Non
         owner = fields.integer("version"), fields.text("uid"), fields.text("node")
         if owner != (_VERSION, uid, node):
             return None
-        lasting, init, lingering, startup = (_grants(fields, kind) for kind in _KINDS)
-        claimed = Placement(lasting, init, lingering, startup, fields.flag("aligned"))
+        placement = _placement(fields, demand)
         booked, sure = fields.integer("bookedAtMs") / 1000, fields.flag("sure")
     except (orjson.JSONDecodeError, FieldError):
         return None
+    return None if placement is None else Record(placement, booked, sure)
+
+
+@by_content(lambda fields, demand: (list(map(fields.raw.get, (*_KINDS, "aligned"))), demand))
+def _placement(fields: Fields, demand: Demand) -> Placement | None:
+    lasting, init, lingering, startup = (_grants(fields, kind) for kind in _KINDS)
+    claimed = Placement(lasting, init, lingering, startup, fields.flag("aligned"))
     for each in (demand, *readings(demand)) if demand.pod_level else (demand,):
         if (placement := _if_it_adds_up(claimed, each)) is not None:
-            return Record(placement, booked, sure)
+            return placement
     return None
 
 

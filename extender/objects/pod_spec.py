@@ -4,19 +4,14 @@ import sys
 from fractions import Fraction
 from functools import lru_cache
 
-import orjson
-
-from extender.fields import Fields, Json
+from extender.fields import Fields
+from extender.objects.memo import Content, by_content
 from policies.pods.demand import Demand, pod_demand
 from policies.pods.spec import ContainerSpec, Granted, PodSpec, Qos, Requirements, Role
 from policies.versions import ASSUMED_RULES, ApiRules
 
 MAX_CONTAINERS = 256  # in each of `containers` and `initContainers`
 _DEFAULT_PROBE_PERIOD = 10
-# Together these hold the cache's keys to 32 MiB; real ones take about a tenth of that.
-_CACHED_SHAPES = 4096
-_LONGEST_CACHED_SHAPE = 8192
-_demands: dict[tuple[str, ApiRules], Demand] = {}
 
 
 def parse_pod_spec(pod: Fields, rules: ApiRules = ASSUMED_RULES) -> PodSpec:
@@ -42,48 +37,38 @@ def parse_pod_spec(pod: Fields, rules: ApiRules = ASSUMED_RULES) -> PodSpec:
     )
 
 
-def demand_of(pod: Fields, rules: ApiRules = ASSUMED_RULES) -> Demand:
-    """`pod_demand(parse_pod_spec(pod))`, worked out once for all the replicas of a shape."""
-    shape = _shape(pod.raw)
-    demand = _demands.get((shape, rules))
-    if demand is None:
-        demand = _shared(pod_demand(parse_pod_spec(pod, rules)))
-        if 0 < len(shape) <= _LONGEST_CACHED_SHAPE:
-            if len(_demands) >= _CACHED_SHAPES:
-                _demands.clear()  # unlike an eviction order, this needs no lock
-            _demands[shape, rules] = demand
-    return demand
+def _demand_content(pod: Fields, rules: ApiRules = ASSUMED_RULES) -> Content:
+    """Every field that `parse_pod_spec` reads."""
+    spec, status = pod.raw["spec"], pod.raw.get("status", {})
+    parts = (
+        _sizes(spec.get("initContainers"), "restartPolicy"),
+        _sizes(spec.get("containers"), "restartPolicy"),
+        spec.get("resources"),
+        spec.get("overhead"),
+        not spec.get("nodeName"),
+        _sizes(status.get("initContainerStatuses"), "allocatedResources"),
+        _sizes(status.get("containerStatuses"), "allocatedResources"),
+        status.get("resources"),
+        status.get("allocatedResources"),
+        status.get("qosClass"),
+        _is_infeasible(status.get("conditions")),
+    )
+    return parts, rules
 
 
-def _shape(pod: Json) -> str:
-    """Every field that `parse_pod_spec` reads, as text; empty for an odd or malformed pod."""
-    try:
-        spec, status = pod["spec"], pod.get("status", {})
-        fields = (
-            _pick(spec.get("initContainers"), "restartPolicy"),
-            _pick(spec.get("containers"), "restartPolicy"),
-            spec.get("resources"),
-            spec.get("overhead"),
-            _pick(status.get("initContainerStatuses"), "allocatedResources"),
-            _pick(status.get("containerStatuses"), "allocatedResources"),
-            status.get("resources"),
-            status.get("allocatedResources"),
-            status.get("qosClass"),
-            _is_infeasible(status.get("conditions")),
-        )
-        # Decoded, because orjson's bytes keep their spare room.
-        return orjson.dumps(fields, option=orjson.OPT_PASSTHROUGH_SUBCLASS).decode()
-    except (AttributeError, KeyError, TypeError):
-        return ""
-
-
-def _pick(entries: object, key: str) -> object:
-    if not isinstance(entries, list):
+def _sizes(entries: object, key: str) -> object:
+    if not (entries and isinstance(entries, list)):
         return entries
     return [(each.get("name"), each.get("resources"), each.get(key)) for each in entries]
 
 
-@lru_cache(maxsize=_CACHED_SHAPES)
+@by_content(_demand_content)
+def demand_of(pod: Fields, rules: ApiRules = ASSUMED_RULES) -> Demand:
+    """`pod_demand(parse_pod_spec(pod))`, worked out once for all the replicas of a shape."""
+    return _shared(pod_demand(parse_pod_spec(pod, rules)))
+
+
+@lru_cache(maxsize=4096)
 def _shared(demand: Demand) -> Demand:
     """A pod's status changes its shape as it starts, but seldom its demand."""
     return demand

@@ -202,8 +202,8 @@ def _grants(
     name: str, resource: str, ids: set[int] | frozenset[int], machine: Machine
 ) -> list[Grant]:
     units, size = machine.units.get(resource, {}), ONE_CPU if resource == CPU else 1
-    by_zone = Counter(zone for each in ids for zone in units.get(each, ()))
-    return [Grant(name, resource, zone, count * size) for zone, count in sorted(by_zone.items())]
+    zones = [zone for each in ids for zone in units.get(each, ())]
+    return [Grant(name, resource, zone, zones.count(zone) * size) for zone in sorted({*zones})]
 
 
 def _block(name: str, resource: str, block: Fields, layout: Layout) -> list[Grant]:

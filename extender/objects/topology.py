@@ -11,6 +11,7 @@ from xxhash import xxh64_hexdigest
 from extender.errors import InputError
 from extender.fields import Fields, folded
 from extender.objects.fingerprint import FINGERPRINT_PREFIX
+from extender.objects.memo import by_content
 from extender.objects.state_annotation import KUBELET_STATE, AgentReport, parse_state
 from policies.quantity import to_amount
 from policies.resources import CPU, MEMORY
@@ -193,8 +194,7 @@ def _exported(
 
 def _supply(entry: Fields) -> tuple[str, _Supply]:
     resource = entry.required_text("name")
-    meant = folded(resource) if folded(resource) in (CPU, MEMORY) else resource.strip()
-    if meant != resource:
+    if (meant := _as_meant(resource)) != resource:
         raise entry.error("name", f"got {resource!r}; write {meant}")
     stated = {
         key: to_amount(resource, entry.quantity(key, signed=key == "available"))
@@ -209,6 +209,12 @@ def _supply(entry: Fields) -> tuple[str, _Supply]:
     return resource, (capacity, allocatable, min(stated.get("available", allocatable), allocatable))
 
 
+@lru_cache(maxsize=256)
+def _as_meant(resource: str) -> str:
+    return folded(resource) if folded(resource) in (CPU, MEMORY) else resource.strip()
+
+
+@by_content(lambda zones, names: ([zone.raw.get("costs") for zone in zones], names))
 def _costs(zones: list[Fields], names: tuple[str, ...]) -> tuple[PerZone, ...]:
     rows = []
     for zone in zones:

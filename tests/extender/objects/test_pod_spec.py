@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from extender.errors import FieldError
 from extender.fields import Fields
-from extender.objects import pod_spec
 from extender.objects.pod_spec import demand_of, exec_probe_rate, parse_pod_spec
 from policies.pods.demand import pod_demand
 from tests.damage import damaged, each_single_fault
@@ -70,13 +69,6 @@ def test_replicas_share_one_demand_through_their_start_up():
     pending = {"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": "3"}}}]}}
     running = copy.deepcopy(pending) | {"status": {"qosClass": "Burstable", "podIP": "10.0.0.1"}}
     assert demand_of(Fields(pending)) is demand_of(Fields(running))
-
-
-def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(pod_spec, "_CACHED_SHAPES", 8)
-    for number in range(50):
-        demand_of(Fields({"spec": {"containers": [{"name": f"bounded-{number}"}]}}))
-    assert 0 < len(pod_spec._demands) <= 8
 
 
 @pytest.mark.parametrize(
