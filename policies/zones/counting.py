@@ -57,8 +57,9 @@ class Counting:
         self, is_possible: Callable[[CountedEvents], bool], *, thorough: bool
     ) -> list[CountedEvents]:
         """Those that give the fingerprint, or all the others if none does."""
-        in_order = (self._counted(length, ()) for length in range(len(self._points)))
-        found = list(filter(is_possible, in_order))
+        # As a rule the last gives the fingerprint, and then `matches` is quick about the others.
+        in_order = [self._counted(length, ()) for length in reversed(range(len(self._points)))]
+        found = list(filter(is_possible, reversed(in_order)))
         if not any(map(self._is_exact, found)):
             only_near = self._matches is None or any(each.identified for each in found)
             orders = self._reorderings(only_near=only_near)
@@ -109,4 +110,6 @@ class Counting:
         if pod.refused or event.departs != (pod.uid in present):
             return point
         total = shown_total(self._machine, pod.demand)
-        return present ^ {pod.uid}, tuple((less if event.departs else added)(gap, total))
+        if any(total):
+            gap = tuple((less if event.departs else added)(gap, total))
+        return present - {pod.uid} if event.departs else present | {pod.uid}, gap

@@ -86,8 +86,12 @@ def estimate_of(replay: Replay, unhealthy: Amounts, holds: bool, is_prompt: bool
         and machine.pins(pod.demand)
     }
     likely = possibilities[0]
-    pinning = [pod for pod in pods.values() if pod.gone == NEVER and pod.demand.pins_anything]
-    leaving = [pod for pod in pinning if pod.leaving <= now]
+    pinning = (pod for pod in pods.values() if pod.gone == NEVER and pod.demand.pins_anything)
+    leaving = [
+        pod
+        for pod in pods.values()
+        if pod.leaving <= now and pod.gone == NEVER and pod.demand.pins_anything
+    ]
     if len(possibilities) == 1 and not (likely.starting or arriving or leaving or unhealthy):
         return ZoneEstimate(machine, likely.zones)
     state = next(each for each in states if each.zones == likely.zones)

@@ -17,6 +17,7 @@ from policies.admission.pod_level import on_kubelet
 from policies.admission.splits import in_turn, less
 from policies.placement import Placement, amount_of
 from policies.pods.demand import Demand
+from policies.pods.spec import Role
 from policies.resources import CPU
 from policies.topology import KubeletSettings, Layout, Mask, Policy, Zones, at_face_value, vacant
 from policies.zones.groupings import Groupings
@@ -51,12 +52,15 @@ def infer(
     """
     totals = [shown_total(machine, pod.demand) for pod in pods]
     use = shown_use(machine, reported)
-    excess = [sum(each[row] for each in totals) - shown for row, shown in enumerate(use)]
+    excess = [sum(amounts) - shown for shown, *amounts in zip(use, *totals, strict=True)]
     shortfall = tuple(max(amount, 0) for amount in excess)
     layout, settings = reported.layout, machine.settings
     # Under scope `pod`, even `single-numa-node` lets memory span zones now and then.
     counted_twice = pods and any(excess[row] < 0 for row in layout.memory_rows)
-    hides = any(_hides(pod.demand, layout, settings) for pod in pods)
+    is_one_zone = settings.policy is Policy.SINGLE_NUMA_NODE
+    # Within one zone, only what init containers leave behind can be hidden.
+    suspects = (e.demand for e in pods if not is_one_zone or _has_init(e.demand))
+    hides = any(_hides(demand, layout, settings) for demand in suspects)
     if not (hides or counted_twice or any(shortfall)):
         return {at_its_word(pods, reported): 1.0}
     if replayed := _replay(pods, reported, shortfall, machine):
@@ -76,6 +80,10 @@ def infer(
 
 def at_its_word(pods: Sequence[Resident], reported: Zones) -> ZoneState:
     return ZoneState(reported, unplaced=tuple(pod.uid for pod in pods))
+
+
+def _has_init(demand: Demand) -> bool:
+    return any(each.role is Role.INIT for each in demand.containers)
 
 
 @lru_cache(maxsize=1024)

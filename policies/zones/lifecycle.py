@@ -47,6 +47,8 @@ class PodLifecycle(NamedTuple):
     @property
     def leaving(self) -> float:
         """From when on the kubelet may have freed what it holds."""
+        if self.terminating == self.exited == NEVER:
+            return self.gone
         return min(self.terminating, self.exited + _CLEAN_UP, self.gone)
 
     @property

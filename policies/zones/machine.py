@@ -36,8 +36,11 @@ class MachineType:
 
     def pins(self, demand: Demand) -> bool:
         """Whether a pod takes anything from the zones."""
-        containers = on_kubelet(demand, self.settings).containers
-        return any(name in self.managed for each in containers for name, _ in each.pinned)
+        for container in on_kubelet(demand, self.settings).containers:
+            for name, _ in container.pinned:
+                if name in self.managed:
+                    return True
+        return False
 
     def is_checked(self, row: int) -> bool:
         """Whether an NRT must show all that pods have of this resource."""

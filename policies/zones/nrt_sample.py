@@ -126,15 +126,22 @@ class NrtSample(NamedTuple):
             uid for uid, pod in pods.items() if uid not in tokens and self._may_be_listed(pod)
         ]
         fingerprint = self.matches
+        named = 0  # how many tokens give the fingerprint, once some have
 
         def matches(present: frozenset[str], length: int) -> bool:
+            nonlocal named
+            if fingerprint is None or len(present) + len(finished) < named:
+                return False
             listed = [tokens[uid] for uid in present if uid in tokens]
             # Kubelets before 1.34 list finished pods too.
             ended = [token for uid, token in finished.items() if arrivals.get(uid, -1) < length]
-            return fingerprint is not None and any(
-                fingerprint([*listed, *more]) or (ended and fingerprint({*listed, *more, *ended}))
-                for more in _subsets([pods[uid].token for uid in unsure if uid in present])
-            )
+            for more in _subsets([pods[uid].token for uid in unsure if uid in present]):
+                running = [*listed, *more]
+                for each in (running, {*running, *ended}) if ended else (running,):
+                    if fingerprint(each):
+                        named = len(each)
+                        return True
+            return False
 
         use, counted = shown_use(self.machine, self.zones), pods.keys() - arrivals.keys()
         counting = Counting(pods, counted, events, use, self.machine, fingerprint and matches)

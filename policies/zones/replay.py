@@ -15,7 +15,7 @@ from policies.pods.demand import Demand
 from policies.pods.spec import Role
 from policies.refusal import Refusal
 from policies.resources import is_memory
-from policies.topology import Layout, Policy
+from policies.topology import Policy
 from policies.zones.lifecycle import (
     NEVER,
     Event,
@@ -70,13 +70,16 @@ class Replay:
         self._starters = [pod for pod in started if _has_init_memory(pod.demand)]
         terminating = (uid for uid, pod in pods.items() if pod.terminating < pod.gone == NEVER)
         self._terminating = [Event(uid, departs=True) for uid in terminating]
+        self._has_departures = True in [event.departs for event in events]
 
     def after(self, count: int) -> States:
         """The states after so many events."""
+        if not self.steps[0].states:
+            return {}
         while (index := len(self.steps) - 1) < count:
             event, states = self.events[index], self.steps[index].states
             pod = self.pods[event.uid]
-            pins = states and self.machine.pins(pod.demand)
+            pins = self.machine.pins(pod.demand)
             overtakers = self._overtakers(pod, index) if pins and not event.departs else []
             beside = [each.uid for each in self._beside(pod)]
             inputs = event, overtakers, pod.admitted < NEVER, pod.refused, beside
@@ -100,13 +103,17 @@ class Replay:
 
     def _beside(self, pod: PodLifecycle) -> list[PodLifecycle]:
         """Of those, the ones that this pod's admission met."""
-        starting = [] if pod.listed else self.starting(min(pod.answered, self.now))
+        if pod.listed or not self._starters:
+            return []
+        starting = self.starting(min(pod.answered, self.now))
         return [each for each in starting if each.arrived < pod.arrived]
 
     def _overtakers(self, pod: PodLifecycle, index: int) -> _Overtakers:
         """The later events that most likely came before this pod's admission, with that chance."""
         # An assumed pod is played anew at each event, so keep that cheap too.
         if pod.bound == NEVER or len(pod.demand.containers) > _MANY_CONTAINERS:
+            return []
+        if pod.listed and not (self._terminating or self._has_departures):
             return []
         later, chances = self.events[index + 1 :], {}
         pending = {event.uid for event in later if not event.departs} | {pod.uid}
@@ -138,7 +145,10 @@ class Replay:
             yield state._replace(early=state.early - {event}), 1.0
             return
         orders, unchanged, pod = [(state, 1.0)], 1.0, self.pods[event.uid]
-        if overtakers and self._fit(state, pod) < 1:
+        if not overtakers:
+            yield from self._happen(state, event)
+            return
+        if self._fit(pod, self._verdict(state, pod)) < 1:
             least = 0  # only another order can explain what the kubelet did
         for other, chance in overtakers:
             orders = [(each, weight * (1 - chance)) for each, weight in orders] + [
@@ -167,11 +177,10 @@ class Replay:
         verdict = self._verdict(state, pod)
         return verdict if isinstance(verdict, Placement) else None
 
-    def _fit(self, state: ZoneState, pod: PodLifecycle) -> float:
-        """What is left of a state's weight, given the kubelet's answer."""
+    def _fit(self, pod: PodLifecycle, verdict: Placement | Refusal) -> float:
+        """What is left of the weight of a state with this verdict, given the kubelet's answer."""
         if pod.admitted == NEVER:
             return 1.0
-        verdict = self._verdict(state, pod)
         reason = verdict.code if isinstance(verdict, Refusal) else ""
         if reason == (pod.failure if pod.refused else ""):
             return 1.0
@@ -186,8 +195,9 @@ class Replay:
         return placement
 
     def _arrive(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
-        predicted = self._placement(state, pod)
-        share = self._fit(state, pod)
+        verdict = self._verdict(state, pod)
+        predicted = verdict if isinstance(verdict, Placement) else None
+        share = self._fit(pod, verdict)
         if pod.refused:
             yield state, share
             others = self.pods.values() if predicted and pod.may_lack_cpus else ()
@@ -197,8 +207,10 @@ class Replay:
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
         # The annotation's `aligned` also speaks of DRA devices.
-        recorded = pod.listed and pod.recorded and pod.recorded._replace(aligned=placement.aligned)
-        if recorded and recorded != placement and _can_be(recorded, placement, state.zones.layout):
+        recorded, ids = pod.recorded if pod.listed else None, state.zones.layout.ids
+        if recorded and recorded.aligned != placement.aligned:
+            recorded = recorded._replace(aligned=placement.aligned)
+        if recorded and recorded != placement and _can_be(recorded, placement, ids):
             # The process that bound it knew of pods that have been deleted since.
             odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
             yield state.with_pod(pod.uid, recorded), odds / (odds + 1)
@@ -238,7 +250,8 @@ def _has_init_memory(demand: Demand) -> bool:
     )
 
 
-def _can_be(recorded: Placement, predicted: Placement, layout: Layout) -> bool:
+@lru_cache(maxsize=1024)
+def _can_be(recorded: Placement, predicted: Placement, zone_ids: tuple[int, ...]) -> bool:
     """A pod's owner can write its annotation, so that may choose the zones and nothing else."""
 
     def form(placement: Placement) -> list[tuple[str, str]]:
@@ -248,6 +261,6 @@ def _can_be(recorded: Placement, predicted: Placement, layout: Layout) -> bool:
     beside = {*recorded.zones, *(each.zone for each in predicted.lingering)}
     return (
         form(recorded) == form(predicted)
-        and all(each.zone in layout.ids and each.zone in beside for each in theirs)
+        and all(each.zone in zone_ids and each.zone in beside for each in theirs)
         and all(amount_of(e.resource, theirs) == amount_of(e.resource, ours) for e in ours)
     )

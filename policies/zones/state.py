@@ -17,12 +17,14 @@ MAX_STATES = 24
 LEAST_WEIGHT = 0.002  # beside the likeliest state
 _MAX_GRANTS = 8  # of a pod, after which an exporter is taken to have read
 
+_Slots = frozenset[tuple[Hashable, tuple[Placement, ...]]]
+
 
 class ZoneState(NamedTuple):
     zones: Zones
     # Placements by UID. Inferred ones go by demand: identical pods fill slots, and it cannot be
     # told who has which, but any of them frees just one.
-    slots: frozenset[tuple[Hashable, tuple[Placement, ...]]] = frozenset()
+    slots: _Slots = frozenset()
     unplaced: tuple[str, ...] = ()  # the UIDs of pods that the zones count, in an unknown place
     early: frozenset[Event] = frozenset()  # events that have happened here ahead of their turn
 
@@ -39,12 +41,17 @@ class ZoneState(NamedTuple):
 
     def noting(self, key: Hashable, placement: Placement) -> "ZoneState":
         """Records a placement that the zones already reflect."""
-        held = next((placements for each, placements in self.slots if each == key), ())
-        slots = self.slots - {(key, held)} if held else self.slots
-        return self._replace(slots=slots | {(key, tuple(sorted((*held, placement))))})
+        return self._replace(slots=self._slots_with(key, placement))
 
     def with_pod(self, key: Hashable, placement: Placement) -> "ZoneState":
-        return self.noting(key, placement)._replace(zones=occupy(self.zones, placement))
+        zones, slots = occupy(self.zones, placement), self._slots_with(key, placement)
+        return ZoneState(zones, slots, self.unplaced, self.early)
+
+    def _slots_with(self, key: Hashable, placement: Placement) -> _Slots:
+        for each, held in self.slots:
+            if each == key:
+                return self.slots - {(key, held)} | {(key, tuple(sorted((*held, placement))))}
+        return self.slots | {(key, (placement,))}
 
     def without_slot(self, key: Hashable, held: tuple[Placement, ...], index: int) -> "ZoneState":
         slots, rest = self.slots - {(key, held)}, held[:index] + held[index + 1 :]
@@ -71,7 +78,8 @@ class ZoneState(NamedTuple):
 
     def while_starting(self, pods: Iterable[PodLifecycle]) -> Zones:
         """The zones while these pods' init containers still hold their memory."""
-        zones, seen = self.zones, dict[Hashable, int]()
+        zones = self.zones
+        seen: dict[Hashable, int] = {}
         for pod in pods:
             key, placements = self.slots_of(pod)
             if pod.uid in self.unplaced and pod.recorded and _starts_in_one_zone(pod.recorded):

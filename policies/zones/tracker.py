@@ -1,6 +1,7 @@
 """One node's zones: the last baseline, and the pods' events since."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from policies.topology import Zones
@@ -81,6 +82,16 @@ class ZoneTracker(NamedTuple):
             return tracker
         return tracker._noting_change(pod, now)
 
+    def with_listed(self, pods: Sequence[PodLifecycle]) -> "ZoneTracker":
+        """`with_pod` for each, at once. They are new and running."""
+        if self.baseline:
+            return reduce(lambda tracker, pod: tracker.with_pod(pod, pod.arrived), pods, self)
+        return self._replace(
+            pods={**self.pods, **{pod.uid: pod for pod in pods}},
+            events=(*self.events, *[Event(pod.uid) for pod in pods]),
+            noted_at=pods[-1].arrived,
+        )
+
     def with_departure(self, uid: str, now: float, *, is_watched: bool = False) -> "ZoneTracker":
         if pod := self.pods.get(uid):
             ended = pod if pod.gone < NEVER else pod._replace(gone=now, is_forced=is_watched)
@@ -145,12 +156,12 @@ class ZoneTracker(NamedTuple):
         """When `advance` would give another estimate, with no further event."""
         if estimate is None:
             return NEVER
-        moments = [self.recount_at, *(pod.leaving for pod in self.pods.values())]
+        moments = [self.recount_at, *[pod.leaving for pod in self.pods.values()]]
         moments.append(self.baseline.until if self.baseline else NEVER)
         if not estimate.certain:
             moments.append(self.changed_at + HOLD)
             moments += (pod.arrived + HOLD for pod in self.pods.values() if pod.answered > now)
-        return min((moment for moment in moments if moment > now), default=NEVER)
+        return min([moment for moment in moments if moment > now], default=NEVER)
 
     def uncounted(self) -> set[str]:
         """The pods whose arrival the baseline does not show."""
@@ -215,7 +226,7 @@ class ZoneTracker(NamedTuple):
         )
 
     def _history(self) -> History:
-        leaving = (uid for uid, pod in self.pods.items() if pod.leaving < pod.gone == NEVER)
+        leaving = [uid for uid, pod in self.pods.items() if pod.leaving < pod.gone == NEVER]
         unproven = (*(Event(uid, departs=True) for uid in leaving), *map(Event, self.assumed))
         return History(self.baseline, self.pods, self.events + unproven, self.finished)
 
@@ -226,7 +237,7 @@ class ZoneTracker(NamedTuple):
     def _without(self, shown: Collection[Event]) -> "ZoneTracker":
         left = {event.uid for event in shown if event.departs}
         return self._replace(
-            pods={uid: pod for uid, pod in self.pods.items() if uid not in left},
+            pods={u: pod for u, pod in self.pods.items() if u not in left} if left else self.pods,
             events=tuple(event for event in self.events if event not in shown),
             assumed=tuple(uid for uid in self.assumed if Event(uid) not in shown),
             released=self.released.union(uid for uid in left if self.pods[uid].gone == NEVER),

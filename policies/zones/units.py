@@ -1,6 +1,5 @@
 """Running pods, cut into the pieces that the kubelet gave one affinity each."""
 
-from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -93,11 +92,11 @@ def largest_first(units: list[AffinityUnit], layout: Layout) -> list[AffinityUni
 
 
 def summed(needs: Iterable[Needs]) -> Needs:
-    totals: Counter[int] = Counter()
+    totals: dict[int, int] = {}
     for each in needs:
         for row, amount in each:
-            totals[row] += amount
-    return tuple(sorted((+totals).items()))
+            totals[row] = totals.get(row, 0) + amount
+    return tuple(sorted([each for each in totals.items() if each[1] > 0]))
 
 
 def _shares_affinity(settings: KubeletSettings) -> bool:
