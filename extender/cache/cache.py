@@ -6,6 +6,7 @@ immutable `NodeInfo` outside it, and published under it again, unless another th
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,7 @@ from typing import NamedTuple, TypeVar
 from extender.cache.changes import ChangeLog
 from extender.cache.devices import DraDevices
 from extender.cache.holds import Hold, hold_after
+from extender.cache.lifecycles import listed_running
 from extender.cache.node_info import NodeInfo
 from extender.cache.versions import ClusterVersion
 from extender.config.model import Config
@@ -26,7 +28,7 @@ from extender.objects.runtime_class import RuntimeClass
 from extender.objects.topology import Nrt
 from policies.budgets import DisruptionBudget
 from policies.fit import NodeView, Shape
-from policies.zones.lifecycle import NEVER
+from policies.zones.lifecycle import NEVER, PodLifecycle
 
 _Change = Callable[[NodeInfo], NodeInfo]
 _Key = TypeVar("_Key")
@@ -61,6 +63,8 @@ class Cache:
         self._empty = NodeInfo.empty(config, is_watched=is_watched)
         self._nodes: dict[str, NodeInfo] = {}
         self._queued: dict[str, list[_Change]] = {}
+        # By node: pods of the first list that have yet to be queued.
+        self._listed = defaultdict[str, tuple[list[Pod], list[PodLifecycle]]](lambda: ([], []))
         self._pods: dict[str, Pod] = {}  # by UID, as the API server last showed them
         self._assumed: dict[str, dict[str, _Assumed]] = {}  # by UID and node, until the watch tells
         self._holds: dict[str, Hold] = {}  # by UID
@@ -169,7 +173,10 @@ class Cache:
     # What the watches bring.
 
     def observe(self, observer: Callable[[PodChange], None]) -> None:
-        """It is called outside the lock, once the change is in the cache."""
+        """It is called outside the lock, once the change is in the cache.
+
+        It is not told of the running pods in the first list, unless they are in a gang.
+        """
         self._observers.append(observer)
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -207,6 +214,8 @@ class Cache:
             _store(self._pod_groups, name, min_member)
 
     def set_pod(self, uid: str, pod: Pod | None, *, listed: bool = False) -> None:
+        if listed and pod and not self._loaded and self._note_listed(pod):
+            return
         is_settled = pod is None or bool(pod.node)
         with self._lock:
             old = self._pods.get(uid)
@@ -219,7 +228,7 @@ class Cache:
             )
             changes = list(_changes_to_nodes(uid, change, assumed, self.now()))
             for name, each in changes:
-                self._queued.setdefault(name, []).append(each)
+                self._queue(name, each)
             held = self._queue_hold(uid, hold_after(self._holds.get(uid), old, pod, self.now()))
             self._index_gang(uid, old, pod)
         for name in {*dict(changes), *held}:
@@ -233,7 +242,7 @@ class Cache:
     def finish_loading(self) -> None:
         """Digests the first lists. Until now, events were only noted."""
         with self._lock:
-            self._loaded, names = True, [*self._nodes, *self._queued]
+            self._loaded, names = True, [*(self._nodes | self._queued | self._listed)]
         for name in names:
             self._change(name, lambda info: info)
 
@@ -299,7 +308,7 @@ class Cache:
             nodes = self._assumed.get(uid, {})
             if nodes.pop(name, None):
                 change = partial(NodeInfo.without_assumed, uid=uid, now=self.now())
-                self._queued.setdefault(name, []).append(change)
+                self._queue(name, change)
             if not nodes:
                 self._assumed.pop(uid, None)
         self._refresh(name)
@@ -325,7 +334,7 @@ class Cache:
         changes = {each.node: each if each is hold else None for each in (old, hold) if each}
         for name, each in changes.items():
             change = partial(NodeInfo.with_hold, uid=uid, hold=each)
-            self._queued.setdefault(name, []).append(change)
+            self._queue(name, change)
         return list(changes)
 
     def _index_gang(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
@@ -335,9 +344,34 @@ class Cache:
         if pod and pod.gang:
             self._gangs.setdefault(pod.gang, {})[uid] = pod
 
+    def _note_listed(self, pod: Pod) -> bool:
+        """Puts a running pod of the first list aside, so that its node is rebuilt once for all."""
+        progress = pod.progress
+        if not (pod.node and progress.admitted) or progress.finished or pod.traits.membership:
+            return False
+        try:
+            life = listed_running(pod, self.now())
+        except Exception:  # `_apply` will meet it again
+            return False
+        with self._lock:
+            if self._loaded or pod.uid in self._pods or pod.uid in self._assumed:
+                return False
+            self._pods[pod.uid] = pod
+            pods, lives = self._listed[pod.node]
+            pods.append(pod)
+            lives.append(life)
+        return True
+
+    def _queue(self, name: str, change: _Change) -> None:
+        """Call it under the lock, and then refresh the node."""
+        queue = self._queued.setdefault(name, [])
+        if listed := self._listed.pop(name, None):
+            queue.append(partial(NodeInfo.with_listed, pods=listed[0], lives=listed[1]))
+        queue.append(change)
+
     def _change(self, name: str, change: _Change) -> None:
         with self._lock:
-            self._queued.setdefault(name, []).append(change)
+            self._queue(name, change)
         self._refresh(name)
 
     def _refresh(self, name: str) -> None:

@@ -70,7 +70,8 @@ class Feed:
                 log.warning("cannot read %s %s: %s", self.kind, _label(obj), error)
             self.note_problem(key, obj, str(error))
         else:
-            self._mended(key)
+            if self.problems:
+                self._mended(key)
         return key
 
     def _drop(self, key: str, *, listed: bool) -> None:

@@ -26,6 +26,28 @@ def new_lifecycle(pod: Pod, now: float) -> PodLifecycle:
     )
 
 
+def listed_running(pod: Pod, now: float) -> PodLifecycle:
+    """`seen`, in one step, for an admitted and unfinished pod that a list is first to show."""
+    progress, record, traits = pod.progress, pod.record, pod.traits
+    return PodLifecycle(
+        pod.uid,
+        pod_token(traits.namespace, pod.name),
+        traits.demand,
+        pod.created,
+        pod.scheduled and min(pod.scheduled, now),
+        now,
+        traits.static_uid,
+        listed=True,
+        recorded=record.placement if record else None,
+        recorded_sure=bool(record and record.sure),
+        bound=now,
+        admitted=now,
+        initialised=now if progress.initialised else NEVER,
+        terminating=now if progress.terminating else NEVER,
+        exited=now if progress.exited else NEVER,
+    )
+
+
 def seen(known: PodLifecycle | None, pod: Pod, now: float, *, listed: bool) -> PodLifecycle:
     """The lifecycle once the API server has shown the pod on its node."""
     progress, record = pod.progress, pod.record

@@ -1,7 +1,7 @@
 """Everything that is known of one node, and the view of it that pods are judged on."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -20,7 +20,7 @@ from policies.resources import PODS, is_device
 from policies.versions import KubeletRules
 from policies.zones.estimate import ZoneEstimate
 from policies.zones.exact_state import ExactState
-from policies.zones.lifecycle import NEVER
+from policies.zones.lifecycle import NEVER, PodLifecycle
 from policies.zones.nrt_sample import NrtSample
 from policies.zones.tracker import ZoneTracker
 
@@ -109,6 +109,18 @@ class NodeInfo(NamedTuple):
         # One that was never seen running has left no trace that could be followed.
         zones = (zones.with_pod(life, now) if is_known else zones).with_finished(pod.uid, life)
         return self._charging(pod.uid, None)._replace(zones=zones, trust=trust)
+
+    def with_listed(self, pods: Sequence[Pod], lives: Sequence[PodLifecycle]) -> "NodeInfo":
+        """`with_bound` for each of the first list's running pods, at once."""
+        requested = dict(self.requested)
+        for pod in pods:
+            for resource, amount in (*pod.traits.demand.requests, (PODS, 1)):
+                requested[resource] = requested.get(resource, 0) + amount
+        return self._replace(
+            pods={**self.pods, **{pod.uid: pod for pod in pods}},
+            requested=requested,
+            zones=self.zones.with_listed(lives),
+        )
 
     def without_pod(self, uid: str, now: float, *, is_watched: bool = False) -> "NodeInfo":
         """The pod has been deleted. Only the watch tells when."""
