@@ -10,7 +10,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple, Protocol
@@ -18,6 +18,7 @@ from typing import NamedTuple, Protocol
 from extender.errors import ClusterError
 from extender.fields import Json
 from extender.kube.client import ApiError, KubeClient, Params, Stream
+from extender.kube.collector import collector_paused
 from extender.kube.resources import AbsentError, Resource, open_list
 
 log = logging.getLogger(__name__)
@@ -149,7 +150,8 @@ class Follower:
             self.heard_at, self.error = time.monotonic(), ""
             return False
         try:
-            self._sink.replace(self._objects(pages))
+            with nullcontext() if self.listed else collector_paused():
+                self._sink.replace(self._objects(pages))
         except Exception:
             # Leave out what the sink choked on, or one object would block every list.
             if self._in_hand is not None:
