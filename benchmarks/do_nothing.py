@@ -1,18 +1,17 @@
-"""The baseline: a Flask extender that parses each request and says yes, on numafit's own server."""
+"""The baseline: a Flask extender that parses each request and says yes.
 
-import argparse
+It runs on gunicorn's stock `gthread` worker, so that tuning numafit's server does not move it.
+"""
 
 import orjson
 from flask import Flask, Response, request
 
-from extender.cli.options import address
 from extender.errors import ClusterError
-from extender.kube.client import KubeClient, connect
-from extender.web.server import run_server
+from extender.kube.client import connect
 
 
-def create_app(client: KubeClient | None) -> Flask:
-    app = Flask(__name__)
+def create_app(kubeconfig: str) -> Flask:
+    app, client = Flask(__name__), connect(kubeconfig) if kubeconfig else None
 
     def parse() -> dict:
         return orjson.loads(request.get_data())
@@ -31,7 +30,7 @@ def create_app(client: KubeClient | None) -> Flask:
     @app.post("/bind")
     def bind() -> Response:
         if client is None:
-            return reply({"Error": "binding needs --kubeconfig"})
+            return reply({"Error": "binding needs a kubeconfig"})
         asked = parse()
         binding = {
             "metadata": {"name": asked["PodName"], "uid": asked["PodUID"]},
@@ -51,17 +50,3 @@ def create_app(client: KubeClient | None) -> Flask:
         return reply(envelope | {"response": response})
 
     return app
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bind", type=address, default="127.0.0.1:8888")
-    parser.add_argument("--kubeconfig", help="needed for /bind")
-    parser.add_argument("--workers", type=int, default=1)
-    arguments = parser.parse_args()
-    client = connect(arguments.kubeconfig) if arguments.kubeconfig else None
-    run_server(lambda: create_app(client), [arguments.bind], workers=arguments.workers)
-
-
-if __name__ == "__main__":
-    main()

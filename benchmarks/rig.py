@@ -18,6 +18,7 @@ from tests.lab import Daemon, Json, LabError, Numafit, free_port, wait_for
 
 ROOT = Path(__file__).parents[1]
 _START_TIMEOUT = 1800
+_PLAIN = ("--threads=32", "--keep-alive=3600", "--http-parser=python", "--no-control-socket")
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,9 @@ def _module(name: str, port: int, *arguments: str) -> Iterator[Caller]:
 
 
 @contextmanager
-def do_nothing(*arguments: str) -> Iterator[Caller]:
-    port = free_port()
-    with _module("benchmarks.do_nothing", port, f"--bind=127.0.0.1:{port}", *arguments) as caller:
+def do_nothing(*flags: str, kubeconfig: Path | str = "") -> Iterator[Caller]:
+    port, app = free_port(), f"benchmarks.do_nothing:create_app({str(kubeconfig)!r})"
+    with _module("gunicorn", port, f"--bind=127.0.0.1:{port}", *_PLAIN, *flags, app) as caller:
         yield caller
 
 

@@ -56,7 +56,7 @@ def _extender(control: ControlPlane, variant: str) -> Iterator[str | None]:
     if variant == ALONE:
         yield None
     elif variant == BASELINE:
-        with do_nothing(f"--kubeconfig={control.kubeconfig}") as baseline:
+        with do_nothing(kubeconfig=control.kubeconfig) as baseline:
             yield baseline.url
     else:
         config = {"shortlist": "auto"} if variant == SHORTLIST else {}
