@@ -174,7 +174,7 @@ class Filtering:
         filtered = self._judge(table, pod, self._offers.of(names), as_member)
         self._misses.inc(len(table.judged))
         self._hits.inc(max(0, len(names) - len(table.judged)))
-        self.tables.asked(table)
+        self.tables.count_refusals(table)
         return filtered
 
     def _judge(

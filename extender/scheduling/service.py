@@ -92,7 +92,6 @@ class Service:
         self._dra_watchers: list[Watcher] = []  # no verdict needs them, so nothing waits for them
         self._jobs = [
             self._job("cache", self._keep_cache, _STEP),
-            self._job("tables", self._work_ahead, 4 * _STEP, 1),
             self._job("gangs", self._once_ready(gangs.step), 2 * _STEP, 3),
         ]
         if client:
@@ -203,11 +202,6 @@ class Service:
                 self._become_ready()
             return
         self.cache.catch_up()
-
-    def _work_ahead(self) -> None:
-        if self.ready.is_set():
-            for _ in self.filtering.tables.work_ahead():
-                self.right_of_way.give_way()
 
     def _become_ready(self) -> None:
         cache = self.cache

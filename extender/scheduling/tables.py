@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress, cycle
 
 from cachetools import LRUCache
@@ -11,21 +11,16 @@ from extender.cache.cache import Cache
 from extender.faults import Part
 from extender.scheduling.metrics import Metrics
 from extender.scheduling.offers import Offered
-from extender.scheduling.slots import NO_SLOT, Slots, pick
+from extender.scheduling.slots import Slots, pick
 from policies.fit import Judge, Shape
 from policies.images import image_score
 from policies.refusal import Code
 from policies.scoring import MAX_SCORE
 
 MAX_SHAPES = 128
-# A shape that is asked about again within this many seconds is kept current between calls.
-_IN_USE = 5.0
-_NODES_PER_LOCK = 16
 # Seconds of CPU for which one pod may keep the scheduler from others: at least, and for each node.
 _LONGEST_CALL, _FOR_EACH_NODE = 0.25, 0.0002
 _MANY_CONTAINERS = 16
-# Work done ahead is wasted if the node changes again, so this many are not worth it.
-_LEFT_TO_THE_CALL = 64
 
 # A verdict is one byte: FITS, or a refusal's place in `_REFUSALS`, or not known yet.
 FITS = 0
@@ -54,7 +49,6 @@ class Table:
         self.judge = Judge(shape)
         self.is_dear = len(shape.demand.containers) > _MANY_CONTAINERS  # or once it proves so
         self.judged = bytearray()  # the verdicts worked out since the metrics were last told
-        self.asked_at = -_IN_USE
         self.last_answer: tuple[Offered, list[str]] | None = None  # while no node has changed
         self._cache = cache
         self._slots = slots
@@ -84,20 +78,6 @@ class Table:
             kept += bytes([_UNKNOWN]) * (len(self._slots.views) - len(kept))
         for slot in changed or ():
             verdicts[slot] = scores[slot] = _UNKNOWN
-
-    def backlog(self) -> int:
-        return self._verdicts.count(_UNKNOWN)
-
-    def work_ahead(self) -> bool:
-        """Redoes a few of the nodes that the next call would have to. False if none is left."""
-        slot = NO_SLOT
-        for _ in range(_NODES_PER_LOCK):
-            if (slot := self._verdicts.find(_UNKNOWN, slot)) < 0:
-                return False
-            self._verdicts[slot] = self._verdict(slot)
-            if PASSES[self._verdicts[slot]] and self._scores[slot] == _UNKNOWN:
-                self._scores[slot] = self._score(slot)
-        return True
 
     def _verdict(self, slot: int) -> int:
         view, verdict = self._slots.views[slot], FITS
@@ -150,7 +130,6 @@ class Tables:
         self.slots = Slots(cache)
         self._cache = cache
         self._tables: LRUCache[Shape, Table] = LRUCache(MAX_SHAPES)
-        self._in_use: dict[Table, None] = {}
         self._refusals = {
             byte: metrics.refusals.labels(code, "enforce" if enforced else "observe")
             for (code, enforced), byte in _BYTE_OF.items()
@@ -161,41 +140,11 @@ class Tables:
         self.slots.catch_up()
         table = self._tables.get(shape)
         if table is None:
-            if len(self._tables) == MAX_SHAPES:
-                self._in_use.pop(self._tables.popitem()[1], None)
             table = self._tables[shape] = Table(self._cache, self.slots, shape)
         table.forget_changed()
         return table
 
-    def asked(self, table: Table) -> None:
-        """Notes a filter call."""
-        earlier, table.asked_at = table.asked_at, time.monotonic()
-        if table.asked_at < earlier + _IN_USE and not table.is_dear:
-            self._in_use[table] = None
-        self._count_refusals(table)
-
-    def work_ahead(self) -> Iterator[None]:
-        """Brings the shapes that are in use up to date, in small pieces."""
-        with self.lock:
-            self.slots.catch_up()
-            long_ago = time.monotonic() - _IN_USE
-            self._in_use = {
-                table: None
-                for table in self._in_use
-                if table.asked_at > long_ago and not table.is_dear
-            }
-            tables = list(self._in_use)
-        for table in tables:
-            with self.lock:
-                table.forget_changed()
-                more = table.backlog() > _LEFT_TO_THE_CALL
-            while more:
-                yield
-                with self.lock:
-                    more = table.work_ahead()
-                    table.judged.clear()  # nobody has been refused yet
-
-    def _count_refusals(self, table: Table) -> None:
+    def count_refusals(self, table: Table) -> None:
         for verdict in self._refusals.keys() & set(table.judged):
             self._refusals[verdict].inc(table.judged.count(verdict))
         table.judged.clear()

@@ -300,19 +300,6 @@ class TestClocks:
         assert Rig(node, nrt, pod, now=START + 30 + skew).free() == {(2, 8)}
 
 
-def test_a_deleted_node_does_not_end_the_background_work():
-    nodes = [make_node(f"n{i}", {"cpu": 16, "memory": "64Gi"}) for i in range(200)]
-    rig = Rig(*nodes, config={"scoring": {"imageLocality": {"weight": 20}}})
-    for _ in range(2):
-        rig.filter(cpus("a", 1), ["n0", "n1"])
-    work = rig.service.filtering.tables.work_ahead()
-    next(work)
-    rig.remove(nodes[150])
-    list(work)
-
-    assert (rig.refusal(cpus("a", 1), "n0"), faults(rig)) == (None, set())
-
-
 @pytest.mark.parametrize(
     "lingering", [[("memory", 0, 1), ("memory", 1, 1)], [("cpu", 1, 1000)]], ids=["memory", "cpu"]
 )

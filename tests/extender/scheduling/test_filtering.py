@@ -228,8 +228,6 @@ def test_a_remembered_offer_is_answered_like_a_new_one():
             rig.put(*machine(name, free[name], 0))
         elif step % 20 == 1 and free.pop(name, None) is not None:
             rig.remove(*machine(name, 0, 0))
-        if step % 2:
-            list(rig.service.filtering.tables.work_ahead())
         offer = [each for each in rng.sample(names, len(names)) if step % 7 == 0 or each in free]
         size = rng.choice([3, 6])
 
