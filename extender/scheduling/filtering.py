@@ -20,7 +20,6 @@ from extender.scheduling.gangs.roll import Wait
 from extender.scheduling.history import History
 from extender.scheduling.holding import code_on, end_if_declined, held_against, rank_of
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.offers import Offered, Offers
 from extender.scheduling.shortlist import best_of, most_nodes
 from extender.scheduling.slots import NO_SLOT, host_prefix, pick
 from extender.scheduling.tables import CODES, FITS, PASSES, Table, Tables, byte_of, end_of_call
@@ -60,7 +59,6 @@ class Filtering:
         self._recent_pods: LRUCache[str, Pod] = LRUCache(_REMEMBERED_PODS)
         self._recent_lock = threading.Lock()
         self.tables = Tables(cache, metrics)
-        self._offers = Offers(self.tables.slots)
         self._cache = cache
         self._barrier = barrier
         self._waiting = waiting
@@ -122,7 +120,7 @@ class Filtering:
         with self.tables.lock:
             shape = self._cache.shape_of(pod)
             table = self.tables.current(shape)
-            slots = self._offers.of(names).slots
+            slots = self.tables.slots.of(names)
             scores = bytes(len(slots)) if shape.needs_nothing else table.scores(slots)
             prefixes = pick(self.tables.slots.prefixes, slots)
         parts = [b""] * (2 * len(names))
@@ -171,38 +169,33 @@ class Filtering:
     def _answer(
         self, table: Table, pod: Pod, names: list[str], as_member: Verdicts | None = None
     ) -> Filtered:
-        filtered = self._judge(table, pod, self._offers.of(names), as_member)
+        filtered = self._judge(table, pod, names, as_member)
         self._misses.inc(len(table.judged))
         self._hits.inc(max(0, len(names) - len(table.judged)))
         self.tables.count_refusals(table)
         return filtered
 
     def _judge(
-        self, table: Table, pod: Pod, offered: Offered, as_member: Verdicts | None
+        self, table: Table, pod: Pod, names: list[str], as_member: Verdicts | None
     ) -> Filtered:
         # On these nodes the pod's own verdict can differ from its shape's.
         claimed = dict.fromkeys(self._cache.nodes_with_claims(pod.uid), 0.0)
         claimed |= self._waiting.overdue(table.judge.shape)
-        most = most_nodes(self._cache.config, pod)
-        is_plain = not (claimed or as_member or most or self._reports_victims)
-        if is_plain and table.last_answer and table.last_answer[0] is offered:
-            return Filtered(table.last_answer[1], {})
-        verdicts = bytearray(table.verdicts(offered.slots))
+        slots = self.tables.slots.of(names)
+        verdicts = bytearray(table.verdicts(slots))
         if as_member:  # its gang waits out a doubt, once all have their nodes
-            claimed |= dict.fromkeys(compress(offered.names, verdicts.translate(_IS_DOUBT)), 0.0)
+            claimed |= dict.fromkeys(compress(names, verdicts.translate(_IS_DOUBT)), 0.0)
         if claimed:
-            self._apply_claims(table, pod, claimed, offered.slots, verdicts, as_member)
+            self._apply_claims(table, pod, claimed, slots, verdicts, as_member)
         passes = verdicts.translate(PASSES)
-        passed = list(compress(offered.names, passes))
-        if 0 < most < len(passed):
-            scores = table.scores(list(compress(offered.slots, passes)))
+        passed = list(compress(names, passes))
+        if 0 < (most := most_nodes(self._cache.config, pod)) < len(passed):
+            scores = table.scores(list(compress(slots, passes)))
             passed = best_of(self._cache, pod, passed, scores, most)
         if not passed:
-            return Filtered([], dict(zip(offered.names, pick(CODES, verdicts), strict=True)))
+            return Filtered([], dict(zip(names, pick(CODES, verdicts), strict=True)))
         if self._reports_victims and FITS not in verdicts:
             self._zone_preemption.observed(pod, passed)
-        # A dear shape may have left nodes unjudged, for the next call to go on with.
-        table.last_answer = (offered, passed) if is_plain and not table.is_dear else None
         return Filtered(passed, {})
 
     def _apply_claims(

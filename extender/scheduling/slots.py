@@ -31,7 +31,6 @@ class Slots:
         self.views: list[NodeView | None] = [None]
         self.names = [""]
         self.prefixes = [b""]
-        self.epoch = 0  # rises when a node gives up its slot
         self.capped: set[str] = set()  # the nodes with a cap in force
         self.image_epoch = 0  # rises when any image's share of the nodes changes
         self._images: Counter[str] = Counter()  # on how many nodes each image is
@@ -61,7 +60,6 @@ class Slots:
                 self.changes.add(slot)
                 if view is None:
                     self._vacant.append(self._by_name.pop(name))
-                    self.epoch += 1
 
     def image_share(self, image: str) -> float:
         return self._images[image] / len(self._by_name)

@@ -10,7 +10,6 @@ from cachetools import LRUCache
 from extender.cache.cache import Cache
 from extender.faults import Part
 from extender.scheduling.metrics import Metrics
-from extender.scheduling.offers import Offered
 from extender.scheduling.slots import Slots, pick
 from policies.fit import Judge, Shape
 from policies.images import image_score
@@ -49,7 +48,6 @@ class Table:
         self.judge = Judge(shape)
         self.is_dear = len(shape.demand.containers) > _MANY_CONTAINERS  # or once it proves so
         self.judged = bytearray()  # the verdicts worked out since the metrics were last told
-        self.last_answer: tuple[Offered, list[str]] | None = None  # while no node has changed
         self._cache = cache
         self._slots = slots
         self._verdicts = bytearray([FITS])
@@ -67,12 +65,10 @@ class Table:
         changed = self._slots.changes.since(self._position)
         self._position = self._slots.changes.end
         verdicts, scores = self._verdicts, self._scores
-        if changed != []:
-            self.last_answer = None
         if changed is None:
             del verdicts[1:], scores[1:]
         if self.judge.shape.images and self._image_epoch != self._slots.image_epoch:
-            self._image_epoch, self.last_answer = self._slots.image_epoch, None
+            self._image_epoch = self._slots.image_epoch
             del scores[1:]
         for kept in (verdicts, scores):
             kept += bytes([_UNKNOWN]) * (len(self._slots.views) - len(kept))

@@ -190,10 +190,7 @@ def auto_rig(**tainted):
     ],
 )
 def test_an_automatic_shortlist_leaves_a_pods_preferences_to_the_scheduler(spec, count):
-    passed = auto_rig()
-    assert len(passed(cpus("plain", 3))) == 8  # whose answer must not be used again
-
-    assert len(passed(cpus("a", 3, **spec))) == count
+    assert len(auto_rig()(cpus("a", 3, **spec))) == count
 
 
 def test_an_automatic_shortlist_has_the_best_nodes_in_turn():
@@ -217,7 +214,7 @@ def test_observe_mode_refuses_nothing_with_a_shortlist():
     assert sorted(rig.filter(cpus("p", 4), ["a", "b"])["NodeNames"]) == ["a", "b"]
 
 
-def test_a_remembered_offer_is_answered_like_a_new_one():
+def test_remembered_verdicts_follow_nodes_that_change_come_and_go():
     rng, free = Random(1), {f"n{index}": index % 9 for index in range(300)}
     rig = Rig(*(each for name, cpu in free.items() for each in machine(name, cpu, 0)))
     names = [*free, "late"]
