@@ -71,19 +71,15 @@ class Filtering:
         self._metrics = metrics
         self._hits, self._misses = metrics.cache.labels("hit"), metrics.cache.labels("miss")
 
-    def waves_through(self, pod: Pod) -> bool:
-        """Whether every node passes and scores 0, so that the names need not even be read."""
-        with self._recent_lock:
-            self._recent_pods[pod.uid] = pod
-        return self._cache.shape_of(pod).needs_nothing and not pod.gang
-
     def recent_pod(self, uid: str) -> Pod | None:
         with self._recent_lock:
             return self._recent_pods.get(uid)
 
     def filter(self, pod: Pod, names: list[str]) -> Filtered:
         cache = self._cache
-        if self.waves_through(pod) or not names:
+        with self._recent_lock:
+            self._recent_pods[pod.uid] = pod
+        if not names or (cache.shape_of(pod).needs_nothing and not pod.gang):
             return Filtered(names, {})
         self._barrier.wait_for_previous(pod.uid)
         cache.catch_up()

@@ -3,14 +3,14 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 import orjson
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import HTTPException
 
 from extender.config.model import Mode
-from extender.errors import ClusterError, InputError, NumafitError
+from extender.errors import ClusterError, NumafitError
 from extender.fields import Fields
 from extender.objects.pods import Pod
 from extender.scheduling.binding import BindError
@@ -19,7 +19,6 @@ from extender.scheduling.service import Service
 from extender.web import wire
 from extender.web.bodies import json_response, read_body
 from extender.web.connection import hang_up_of
-from extender.web.echo import SplitCall, split_call
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +32,10 @@ class Verbs:
         config = service.cache.config
         modes = {config.mode, *(pool.mode for pool in config.node_pools)}
         self._only_observes = Mode.ENFORCE not in modes
-        self._last_pod: tuple[bytes, Pod] | None = None
+        self._last_pod: tuple[object, Pod] | None = None
 
     def filter(self, body: bytes) -> bytes:
         pod, offer = self._read(body)
-        if isinstance(offer, SplitCall):
-            return offer.all_pass()
         if self._only_observes and not self._service.ready.is_set():
             return orjson.dumps(wire.filter_reply(offer, Filtered(offer.names, {})))
         self._require_ready()
@@ -47,8 +44,6 @@ class Verbs:
 
     def prioritize(self, body: bytes) -> bytes:
         pod, offer = self._read(body)
-        if isinstance(offer, SplitCall):
-            return offer.all_score_nothing()
         self._require_ready()
         return self._service.filtering.prioritize(pod, offer.names)
 
@@ -67,26 +62,17 @@ class Verbs:
         kept = self._service.preemptor.preempt(pod, offered)
         return orjson.dumps(wire.preempt_reply(candidates, kept))
 
-    def _read(self, body: bytes) -> tuple[Pod, wire.Offer | SplitCall]:
-        """The names stay undecoded where the answer is the same for all."""
-        pod = None
-        if self._service.ready.is_set() and (split := split_call(body)):
-            with suppress(InputError):  # the whole request's error is the one to give
-                pod = self._pod_in(split.rest)
-            if pod and self._service.filtering.waves_through(pod) and split.is_plain():
-                return pod, split
+    def _read(self, body: bytes) -> tuple[Pod, wire.Offer]:
         call = wire.decode(body)
-        return pod or self._pod(call), wire.offer_of(call)
-
-    def _pod_in(self, call: bytes) -> Pod:
-        """A prioritize call repeats the pod of the filter call before it."""
-        last = self._last_pod
-        if last is None or last[0] != call:
-            last = self._last_pod = call, self._pod(wire.decode(call))
-        return last[1]
+        return self._pod(call), wire.offer_of(call)
 
     def _pod(self, call: Fields) -> Pod:
-        return self._service.cache.read_pod(wire.pod_of(call))
+        """A prioritize call repeats the pod of the filter call before it."""
+        cache, last = self._service.cache, self._last_pod
+        pod, text = wire.pod_of(call)
+        if last is None or last[0] != (text, cache.version.rules):
+            last = self._last_pod = (text, cache.version.rules), cache.read_pod(pod)
+        return last[1]
 
     def _require_ready(self) -> None:
         # The scheduler beside numafit does not look at its readiness.

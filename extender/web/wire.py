@@ -50,15 +50,16 @@ def decode(body: bytes) -> Fields:
     return Fields(request)
 
 
-def pod_of(request: Fields) -> Fields:
+def pod_of(request: Fields) -> tuple[Fields, bytes]:
+    """The pod, and its JSON."""
     if "Pod" not in request:
         raise request.error("Pod", "is missing")
     pod = request.child("Pod")
     if "spec" not in pod:
         raise pod.error("spec", "is missing")
-    if len(_encoded(pod.raw, "Pod")) > MAX_POD:
+    if len(text := _encoded(pod.raw, "Pod")) > MAX_POD:
         raise request.error("Pod", f"is larger than the limit of {MAX_POD >> 20} MiB")
-    return pod
+    return pod, text
 
 
 def offer_of(request: Fields) -> Offer:

@@ -236,16 +236,9 @@ def test_remembered_verdicts_follow_nodes_that_change_come_and_go():
         assert {name for name in offer if scores[name]} == set(passed) & free.keys()
 
 
-@pytest.mark.parametrize(
-    "names",
-    [["a"], ["a", "b"], ['a","b'], ["a\\", "b"], [","], [""], [], ["a", 1, "b"], ["a", ["b"], "c"]],
-    ids=repr,
-)
-@pytest.mark.parametrize("verb", ["/filter", "/prioritize"])
-def test_the_echo_for_a_pod_that_needs_nothing_equals_the_full_answer(verb, names):
-    rig = Rig(*machine("a", 8, 8))
-    call = {"Pod": make_pod("idle", [{"name": "app"}]), "Nodes": None, "NodeNames": names}
+def test_a_pod_that_needs_nothing_passes_everywhere_and_prefers_no_node():
+    rig, pod = Rig(*machine("full", 0, 0)), make_pod("idle", [{"name": "app"}])
+    names = ["full", 'un"known']
 
-    as_the_scheduler = rig.http.post(verb, data=json.dumps(call, separators=(",", ":")))
-
-    assert as_the_scheduler.json == rig.http.post(verb, data=json.dumps(call)).json
+    assert rig.filter(pod, names)["NodeNames"] == names
+    assert rig.scores(pod, names) == dict.fromkeys(names, 0)
