@@ -2,11 +2,10 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import WSGIApplication
 
-from extender.address import DEFAULT_BIND, Address
+from extender.address import DEFAULT_BIND
 from extender.cli import options
 from extender.config.loader import load_config
 from extender.errors import InputError
@@ -16,7 +15,7 @@ from extender.logs import configure_logging
 from extender.objects.gangs import MAX_GANG
 from extender.scheduling.service import Service
 from extender.web.app import create_app
-from extender.web.server import Tls, listener_of, run_server
+from extender.web.server import Tls, run_server
 
 # How long a busy thread may keep the interpreter from one that has a call to answer, in seconds.
 _SWITCH_INTERVAL = 0.0002
@@ -67,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
             service.load(read_objects(arguments.snapshot))
         service.start()
         services.append(service)
-        return _by_listener(service, arguments.status_bind)
+        return create_app(service, arguments.status_bind)
 
     def stop() -> None:
         for service in services:
@@ -83,16 +82,6 @@ def run(arguments: argparse.Namespace) -> int:
         on_exit=stop,
     )
     return 0
-
-
-def _by_listener(service: Service, status_bind: Address | None) -> WSGIApplication:
-    whole, read_only = create_app(service), create_app(service, with_verbs=False)
-
-    def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        app = read_only if listener_of(environ) == status_bind else whole
-        return app(environ, start_response)
-
-    return dispatch if status_bind else whole
 
 
 def _tls(arguments: argparse.Namespace) -> Tls | None:

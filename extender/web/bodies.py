@@ -1,8 +1,9 @@
 """Request and response bodies."""
 
+import orjson
 from flask import Request, Response
 from gunicorn.http.errors import ParseException
-from werkzeug.exceptions import ClientDisconnected
+from werkzeug.exceptions import ClientDisconnected, HTTPException
 
 from extender.errors import InputError
 
@@ -27,3 +28,8 @@ def read_body(request: Request, limit: int) -> bytes:
 
 def json_response(body: bytes, status: int = 200) -> Response:
     return Response(body, status, content_type="application/json")
+
+
+def error_response(error: HTTPException) -> Response:
+    message = f"numafit: {error.name}: {error.description}"
+    return json_response(orjson.dumps({"Error": message}), error.code or 500)

@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import orjson
-from flask import Blueprint, Response, request
-from werkzeug.exceptions import HTTPException
+from flask import Request
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from extender.config.model import Mode
 from extender.errors import ClusterError, NumafitError
@@ -17,7 +18,7 @@ from extender.scheduling.binding import BindError
 from extender.scheduling.filtering import Filtered
 from extender.scheduling.service import Service
 from extender.web import wire
-from extender.web.bodies import json_response, read_body
+from extender.web.bodies import error_response, read_body
 from extender.web.connection import hang_up_of
 
 log = logging.getLogger(__name__)
@@ -34,36 +35,36 @@ class Verbs:
         self._only_observes = Mode.ENFORCE not in modes
         self._last_pod: tuple[object, Pod] | None = None
 
-    def filter(self, body: bytes) -> bytes:
-        pod, offer = self._read(body)
+    def filter(self, request: Request) -> bytes:
+        pod, offer = self._read(request)
         if self._only_observes and not self._service.ready.is_set():
             return orjson.dumps(wire.filter_reply(offer, Filtered(offer.names, {})))
         self._require_ready()
         filtered = self._service.filtering.filter(pod, offer.names)
         return orjson.dumps(wire.filter_reply(offer, filtered))
 
-    def prioritize(self, body: bytes) -> bytes:
-        pod, offer = self._read(body)
+    def prioritize(self, request: Request) -> bytes:
+        pod, offer = self._read(request)
         self._require_ready()
         return self._service.filtering.prioritize(pod, offer.names)
 
-    def bind(self, body: bytes) -> bytes:
-        binding = wire.bind_request(wire.decode(body))
+    def bind(self, request: Request) -> bytes:
+        binding = wire.bind_request(_decoded(request))
         if not self._only_observes:
             self._require_ready()
         self._service.binder.bind(binding, hang_up_of(request.environ))
         return b'{"Error":""}'
 
-    def preempt(self, body: bytes) -> bytes:
-        call = wire.decode(body)
+    def preempt(self, request: Request) -> bytes:
+        call = _decoded(request)
         pod, candidates = self._pod(call), wire.candidates_of(call)
         self._require_ready()
         offered = {name: each.victims for name, each in candidates.items()}
         kept = self._service.preemptor.preempt(pod, offered)
         return orjson.dumps(wire.preempt_reply(candidates, kept))
 
-    def _read(self, body: bytes) -> tuple[Pod, wire.Offer]:
-        call = wire.decode(body)
+    def _read(self, request: Request) -> tuple[Pod, wire.Offer]:
+        call = _decoded(request)
         return self._pod(call), wire.offer_of(call)
 
     def _pod(self, call: Fields) -> Pod:
@@ -80,26 +81,24 @@ class Verbs:
             raise ClusterError("not ready: the cluster's state is still being read")
 
 
-def verb_routes(service: Service) -> Blueprint:
-    routes, verbs = Blueprint("verbs", __name__), Verbs(service)
-    for verb in (verbs.filter, verbs.prioritize, verbs.bind, verbs.preempt):
-        name = verb.__name__
-        routes.add_url_rule(f"/{name}", name, _view(name, verb, service), methods=["POST"])
-    return routes
+def verb_routes(service: Service) -> dict[str, WSGIApplication]:
+    """By path. They are plain WSGI, since Flask's contexts and routing cost as much as a verb."""
+    verbs = Verbs(service)
+    return {
+        f"/{verb.__name__}": _route(verb.__name__, verb, service)
+        for verb in (verbs.filter, verbs.prioritize, verbs.bind, verbs.preempt)
+    }
 
 
-def _view(name: str, verb: Callable[[bytes], bytes], service: Service) -> Callable[[], Response]:
+def _route(name: str, verb: Callable[[Request], bytes], service: Service) -> WSGIApplication:
     latency, errors = service.metrics.latency.labels(name), service.metrics.errors.labels(name)
 
-    def answer() -> bytes:
-        # A bind mostly waits for the API server.
-        with nullcontext() if name == "bind" else service.right_of_way:
-            return verb(read_body(request, MAX_BODY))
-
-    def view() -> Response:
+    def answer(request: Request) -> bytes:
         started = time.perf_counter()
         try:
-            return json_response(answer())
+            # A bind mostly waits for the API server.
+            with nullcontext() if name == "bind" else service.right_of_way:
+                return verb(request)
         except BindError as error:
             message = str(error)
         except (NumafitError, HTTPException) as error:
@@ -111,7 +110,20 @@ def _view(name: str, verb: Callable[[bytes], bytes], service: Service) -> Callab
             message = f"numafit: internal error ({type(error).__name__}); see its log"
         finally:
             latency.observe(time.perf_counter() - started)
-        # The scheduler throws away the body of any status but 200.
-        return json_response(orjson.dumps({"Error": message}))
+        return orjson.dumps({"Error": message})
 
-    return view
+    def route(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        request = Request(environ, populate_request=False)
+        if request.method != "POST":
+            return error_response(MethodNotAllowed())(environ, start_response)
+        body = answer(request)
+        # The scheduler throws away the body of any status but 200.
+        headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
+        start_response("200 OK", headers)
+        return [body]
+
+    return route
+
+
+def _decoded(request: Request) -> Fields:
+    return wire.decode(read_body(request, MAX_BODY))

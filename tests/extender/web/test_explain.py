@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from extender import pace
+from extender.address import Address
 from extender.web import explain
 from extender.web.app import create_app
 from tests.lab.objects import make_list, make_pod
@@ -31,7 +32,7 @@ def rig():
     ids=["json", "yaml", "wrapped", "by-name", "by-query"],
 )
 def test_each_form_of_request_is_answered_on_the_status_listener(rig, query, body):
-    http = create_app(rig.service, with_verbs=False).test_client()
+    http = create_app(rig.service, status_bind=Address("localhost", 80)).test_client()
     (answer,) = http.post(f"/explain{query}", **body).json
 
     assert (answer["kind"], answer["name"], answer["replicasThatFit"]) == ("Pod", "p", 2)
