@@ -11,7 +11,7 @@ vain stands for the like pods too, until the scheduler has tried each of them ag
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -23,6 +23,7 @@ from policies.pods.demand import Demand
 # In seconds, well below the least `httpTimeout`.
 _LONGEST_WAIT, _FOR_ANOTHER_BINDER = 0.1, 1.0
 _MOST_IN_VAIN = 3  # waits between two tries of a pod
+_MOST_ELSEWHERE = 8
 _REMEMBERED = 4096
 
 _Refusal = tuple[Demand, str]  # with the scheduler's message
@@ -30,6 +31,7 @@ _Refusal = tuple[Demand, str]  # with the scheduler's message
 
 class _Passed(NamedTuple):
     uid: str
+    node: str  # if only one was returned
     at: float
     previously: float  # when the pod passed before that, or 0
     refusal: _Refusal | None
@@ -46,26 +48,33 @@ class BindBarrier:
         self._passed: LRUCache[str, _Passed] = LRUCache(_REMEMBERED)
         self._refusals: dict[str, _Refusal] = {}  # of pending pods, by UID
         self._last: _Passed | None = None
+        self._elsewhere: deque[_Passed] = deque(maxlen=_MOST_ELSEWHERE)  # not yet waited for
         self._in_vain: deque[_Passed] = deque(maxlen=_MOST_IN_VAIN)
         # A caller that filters and never binds is waited for once, not at every call.
         self._binds_follow = True
         self._is_binder = False  # no call states the verbs, so only a bind call shows it
 
-    def wait_for_previous(self, uid: str) -> None:
-        last, self._last = self._last, None
-        if last is None or last.uid == uid or last.landed.is_set():
-            return
-        if not self._is_binder and self._is_pending(last.uid):
-            self._wait_for_watch(last)
-        elif self._binds_follow:
-            with self._right_of_way.suspended():
-                self._binds_follow = last.landed.wait(_LONGEST_WAIT)
+    def wait_for_previous(self, uid: str, offered: Container[str] = ()) -> None:
+        """A pod that can only go to a node that is not on offer is left for a later call."""
+        with self._lock:
+            earlier, self._last = [*self._elsewhere, self._last], None
+            unbound = [e for e in earlier if e and e.uid != uid and not e.landed.is_set()]
+            self._elsewhere.clear()
+            self._elsewhere += (e for e in unbound if e.node and e.node not in offered)
+            rivals = [each for each in unbound if each not in self._elsewhere]
+        for each in rivals:
+            if not self._is_binder and self._is_pending(each.uid):
+                self._wait_for_watch(each)
+            elif self._binds_follow:
+                with self._right_of_way.suspended():
+                    self._binds_follow = each.landed.wait(_LONGEST_WAIT)
 
-    def passed(self, uid: str) -> None:
+    def passed(self, uid: str, nodes: Sequence[str] = ()) -> None:
+        node = nodes[0] if len(nodes) == 1 else ""
         with self._lock:
             previously = self._passed[uid].at if uid in self._passed else 0
             self._last = self._passed[uid] = _Passed(
-                uid, time.monotonic(), previously, self._refusals.get(uid), threading.Event()
+                uid, node, time.monotonic(), previously, self._refusals.get(uid), threading.Event()
             )
 
     def landed(self, uid: str) -> None:

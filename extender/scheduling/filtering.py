@@ -81,7 +81,8 @@ class Filtering:
             self._recent_pods[pod.uid] = pod
         if not names or (cache.shape_of(pod).needs_nothing and not pod.gang):
             return Filtered(names, {})
-        self._barrier.wait_for_previous(pod.uid)
+        if self._can_collide(pod) or pod.gang:
+            self._barrier.wait_for_previous(pod.uid, names)
         cache.catch_up()
         self._zone_preemption.called_at = cache.now()
         self._waiting.settle()
@@ -99,8 +100,8 @@ class Filtering:
             self._waiting.passed(pod.uid)
             if pod.pending.claims:
                 self._volumes.passed(pod, filtered.passed)
-            if (pod.demand.pins_anything or self.tables.slots.capped) and not is_placed:
-                self._barrier.passed(pod.uid)
+            if self._can_collide(pod) and not is_placed:
+                self._barrier.passed(pod.uid, filtered.passed)
         else:
             self._waiting.enter(pod, filtered.refused, position)
             if not pod.traits.group:
@@ -124,6 +125,10 @@ class Filtering:
         parts[1::2] = pick(_SCORE_ENDINGS, scores)
         return b"[%b]" % b"".join(parts)[:-1]
 
+    def _can_collide(self, pod: Pod) -> bool:
+        """With a pod that is yet to be bound. The scheduler itself counts the nodes' totals."""
+        return pod.demand.pins_anything or bool(self.tables.slots.capped)
+
     def _filter_member(self, pod: Pod, names: list[str]) -> Filtered | None:
         """None for a member that is placed alone."""
         filtered = None
@@ -137,7 +142,7 @@ class Filtering:
                 table = self.tables.current(self._cache.shape_of(pod))
                 filtered = self._answer(table, pod, turn.names, turn.verdicts)
             if filtered.passed:
-                self._barrier.passed(pod.uid)
+                self._barrier.passed(pod.uid, filtered.passed)
                 break
             if is_first_try:
                 self._gangs.refused(pod, names)

@@ -1,4 +1,4 @@
-"""For how long a filter call waits when the scheduler has no `bindVerb` for numafit."""
+"""When and for how long a filter call waits for the bind of the pod before it."""
 
 import threading
 from itertools import count
@@ -9,7 +9,8 @@ import pytest
 from extender.cache.cache import PodChange
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.right_of_way import RightOfWay
-from tests.rig import Rig, cpus, on
+from tests.lab.objects import make_pod
+from tests.rig import Rig, cpus, machine, on
 
 POD = cpus("a", 6)
 UID = POD["metadata"]["uid"]
@@ -116,3 +117,28 @@ def test_what_ends_the_wait(later, is_over):
     barrier.wait_for_previous("next")
 
     assert asked == ([] if is_over else [UID])
+
+
+class TestAFilterCall:
+    @pytest.fixture
+    def rig(self, monkeypatch):
+        """`a` has passed on `n` alone, and is bound as soon as anybody waits for it."""
+        rig = Rig(*machine("n", 8, 0), *machine("other", 8, 8), POD)
+        assert rig.refusal(POD) is None
+        monkeypatch.setattr(threading.Event, "wait", lambda *_: rig.bind(POD) == "")
+        return rig
+
+    def test_it_counts_the_pod_that_it_has_waited_for(self, rig):
+        assert rig.refusal(cpus("b", 6)) == "TopologyAffinityError"
+
+    def test_it_does_not_wait_for_a_pod_that_goes_to_a_node_not_on_offer(self, rig):
+        assert rig.refusal(cpus("b", 6), "other") is None
+        assert rig.api.writes == []
+
+        assert rig.refusal(cpus("c", 6)) == "TopologyAffinityError"
+
+    def test_it_does_not_wait_with_a_pod_that_pins_nothing(self, rig):
+        assert rig.refusal(make_pod("b", {"cpu": 1}, uid="b")) is None
+        assert rig.api.writes == []
+
+        assert rig.refusal(cpus("c", 6)) == "TopologyAffinityError"
