@@ -3,9 +3,7 @@
 import orjson
 from flask import Request, Response
 from gunicorn.http.errors import ParseException
-from werkzeug.exceptions import ClientDisconnected, HTTPException
-
-from extender.errors import InputError
+from werkzeug.exceptions import BadRequest, ClientDisconnected, HTTPException, RequestEntityTooLarge
 
 _BROKEN = "the request's body was cut short, or wrongly chunked"
 
@@ -18,12 +16,12 @@ def read_body(request: Request, limit: int) -> bytes:
         try:
             body = request.get_data(cache=False)
         except (ClientDisconnected, OSError, ParseException) as error:
-            raise InputError(_BROKEN) from error
+            raise BadRequest(_BROKEN) from error
         if len(body) < (request.content_length or 0):
-            raise InputError(_BROKEN)
+            raise BadRequest(_BROKEN)
         if len(body) <= limit:
             return body
-    raise InputError(f"the request is larger than the limit of {limit >> 20} MiB")
+    raise RequestEntityTooLarge(f"the request is larger than the limit of {limit >> 20} MiB")
 
 
 def json_response(body: bytes, status: int = 200) -> Response:

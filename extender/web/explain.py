@@ -39,10 +39,7 @@ def explain_routes(service: Service) -> Blueprint:
 
     @routes.post("/explain")
     def answer() -> Response:
-        try:
-            body = read_body(request, MAX_BODY)
-        except InputError as error:
-            raise exceptions.RequestEntityTooLarge(str(error)) from error
+        body = read_body(request, MAX_BODY)
         if not service.ready.is_set():
             raise exceptions.ServiceUnavailable("the cluster's state is still being read")
         try:

@@ -24,7 +24,7 @@ from extender.errors import InputError, NumafitError
 from extender.web.tls import Tls
 from extender.web.worker import STOP_SIGNALS, Listener, Worker
 
-__all__ = ["Tls", "listener_of", "run_server"]
+__all__ = ["Tls", "listener_of", "run_server", "temporary_folder"]
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def run_server(
         "threads": threads,
         "worker_connections": 2 * threads,
         "logger_class": _Logger,
-        "worker_tmp_dir": _heartbeat_folder(),
+        "worker_tmp_dir": temporary_folder(),
     }
     _Application(make_app, on_exit or (lambda: None), listeners, stall_timeout, settings).run()
 
@@ -98,10 +98,10 @@ def _listen(listener: Listener) -> socket.socket:
         raise InputError(f"cannot listen on {listener.address}: {cause}") from error
 
 
-def _heartbeat_folder() -> str:
-    """A container's root may be read-only, but its /dev/shm is not."""
+def temporary_folder() -> str:
+    os.environ.setdefault("TMP", "/dev/shm")  # after $TMPDIR; a container's root may be read-only
     try:
-        return "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
+        return tempfile.gettempdir()
     except OSError as error:
         raise InputError("the server needs one writable folder: /dev/shm or $TMPDIR") from error
 

@@ -103,7 +103,7 @@ def _route(name: str, verb: Callable[[Request], bytes], service: Service) -> WSG
             message = str(error)
         except (NumafitError, HTTPException) as error:
             errors.inc()
-            message = f"numafit: {error}"
+            message = f"numafit: {getattr(error, 'description', error)}"
         except Exception as error:
             errors.inc()
             log.exception("%s failed", name)

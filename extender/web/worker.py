@@ -1,8 +1,9 @@
 """gunicorn's `gthread` worker, with a thread for each connection in place of a shared pool.
 
-In a pool, a few stalled clients or slow Bindings take every thread, and `/filter` queues behind
-them. Here each holds only its own, and each listener has its own allowance. It also spares every
-request two hand-overs between threads, each of which waits for the interpreter lock.
+The stock worker never drops a client that stalls in mid-request, so such clients take every thread
+in the end. The webhook's port is open to the cluster, so a second server for the status port would
+not cure that. Here the slowest client is dropped, and each listener has its own allowance. It also
+spares every request two hand-overs between threads, each of which waits for the interpreter lock.
 """
 
 import logging

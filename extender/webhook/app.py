@@ -6,9 +6,10 @@ from http import HTTPStatus
 import orjson
 from flask import Flask, Response, request
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import BadRequest, HTTPException
 
 from extender.errors import FieldError
+from extender.web.bodies import json_response, read_body
 from extender.webhook.metrics import OTHER_KIND, Metrics
 from extender.webhook.opt_in import SHIPPED_SCHEDULER, opt_in
 from extender.webhook.review import Reviewer
@@ -21,21 +22,19 @@ BODY_LIMIT = 8 << 20
 
 def create_app(reviewer: Reviewer, metrics: Metrics, scheduler: str = SHIPPED_SCHEDULER) -> Flask:
     app = Flask(__name__, static_folder=None)
-    # One more, because a chunked body is cut off at this size without an error.
-    app.config["MAX_CONTENT_LENGTH"] = BODY_LIMIT + 1
 
     @app.post("/validate")
     def validate() -> Response:
         reply, outcome = reviewer.answer(_read_body())
         metrics.reviews.labels(outcome.kind or OTHER_KIND, outcome.verdict).inc()
-        return Response(orjson.dumps(reply), mimetype="application/json")
+        return json_response(orjson.dumps(reply))
 
     @app.post("/mutate")
     def mutate() -> Response:
         reply, is_changed = opt_in(_read_body(), scheduler)
         if is_changed:
             metrics.opt_ins.inc()
-        return Response(orjson.dumps(reply), mimetype="application/json")
+        return json_response(orjson.dumps(reply))
 
     @app.get("/healthz")
     @app.get("/readyz")
@@ -64,9 +63,7 @@ def create_app(reviewer: Reviewer, metrics: Metrics, scheduler: str = SHIPPED_SC
 
 
 def _read_body() -> object:
-    if (request.content_length or 0) > BODY_LIMIT or len(request.get_data()) > BODY_LIMIT:
-        raise RequestEntityTooLarge(f"the body is over the limit of {BODY_LIMIT >> 20} MiB")
     try:
-        return orjson.loads(request.get_data())
+        return orjson.loads(read_body(request, BODY_LIMIT))
     except orjson.JSONDecodeError as error:
         raise BadRequest(f"the body is not valid JSON: {error}") from error

@@ -10,7 +10,7 @@ from itertools import product
 from prometheus_client import CollectorRegistry, Counter, values
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from extender.errors import InputError
+from extender.web.server import temporary_folder
 from extender.webhook.review import Verdict
 from policies.hostnames.names import Kind
 
@@ -37,11 +37,8 @@ class Metrics:
 @contextmanager
 def summed_over_workers() -> Iterator[CollectorRegistry]:
     """Enter it before the workers are forked. The counts outlive a worker."""
-    os.environ.setdefault("TMP", "/dev/shm")  # after $TMPDIR; a container's root may be read-only
-    try:
-        folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="numafit-")
-    except OSError as error:
-        raise InputError("the server needs one writable folder: /dev/shm or $TMPDIR") from error
+    folder = tempfile.mkdtemp(prefix="numafit-", dir=temporary_folder())
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
     values.ValueClass = values.get_value_class()  # the library chose when it was imported
     master, sums = os.getpid(), CollectorRegistry()
     MultiProcessCollector(sums)
