@@ -58,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
         from extender.agent.settings import SettingsReader
         from extender.agent.snapshots import Snapshots
     except ModuleNotFoundError as error:
-        raise InputError(f"{error}; install it with: pip install 'numafit[agent]'") from error
+        advice = "it is part of numafit[agent]; in a clone, run: pipx install -f '.[agent]'"
+        raise InputError(f"{error}; {advice}") from error
     name, folder = arguments.node_name, arguments.kubelet_dir
     kubelet = partial(
         connect_to_kubelet, arguments.kubeconfig, name, arguments.kubelet_url, arguments.kubelet_ca
