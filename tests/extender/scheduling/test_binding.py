@@ -4,6 +4,7 @@ import time
 import pytest
 
 from extender.kube.client import ApiError, Unreachable
+from extender.kube.watch import Watcher
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding import BindError, BindRequest
 from extender.scheduling.right_of_way import RightOfWay
@@ -157,6 +158,20 @@ class TestUnknownOutcome:
             rig.wait(seconds)
             rig.service.binder.forget_lost_bindings()
             assert rig.free() == {(free, 0)}
+
+    @pytest.mark.parametrize(
+        ("health", "free"),
+        [({}, 8), ({"error": "it broke"}, 2), ({"age": 3600}, 2), ({"listed": False}, 2)],
+    )
+    def test_a_watch_that_is_not_current_ends_nothing(self, rig, monkeypatch, health, free):
+        def reported(watcher, real=Watcher.health):
+            return real(watcher)._replace(**{"listed": True, "age": 0, **health})
+
+        monkeypatch.setattr(Watcher, "health", reported)
+        rig.wait(130)
+        rig.service._sweep()
+
+        assert rig.free() == {(free, 0)}
 
 
 def test_filter_answers_while_a_binding_is_on_its_way(rig):

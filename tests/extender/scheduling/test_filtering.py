@@ -137,6 +137,16 @@ class TestRuntimeHandlers:
         sandboxed = rig.scores(cpus("b", 1, runtimeClassName="sandbox"), ["has", "lacks"])
         assert plain["has"] > plain["lacks"] == sandboxed["has"] == sandboxed["lacks"]
 
+    def test_an_image_earns_more_once_other_nodes_have_it_too(self):
+        image = [{"names": ["stub:1"], "sizeBytes": 900 << 20}]
+        nodes = self.node("has", images=image), self.node("other")
+        rig = Rig(*nodes, config={"scoring": {"imageLocality": {"weight": 100}}})
+        before = rig.scores(cpus("a", 1), ["has"])["has"]
+
+        rig.put(self.node("other", images=image))
+
+        assert rig.scores(cpus("a", 1), ["has"])["has"] > before
+
 
 def test_observe_mode_refuses_nothing_and_counts():
     pools = [{"selector": {"trial": "yes"}, "mode": "observe"}]
@@ -242,3 +252,17 @@ def test_a_pod_that_needs_nothing_passes_everywhere_and_prefers_no_node():
 
     assert rig.filter(pod, names)["NodeNames"] == names
     assert rig.scores(pod, names) == dict.fromkeys(names, 0)
+
+
+def test_a_change_is_followed_even_once_the_log_has_dropped_it(monkeypatch):
+    monkeypatch.setattr("extender.cache.changes._KEPT", 2)
+    rig = Rig(*machine("n", 8, 8), *machine("busy", 8, 8))
+    assert rig.refusal(cpus("a", 6)) is None
+
+    rig.put(*machine("n", 3, 3))
+    for asks in (False, True):  # first the cache's log overflows, and then that of the tables
+        for free in range(8):
+            rig.put(*machine("busy", free, 0))
+            assert not asks or rig.refusal(cpus("other", 1)) is None
+
+    assert rig.refusal(cpus("a", 6)) == "TopologyAffinityError"

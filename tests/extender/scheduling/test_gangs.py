@@ -49,6 +49,17 @@ def test_one_that_does_not_fit_holds_nothing_and_starts_once_it_does(with_agent)
     assert play(cluster, sized("late", 8), seconds=2) == names(pods)
 
 
+def test_a_later_pod_cannot_take_the_room_before_the_next_background_step():
+    cluster = Cluster(1)
+    cluster.run(sized("a", 8))
+    assert play(cluster, *gang("g", 2, 5)) == ["a"]
+
+    cluster.delete("a")
+    cluster.rig.service.gangs._rests_until = 0  # a slow machine makes it rest
+
+    assert cluster.rig.refusal(sized("late", 5), "n0") == "HeldForWaitingPod"
+
+
 def test_two_gangs_do_not_split_the_room():
     cluster, first, second = Cluster(6), gang("a", 8, 5), gang("b", 8, 5)
     mixed = [pod for pair in zip(first, second, strict=True) for pod in pair]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from extender.kube.watch import Watcher, WatchHealth
 from tests.rig import Rig, cpus, machine
 
 URGENT = cpus("urgent", 6, priority=100)
@@ -67,6 +68,15 @@ def test_a_disruption_budget_is_respected(allowed, kept):
     rig, _ = cluster(budget("b", allowed), a=4, b=4, c=4, d=4)
 
     assert preempt(rig, URGENT, n="ac") == kept
+
+
+@pytest.mark.parametrize(("missing", "age"), [(True, 0), (False, 3600)])
+def test_no_victim_is_added_while_the_budgets_cannot_be_seen(monkeypatch, missing, age):
+    rig, _ = cluster(a=4, b=4, c=4, d=4)
+    monkeypatch.setattr(Watcher, "health", lambda _: WatchHealth("", True, True, missing, age, ""))
+
+    assert preempt(rig, URGENT, n="ac") == {}
+    assert preempt(rig, URGENT, n="ab") == {"n": "ab"}
 
 
 def test_a_nominated_pod_holds_its_zone_against_pods_of_no_higher_priority():

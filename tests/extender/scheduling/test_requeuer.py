@@ -1,6 +1,7 @@
 import pytest
 
 from extender.kube.client import ApiError, Unreachable
+from extender.kube.watch import Watcher, WatchHealth
 from policies.fit import Judge
 from tests.lab.objects import make_pod
 from tests.rig import Rig, cpus, machine, on
@@ -126,11 +127,12 @@ def test_one_nominee_does_not_stop_the_retry_of_its_twin():
     assert rig.nudges() == ["b"]
 
 
-def test_a_refused_pod_that_never_existed_is_forgotten(rig):
+def test_a_refused_pod_that_never_existed_is_forgotten(rig, monkeypatch):
+    monkeypatch.setattr(Watcher, "health", lambda _: WatchHealth("", True, True, False, 0, ""))
     refuse(rig, cpus("real", 6))
     assert rig.refusal(cpus("imagined", 6))
     rig.wait(61)
-    rig.service.waiting.forget_unseen()
+    rig.service._sweep()
     rig.put(ROOM)
 
     assert (rig.metric("numafit_waiting_pods"), rig.nudges()) == (1, ["real"])
