@@ -1,6 +1,6 @@
 """All that differs between Kubernetes releases. No other file compares versions.
 
-`docs/versions.md` says how sure each rule is, and how to add a release.
+`docs/versions.md` says how sure each rule is, and `CONTRIBUTING.md` how to add a release.
 """
 
 import re
