@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from policies.admission import cpus
-from policies.admission.any_order import fit_in_any_order
+from policies.admission.any_order import all_containers, fit_in_any_order
 from policies.admission.hints import Rows
 from policies.admission.masks import EXACT_ZONES
 from policies.admission.plan import Step, memory_only, splits_cores, steps_of
@@ -57,6 +57,7 @@ class Admitter:
         self._strict = self._single or settings.policy is Policy.RESTRICTED
         self._sums_pod = settings.scope is Scope.POD and len(pod.containers) > 1
         self._is_plain = settings.cpu_options.are_among(_KNOWN_OPTIONS) and not pod.lacking_memory
+        self._all_containers = all_containers(pod, settings) if self._is_plain else None
         by_socket = settings.cpu_options.align_by_socket and settings.cpus.zones_per_socket > 1
         self._walks = (
             self._is_plain
@@ -103,12 +104,10 @@ class Admitter:
             self._placements[key] = verdict
         return verdict
 
-    def in_any_order(self, zones: Zones, others: Sequence[Demand]) -> bool:
+    def in_any_order(self, zones: Zones, others: Sequence["Admitter"]) -> bool:
         """True only if this pod and `others` are all admitted, whichever the kubelet sees first."""
-        pods = [self._pod, *(requests_of(each, zones.layout, self._settings) for each in others)]
-        if not self._is_plain or any(each.lacking_memory for each in pods):
-            return False
-        return fit_in_any_order(pods, zones, self._settings, self._order, self._stranded)
+        pods = [each._all_containers for each in (self, *others)]
+        return fit_in_any_order(pods, zones, self._core, self._order, self._stranded)
 
     def _walk(self, zones: Zones) -> _Path | Code | None:  # noqa: C901
         """None if single zones do not settle it."""

@@ -158,7 +158,7 @@ def may_displace(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> 
     turns, arriving = estimate.turns, estimate.arriving
     if not turns or all(each == demand for each in arriving):
         return False
-    if admitter.in_any_order(turns[0], arriving):
+    if admitter.in_any_order(turns[0], [admitter_for(estimate.machine, each) for each in arriving]):
         return False
     for position, zones in enumerate(turns):
         if position == 0 or position >= len(arriving) - _MAX_POSITIONS:
@@ -198,6 +198,9 @@ def _likeliest(
     estimate: ZoneEstimate, admitter: Admitter
 ) -> tuple[Code | None, Possibility, float]:
     first = estimate.possibilities[0]
+    if len(estimate.possibilities) == 1:
+        code = admitter.refuses(first.zones)
+        return code, first, 0.0 if code else 1.0
     # A pod of one container is not hurt by more room, so the bounds settle most verdicts.
     if estimate.bounds and admitter.has_one_container:
         least, most = estimate.bounds

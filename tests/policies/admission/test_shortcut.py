@@ -32,7 +32,8 @@ def test_in_any_order_is_never_wrong(rng):
     empty, config = random_node(rng, counts=(1, 2, 3, 4))
     for state, _, _ in history(rng, empty, config, 8):
         burst = [random_pod(rng, config, sizes=(1, 1, 2)) for _ in range(rng.randint(1, 3))]
-        if prepare(burst[0], state.layout, config).in_any_order(state, burst[1:]):
+        first, *others = (prepare(each, state.layout, config) for each in burst)
+        if first.in_any_order(state, others):
             for order in permutations(burst):
                 now = state
                 for demand in order:
@@ -53,7 +54,8 @@ def test_in_any_order_is_never_wrong(rng):
 )
 def test_in_any_order(cpus, demand, expected):
     state = zones(cpu=(cpus, [8, 8]))
-    assert prepare(demand, state.layout, kubelet()).in_any_order(state, [demand]) is expected
+    admitter = prepare(demand, state.layout, kubelet())
+    assert admitter.in_any_order(state, [admitter]) is expected
 
 
 @pytest.mark.parametrize("policy", ["single-numa-node", "restricted"])
@@ -80,6 +82,6 @@ def test_an_option_that_is_not_allowed_in_takes_the_general_path(policy, monkeyp
     demand, state = pod(app(cpu=1, memory=1)), zones(cpu=[8, 8], memory=[8, 8])
 
     plain = prepare(demand, state.layout, kubelet(policy))
-    assert (plain.refuses(state), plain.in_any_order(state, [demand])) == (None, True)
+    assert (plain.refuses(state), plain.in_any_order(state, [plain])) == (None, True)
     other = prepare(demand, state.layout, kubelet(policy, distribute_cpus_across_numa=True))
-    assert (other.refuses(state), other.in_any_order(state, [demand])) == (refusal.code, False)
+    assert (other.refuses(state), other.in_any_order(state, [other])) == (refusal.code, False)
