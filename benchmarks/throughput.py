@@ -29,6 +29,7 @@ from tests.lab import ControlPlane, Json, LabError, object_path, wait_for
 ALONE, BASELINE, NUMAFIT, SHORTLIST = "no extender", "do-nothing", "numafit", "shortlist: auto"
 _BATCH = "batch-"
 _RESIDENTS_PER_NODE = 1
+_WARM_UP = len(SHAPES)  # pods. The latency benchmark has the cost of a new shape
 _GIVE_UP_AFTER = 90  # seconds without a binding
 
 
@@ -97,7 +98,7 @@ class _Bindings:
 
 
 def _place(control: ControlPlane, variant: str, pods: int, kubelets: Kubelets | None) -> Outcome:
-    """The pods wait before the scheduler starts; the clock runs from first to last binding."""
+    """The pods wait before the scheduler starts; the clock runs from the end of the warm-up."""
     shapes = {f"{_BATCH}{n}": shape for n, shape in enumerate(islice(cycle(SHAPES), pods))}
     batch = [as_typed(pending_pod(shape, name)) for name, shape in shapes.items()]
     _in_parallel(control.create, batch)
@@ -111,9 +112,9 @@ def _place(control: ControlPlane, variant: str, pods: int, kubelets: Kubelets | 
     if kubelets:
         kubelets.reset()
     _in_parallel(control.delete, batch)
-    if len(times) < 2:
+    if len(times) < _WARM_UP + 2:
         raise LabError(f"the scheduler placed {len(times)} pods with {variant}")
-    return Outcome(len(times), (len(times) - 1) / (times[-1] - times[0]))
+    return Outcome(len(times), (len(times) - 1 - _WARM_UP) / (times[-1] - times[_WARM_UP]))
 
 
 def _compare(
@@ -136,9 +137,9 @@ def _compare(
 
 
 def run(options: Options) -> None:
-    pods, rounds = (100, 1) if options.quick else (1000, 3)
-    results = {}
+    results, rounds = {}, 1 if options.quick else 3
     for nodes in options.sizes((500, 5000), (100,)):
+        pods = 600 if 500 <= nodes < 2000 else 300
         with ControlPlane() as control:
             notice(f"throughput: loading {nodes:,} nodes")
             machines = make_machines(nodes, _RESIDENTS_PER_NODE, options.seed)
