@@ -17,13 +17,10 @@ from typing import NamedTuple
 
 from extender.fields import Fields
 from extender.recommender.advisor import Advisor
-from extender.recommender.bounds import Bounds
 from extender.recommender.nodes import parse_node
-from extender.recommender.scrapes import cpu_use, memory_use
-from extender.recommender.usage import Sample, Unknown
 from policies import reservation
-from policies.resources import CPU, MEMORY, ONE_CPU
-from tests.extender.recommender.churn import WORKLOADS, BatchNode, Load
+from policies.resources import CPU, MEMORY
+from tests.extender.recommender.churn import WORKLOADS, BatchNode, Load, Sampled
 
 GIB = 2**30
 DAY = 24 * 60  # one step is a minute, which is the recommender's default interval
@@ -149,27 +146,6 @@ def simulate(seed: int, nodes: int, days: int, half_life: float | None = None) -
         for name, each in outcomes.items()
     }
     return Run(means, outcomes[NUMAFIT], (trace, held))
-
-
-@dataclass(frozen=True)
-class Sampled:
-    """A usage source that takes a made-up node's samples as Prometheus would give them."""
-
-    machine: BatchNode
-
-    def read(self, nodes, now):
-        readings = {}
-        for resource, measure, unit in ((CPU, cpu_use, ONE_CPU), (MEMORY, memory_use, 1)):
-            bounds = measure(self.machine.scrapes(resource, now))
-            readings[self.machine.name, resource] = (
-                Sample.within(Bounds(bounds.low * unit, bounds.high * unit), now)
-                if bounds
-                else Unknown("too young")
-            )
-        return readings
-
-    def history(self, nodes, now):
-        return []
 
 
 class WithJobs(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from extender.errors import ClusterError, FieldError
 from extender.objects.cap_annotation import STATE_ANNOTATION
-from extender.recommender.bounds import USUAL_SWING
+from extender.recommender.average import Average, averaged
 from extender.recommender.nodes import RESOURCES, Node
 from extender.recommender.state import parse_state
 from extender.recommender.usage import Key, Sample, Unknown, UsageSource
@@ -22,6 +22,7 @@ from policies.reservation import (
 
 # For this long an estimate stands on samples that do not contradict it, but say little.
 _UNCONFIRMED_FOR = 2 * 3600
+_ROUGH = 1.2  # the upper bound over the lower
 _IN_DOUBT = "pods change too fast to tell their use from the system's"
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Advice:
     node: Node
     estimates: Mapping[str, Estimate]  # old ones too, for resources that have a problem now
     problems: Mapping[str, str]  # why a resource was not measured in this round
-    rough: frozenset[str] = frozenset()  # resources whose use could only be bounded
+    rough: frozenset[str] = frozenset()  # resources whose use is not well known
 
     @property
     def measured(self) -> dict[str, Estimate]:
@@ -49,6 +50,7 @@ class Advisor:
         self._tunings = tunings
         self._estimates: dict[str, dict[str, Estimate]] = {}
         self._confirmed: dict[Key, float] = {}
+        self._averages: dict[Key, Average] = {}
         self._history_read = False
 
     def advise(self, nodes: Sequence[Node], now: float) -> list[Advice]:
@@ -60,16 +62,16 @@ class Advisor:
             for node in nodes
         }
         self._confirmed = {key: at for key, at in self._confirmed.items() if key in readings}
+        self._averages = {key: each for key, each in self._averages.items() if key in readings}
         if not self._history_read:
             self._replay_history(nodes, now)
         advice = []
         for node in sorted(nodes, key=lambda node: node.name):
-            causes = {name: self._take(node, name, readings[node.name, name]) for name in RESOURCES}
+            taken = {n: self._averaged(node, n, readings[node.name, n]) for n in RESOURCES}
+            causes = {name: self._take(node, name, taken[name]) for name in RESOURCES}
             problems = {name: cause for name, cause in causes.items() if cause}
             rough = frozenset(
-                name
-                for name in RESOURCES
-                if name not in problems and _is_rough(readings[node.name, name])
+                name for name in RESOURCES if name not in problems and _is_rough(taken[name])
             )
             advice.append(Advice(node, dict(self._estimates[node.name]), problems, rough))
         return advice
@@ -80,12 +82,21 @@ class Advisor:
         by_name = {node.name: node for node in nodes}
         try:
             for (name, resource), samples in self._source.history(nodes, now):
-                known = self._estimates[name].get(resource)
+                node, known = by_name[name], self._estimates[name].get(resource)
                 for sample in samples:
                     if known is None or sample.at > known.at:
-                        self._take(by_name[name], resource, sample)
+                        self._take(node, resource, self._averaged(node, resource, sample))
         except ClusterError as error:
             log.warning("going on without history: %s", error)
+
+    def _averaged(self, node: Node, resource: str, reading: Sample | Unknown) -> Sample | Unknown:
+        """A sample with an error becomes the bounds of its average with the earlier ones."""
+        if isinstance(reading, Unknown) or not math.isfinite(reading.use):
+            return reading
+        key = node.name, resource
+        average = self._averages[key] = averaged(self._averages.get(key), reading)
+        low, high = average.bounds
+        return reading._replace(use=low, most=high if low < high else reading.most)
 
     def _take(self, node: Node, resource: str, reading: Sample | Unknown) -> str | None:
         """Add a reading to the node's estimate, or say why not."""
@@ -109,9 +120,9 @@ class Advisor:
 
 
 def _is_rough(reading: Sample | Unknown) -> bool:
-    if isinstance(reading, Unknown) or reading.most is None:
+    if isinstance(reading, Unknown):
         return False
-    return reading.most > reading.use * USUAL_SWING
+    return reading.rough or (reading.most is not None and reading.most > reading.use * _ROUGH)
 
 
 def _remembered(node: Node, now: float) -> dict[str, Estimate]:

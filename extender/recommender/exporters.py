@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from extender.recommender.bounds import Bounds
+from extender.recommender.cgroups import Points
 from extender.recommender.nodes import Node
 from extender.recommender.prometheus_api import Prometheus, Series
 from extender.recommender.queries import PART, TOTAL, Queries
-from extender.recommender.scrapes import SPAN, Points, Scrapes, cpu_use, memory_use, needs_each_pod
+from extender.recommender.scrapes import SPAN, STEP, Scrapes, needs_each_pod
 from extender.recommender.usage import Readings, Sample, Unknown
-from policies.resources import CPU, ONE_CPU
+from policies.resources import CPU
 
-_CPU_STEP = 30
+_CGROUP = ("id", "namespace", "pod", "container")  # the labels that tell cgroups apart
 _NODES_IN_A_QUERY = 50  # bounds the size of an answer that has a series for each pod
 
 _Exporter = tuple[str, ...]  # the values of Queries.exporter_labels
@@ -49,33 +49,35 @@ class Exporters:
             whole = wholes[node.name]
             if self.resource != CPU:  # MemTotal - MemAvailable includes the pools
                 whole = [(at, used - node.hugepages) for at, used in whole]
-            return Scrapes(whole, cgroups, each_pod, max(started[node.name], key=len, default=()))
+            count = max(started[node.name], key=len, default=())
+            return Scrapes(self.resource, whole, cgroups, each_pod, count)
 
         readings, wanting = {}, []
         for node in nodes:
             # The expression may also match an empty cgroup that another driver left.
             ranked = sorted(sums[node.name], key=lambda s: (not self._fault("", s), s[-1][1]))
             summed = scrapes(node, ranked[-1:], each_pod=False)
-            reading = readings[node.name] = self._reading(summed)
+            reading = readings[node.name] = self._reading(node, summed)
             if isinstance(reading, Unknown) or (self.resource != CPU and needs_each_pod(summed)):
                 wanting.append(node)
-        for start in range(0, len(wanting), _NODES_IN_A_QUERY):
-            batch = wanting[start : start + _NODES_IN_A_QUERY]
-            query = self.queries.each_pod(self.resource, [node.name for node in batch])
-            pods = self._series(query, self.resource == CPU)
-            for node in batch:
-                if pods[node.name]:
-                    readings[node.name] = self._reading(scrapes(node, pods[node.name], True))
+        # Some installs keep only the containers' series, which leave out a pod's sandbox.
+        for query in (self.queries.each_pod, self.queries.each_container):
+            without = []
+            for start in range(0, len(wanting), _NODES_IN_A_QUERY):
+                batch = wanting[start : start + _NODES_IN_A_QUERY]
+                names = [node.name for node in batch]
+                pods = self._series(query(self.resource, names), self.resource == CPU)
+                for node in batch:
+                    if series := pods[node.name]:
+                        readings[node.name] = self._reading(node, scrapes(node, series, True))
+                    else:
+                        without.append(node)
+            wanting = without
         return readings
 
-    def _reading(self, scrapes: Scrapes) -> Sample | Unknown:
-        if fault := self._fault("cAdvisor", sorted(points[-1] for points in scrapes.cgroups)):
-            return fault
-        bounds = cpu_use(scrapes) if self.resource == CPU else memory_use(scrapes)
-        if bounds is None:
-            return Unknown("the series are too young, or have too few samples")
-        unit = ONE_CPU if self.resource == CPU else 1
-        return Sample.within(Bounds(bounds.low * unit, bounds.high * unit), self.now)
+    def _reading(self, node: Node, scrapes: Scrapes) -> Sample | Unknown:
+        fault = self._fault("cAdvisor", sorted(points[-1] for points in scrapes.series))
+        return fault or scrapes.system_use(node.capacity[self.resource], self.now)
 
     def _fault(self, exporter: str, points: Points) -> Unknown | None:
         if not points:
@@ -87,9 +89,7 @@ class Exporters:
         return None
 
     def _busy_seconds(self) -> dict[_Exporter, Points]:
-        rows = self.prometheus.query_range(
-            self.queries.node_cpu(), self.now - SPAN, self.now, _CPU_STEP
-        )
+        rows = self.prometheus.query_range(self.queries.node_cpu(), self.now - SPAN, self.now, STEP)
         stamps = {self._exporter(r): dict(r.points) for r in rows if r.labels.get(PART) == "at"}
         busy: dict[_Exporter, Points] = {}
         for row in rows:
@@ -135,7 +135,7 @@ class Exporters:
         """By node, a series for each cgroup, however often it is scraped or relabelled."""
         copies = defaultdict(list)
         for row in self.prometheus.query(query, self.now):
-            key = (row.labels.get(label, "") for label in (self.queries.node_label, "id", "pod"))
+            key = (row.labels.get(label, "") for label in (self.queries.node_label, *_CGROUP))
             copies[tuple(key)].append([each for each in row.points if math.isfinite(each[1])])
         by_node: defaultdict[str, list[Points]] = defaultdict(list)
         for (node, *_), each in copies.items():

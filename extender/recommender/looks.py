@@ -1,4 +1,4 @@
-"""One node's system use, from several looks at metrics.k8s.io.
+"""A node's use less its pods', from several looks at metrics.k8s.io.
 
 The API drops a pod as soon as it ends and lists one some time after it starts, while the node's
 figure holds both. A pod that is created and deleted between two looks leaves no trace at all.
@@ -8,7 +8,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from extender.recommender.bounds import Bounds, sustained
+from extender.recommender.differences import Difference, Unseen
+from extender.recommender.summaries import latest_level, usual_level
+from extender.recommender.usage import Sample
 from policies.resources import CPU
 
 
@@ -28,13 +30,13 @@ class Look(NamedTuple):
     deleted: frozenset[str]  # since the look before; they may have, too
 
 
-def system_use(looks: Sequence[Look], resource: str) -> Bounds:
-    readings = [_reading(looks, index, resource) for index in range(len(looks))]
-    # A pod whose use has just fallen can outweigh the node. Such a look bounds nothing.
-    return sustained([each for each in readings if each.high >= 0] or readings).settled()
+def system_use(looks: Sequence[Look], resource: str, capacity: int, now: float) -> Sample:
+    differences = [_difference(looks, index, resource) for index in range(len(looks))]
+    # A look's CPU is a mean over seconds only.
+    return (usual_level if resource == CPU else latest_level)(differences, resource, capacity, now)
 
 
-def _reading(looks: Sequence[Look], index: int, resource: str) -> Bounds:
+def _difference(looks: Sequence[Look], index: int, resource: str) -> Difference:
     look = looks[index]
     rest = look.node.of(resource) - math.fsum(use.of(resource) for use in look.steady.values())
     neighbours = [*looks[max(0, index - 1) : index], *looks[index + 1 : index + 2]]
@@ -45,14 +47,13 @@ def _reading(looks: Sequence[Look], index: int, resource: str) -> Bounds:
             for each in neighbours
             if (other := each.steady.get(name)) and other.at != use.at
         ]
-        # Twice the mean slope, because a change seldom takes all the time between two looks.
-        drifts.append(2 * max(slopes, default=0) * abs(use.at - look.node.at))
-    changing = sum(
-        max(
-            (each.steady[name].of(resource) for each in looks if name in each.steady),
-            default=math.inf,
-        )
+        # More than the mean slope: a change seldom takes all the time between two looks.
+        drifts.append(4 * max(slopes, default=0) * abs(use.at - look.node.at))
+    sizes = [
+        max((each.steady[name].of(resource) for each in looks if name in each.steady), default=None)
         for name in look.changing | look.deleted
-    )
-    drift = math.hypot(*drifts)
-    return Bounds(rest - drift - changing, rest + drift)
+    ]
+    # A pod of known size may have run all through the sample, or not at all.
+    half = sum(filter(None, sizes)) / 2
+    unseen = Unseen.LIKELY if None in sizes else Unseen.POSSIBLE
+    return Difference(look.node.at, look.node.at, rest - half, math.hypot(*drifts, half), unseen)

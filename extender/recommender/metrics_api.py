@@ -11,7 +11,7 @@ from extender.durations import parse_duration
 from extender.errors import ClusterError, FieldError
 from extender.fields import Fields, Json
 from extender.kube.client import ApiError, KubeClient
-from extender.recommender.bounds import FEWEST_READINGS
+from extender.recommender.differences import FEWEST_READINGS
 from extender.recommender.looks import Look, Use, system_use
 from extender.recommender.nodes import RESOURCES, Node
 from extender.recommender.usage import Key, Readings, Sample, Unknown
@@ -61,7 +61,7 @@ class MetricsApiSource:
         self._last_read = now
         return {
             (node.name, resource): problems.get(node.name)
-            or Sample.within(system_use(self._looks[node.name], resource), now)
+            or system_use(self._looks[node.name], resource, node.capacity[resource], now)
             for node in nodes
             for resource in RESOURCES
         }

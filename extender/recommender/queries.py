@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from extender.recommender.scrapes import SPAN
+from extender.recommender.scrapes import SPAN, STARTS_SPAN
 from policies.resources import MEMORY
 
 TOTAL = "node_memory_MemTotal_bytes"
@@ -54,7 +54,7 @@ class Queries:
         )
 
     def started_pods(self) -> str:
-        return f"kubelet_started_pods_total[{SPAN}s]"
+        return f"kubelet_started_pods_total[{STARTS_SPAN}s]"
 
     def all_pods(self, resource: str) -> str:
         """The cgroup that holds all pods."""
@@ -62,9 +62,14 @@ class Queries:
 
     def each_pod(self, resource: str, nodes: Sequence[str]) -> str:
         """Each pod's own cgroup, which outlasts the restarts of its containers."""
+        return self._on_nodes(resource, nodes, 'container="", image="", name=""')
+
+    def each_container(self, resource: str, nodes: Sequence[str]) -> str:
+        return self._on_nodes(resource, nodes, 'container!="", container!="POD"')
+
+    def _on_nodes(self, resource: str, nodes: Sequence[str], matchers: str) -> str:
         names = json.dumps("|".join(map(re.escape, nodes)), ensure_ascii=False)
-        matchers = f'pod!="", container="", image="", name="", {self.node_label}=~{names}'
-        return self._cgroups(resource, matchers)
+        return self._cgroups(resource, f'pod!="", {matchers}, {self.node_label}=~{names}')
 
     def _cgroups(self, resource: str, matchers: str) -> str:
         metric = _WORKING_SET if resource == MEMORY else _CPU_SECONDS

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from extender.recommender.bounds import Bounds
 from extender.recommender.nodes import Node
+
+USUAL_SWING = 1.3  # system use moves by about this factor by itself
+NEGLIGIBLE_ERROR = 0.04  # as a share of the use
 
 
 class Sample(NamedTuple):
     use: float  # millicores, or bytes without hugepages; not yet checked
     at: float
     most: float | None = None  # if given, the use is somewhere from `use` up to this
-
-    @classmethod
-    def within(cls, bounds: Bounds, at: float) -> "Sample":
-        return cls(bounds.low, at, bounds.high if bounds.low < bounds.high else None)
+    error: float = 0  # a standard deviation; it averages out over many samples
+    rough: bool = False  # it may be off in a way that does not average out
 
 
 class Unknown(NamedTuple):

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 
 from extender.objects.cap_annotation import format_time
-from extender.recommender.scrapes import SPAN, Scrapes, needs_each_pod
+from extender.recommender.scrapes import SPAN, STARTS_SPAN, Scrapes, needs_each_pod
 
 from .monitoring import GIB, MIB, STALE, Machine
 
@@ -55,18 +55,19 @@ class Load:
 
 @dataclass(frozen=True)
 class Jobs:
-    """`slots` Jobs at a time share 80% of the node. The ranges are in seconds."""
+    """`slots` Jobs at a time have `share` of the node. The ranges are in seconds."""
 
     slots: int
     lasting: tuple[float, float]
     pause: tuple[float, float]
     restarts: int = 0  # of each pod's container
+    share: float = JOBS_SHARE
 
     def pods(self, rng, seconds):
         for _ in range(self.slots):
             moment = rng.uniform(*self.pause)
             while moment < seconds:
-                share = JOBS_SHARE / self.slots * rng.choice([1, rng.uniform(0.3, 1)])
+                share = self.share / self.slots * rng.choice([1, rng.uniform(0.3, 1)])
                 steps = [(moment, 0, MIB)]  # only the sandbox
                 moment += rng.choice([1, 2, 3, 25])  # sometimes an image is pulled
                 for attempt in range(self.restarts + 1):
@@ -84,6 +85,36 @@ class Jobs:
                 moment += rng.uniform(*self.pause)
 
 
+@dataclass(frozen=True)
+class Waves:
+    """`count` equal pods start together every `period`, at their full use from the start."""
+
+    count: int
+    lasting: float
+    period: int
+    share: float = JOBS_SHARE
+
+    def pods(self, rng, seconds):
+        share = self.share / self.count
+        for start in range(rng.randrange(self.period), seconds, self.period):
+            steps = [(start, share * CORES, share * BYTES), (start + self.lasting, 0, 0)]
+            yield from [Load(steps)] * self.count
+
+
+@dataclass(frozen=True)
+class Services:
+    """Pods that never end, share half of the node, and change their use every 7 seconds."""
+
+    count: int
+
+    def pods(self, rng, seconds):
+        cores, size = CORES / 2 / self.count, BYTES / 2 / self.count
+        for _ in range(self.count):
+            moments = [0, *range(rng.randint(1, 7), seconds + 60, 7)]
+            steps = [(t, cores * rng.uniform(0.3, 1.7), size * rng.gauss(1, 0.05)) for t in moments]
+            yield Load([*steps, (seconds + 60, 0, 0)])
+
+
 WORKLOADS = {
     "none": [],
     "long": [Jobs(1, (600, 1800), (60, 900))],
@@ -91,6 +122,9 @@ WORKLOADS = {
     "constant": [Jobs(4, (120, 600), (0, 5))],
     "restarts": [Jobs(2, (30, 200), (0, 60), restarts=3)],
     "seconds": [Jobs(1, (2, 25), (20, 300))],
+    "waves": [Waves(32, 400, 733)],
+    "cron": [Jobs(3, (2, 10), (30, 60), share=0.01)],
+    "noisy": [Services(60)],
     "crowded": [Jobs(16, (60, 400), (0, 5))],
     "flood": [Jobs(2, (2, 12), (0, 5))],
 }
@@ -115,6 +149,10 @@ class Stack:
     cadvisor_interval: float = 10
     own_timestamps: bool = True
     kubelet_metrics: bool = True
+    exporter_interval: float = 30
+    housekeeping: bool = True  # without it, a value is read when it is scraped
+    skew: float = 0  # of the node's clock
+    outage: float = 0  # seconds without scrapes, every 25 minutes
 
 
 STACKS = {
@@ -123,6 +161,19 @@ STACKS = {
     "kept": Stack(pods_cgroup=True),
     "restamped": Stack(cadvisor_interval=30, own_timestamps=False),
     "no-kubelet": Stack(kubelet_metrics=False),
+    "fast": Stack(exporter_interval=5),
+    "skewed": Stack(skew=2),
+    "outages": Stack(outage=130),
+    **{
+        f"exact-{every}": Stack(
+            cadvisor_interval=every,
+            exporter_interval=every,
+            own_timestamps=False,
+            housekeeping=False,
+            kubelet_metrics=every != 30,
+        )
+        for every in (15, 30, 60)
+    },
 }
 
 
@@ -143,7 +194,7 @@ class BatchNode:
         whole = self.whole = Load.total([all_pods, self.system])
         self.exporter = [
             (moment, *whole.at(moment + rng.uniform(0, 0.1))[::2])
-            for moment in self._scrapes(rng.uniform(0, 30), 30)
+            for moment in self._scrapes(rng.uniform(0, 30), self.stack.exporter_interval)
         ]
         starts = sorted(pod.steps[0][0] for pod in self.pods)
         self.started = [
@@ -158,12 +209,14 @@ class BatchNode:
 
     def _service(self, rng):
         moments = range(0, self.seconds + 60, 30)
-        steps = [(t, rng.uniform(0.3, 0.7), rng.gauss(1, 0.01) * GIB) for t in moments]
+        swing = 0.2 if self.stack.housekeeping else 0
+        steps = [(t, 0.5 + rng.uniform(-swing, swing), rng.gauss(1, 0.01) * GIB) for t in moments]
         return Load([*steps, (self.seconds + 60, 0, 0)])
 
     def _scrapes(self, first, interval):
         count = math.ceil((self.seconds - first) / interval)
-        return [round(first + interval * number, 3) for number in range(count)]
+        moments = (round(first + interval * number, 3) for number in range(count))
+        return [each for each in moments if each % 1500 <= 1500 - self.stack.outage]
 
     def _cadvisor(self, rng, load, scrapes):
         """Each sample's time, CPU seconds, bytes and scrape; and the scrape that found it gone."""
@@ -172,7 +225,8 @@ class BatchNode:
         for scrape in scrapes[bisect_left(scrapes, read) : gone]:
             while following <= scrape:
                 read, following = following, following + rng.uniform(10, 20)
-            stamp = round(read, 3) if self.stack.own_timestamps else scrape
+            read = read if self.stack.housekeeping else scrape
+            stamp = round(read + self.stack.skew, 3) if self.stack.own_timestamps else scrape
             if not samples or samples[-1][0] != stamp:
                 samples.append((stamp, *load.at(read)[::2], scrape))
         return samples, scrapes[gone] if gone < len(scrapes) else None
@@ -195,13 +249,14 @@ class BatchNode:
         """What a query at `now` would give."""
         column = 1 if resource == "cpu" else 2
 
-        def recent(samples):
-            return samples[bisect_left(samples, (now - SPAN,)) : bisect_left(samples, (now,))]
+        def recent(samples, span=SPAN):
+            return samples[bisect_left(samples, (now - span,)) : bisect_left(samples, (now,))]
 
         def read(cgroups, each_pod):
             scraped = ([(s[0], s[column]) for s in recent(each) if s[3] <= now] for each in cgroups)
             node = [(sample[0], sample[column]) for sample in recent(self.exporter)]
-            return Scrapes(node, list(filter(None, scraped)), each_pod, recent(self.started))
+            series = list(filter(None, scraped))
+            return Scrapes(resource, node, series, each_pod, recent(self.started, STARTS_SPAN))
 
         if self.stack.pods_cgroup:
             summed = read([self.all_pods[0]], each_pod=False)
@@ -232,10 +287,27 @@ class BatchNode:
             cgroups.append(({"id": "/kubepods.slice"}, self.all_pods))
         for names, (samples, gone) in cgroups:
             labels = kubelet | names | {"metrics_path": "/metrics/cadvisor"}
-            marker = [(gone, STALE)] if gone and self.stack.stale_markers else []
+            marker = [(gone + self.stack.skew, STALE)] if gone and self.stack.stale_markers else []
             for column, metric in ((1, "cpu_usage_seconds_total"), (2, "memory_working_set_bytes")):
                 points = [(sample[0], sample[column]) for sample in samples]
                 yield labels | {"__name__": f"container_{metric}"}, points + marker
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A usage source that takes a made-up node's samples as Prometheus would give them."""
+
+    machine: BatchNode
+
+    def read(self, nodes, now):
+        return {
+            (node.name, name): self.machine.scrapes(name, now).system_use(node.capacity[name], now)
+            for node in nodes
+            for name in ("cpu", "memory")
+        }
+
+    def history(self, nodes, now):
+        return []
 
 
 class MetricsServer:

@@ -28,6 +28,7 @@ class Machine:
     cores: float = 1
     hugepages: int = 0
     pods_cgroup: str | None = "/kubepods.slice"  # None: series with no pod are dropped
+    pod_cgroups: bool = True  # else only those of the containers are kept
     scrapes: int = 1
     exporter_names_node: bool = False  # else only kube_pod_info tells
     cadvisor_label: str = "node"
@@ -73,7 +74,8 @@ class Machine:
             pod = {"id": f"{root}/pod{name}", "namespace": "default", "pod": name}
             app = {"id": f"{pod['id']}/app", "container": "app", "image": "app:1", "name": "c0"}
             sandbox = {"id": f"{pod['id']}/pause", "image": "pause:3", "name": "c1"}
-            cgroups += [(pod, 1), (pod | app, 0.75), (pod | sandbox, 0.25)]
+            parts = [(pod, 1), (pod | app, 0.75), (pod | sandbox, 0.25)]
+            cgroups += parts if self.pod_cgroups else [(pod | app, 1)]
         for labels, pods in cgroups:
             yield "container_memory_working_set_bytes", scrape | labels, pods * POD_MEMORY
             yield "container_cpu_usage_seconds_total", scrape | labels, pods * POD_CORES * uptime

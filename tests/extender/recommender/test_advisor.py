@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 from pathlib import Path
 
 import pytest
@@ -33,9 +34,9 @@ class Script:
     def history(self, nodes, now):
         return []
 
-    def round(self, low, most=None, after=60):
+    def round(self, low, most=None, after=60, error=0):
         self.now += after
-        self.cpu = Sample(low, self.now, most)
+        self.cpu = Sample(low, self.now, most, error)
         return self.advisor.advise([self.node], self.now)[0]
 
 
@@ -64,6 +65,15 @@ def test_wide_bounds_are_not_reported_as_fully_measured():
     assert text.count("; rough") == 1
     assert "0 of 1 nodes fully measured" in text
     assert as_json(advice, lambda _: "pool")[0]["rough"] == ["cpu"]
+
+
+def test_noisy_samples_are_averaged_and_a_clear_rise_is_not():
+    script, rng = Script(), random.Random(1)
+    rounds = [script.round(rng.gauss(1000, 200), error=200, after=300) for _ in range(100)]
+    assert rounds[0].rough == {"cpu"}
+    assert not rounds[-1].rough
+    assert 950 < max(each.measured["cpu"].peak for each in rounds) < 1150
+    assert script.round(4000, error=200).measured["cpu"].use > 3500
 
 
 def test_state_of_the_release_opens_whole():

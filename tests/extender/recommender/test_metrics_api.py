@@ -102,7 +102,7 @@ def test_first_reading_waits_out_a_pod_that_was_just_deleted():
 
     source = MetricsApiSource(cluster, 180, sleep)
     nodes = [parse_node(Fields(Machine("a").node()))]
-    assert source.read(nodes, NOW)["a", "cpu"] == Sample(1000, NOW)
+    assert source.read(nodes, NOW)["a", "cpu"] == Sample(1000, NOW, rough=True)
     source.read(nodes, NOW + 60)
     assert waits == [20.036] * 2
 

@@ -23,6 +23,7 @@ SOUND = [
     Machine("kind", pods_cgroup="/kubelet.slice/kubelet-kubepods.slice"),
     Machine("other-root", pods_cgroup="/custom/kubepods"),
     Machine("dropped", pods_cgroup=None),
+    Machine("containers", pods_cgroup=None, pod_cgroups=False),
     Machine("twice", scrapes=2),
     Machine("dropped-twice", pods_cgroup=None, scrapes=2),
     Machine("relabelled", exporter_names_node=True),

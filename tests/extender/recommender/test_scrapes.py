@@ -1,3 +1,5 @@
+"""Raw samples of each kind of node, without a Prometheus."""
+
 import math
 from dataclasses import replace
 
@@ -5,17 +7,94 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.recommender.bounds import Between, add_up
-from extender.recommender.scrapes import Scrapes, cpu_use, memory_use
+from extender.fields import Fields
+from extender.recommender.advisor import Advisor
+from extender.recommender.average import averaged
+from extender.recommender.nodes import RESOURCES, parse_node
+from extender.recommender.scrapes import Scrapes
+from policies.reservation import DEFAULT_TUNINGS
 
-from .churn import STACKS, BatchNode, Jobs, Load
+from .churn import BYTES, CORES, STACKS, WORKLOADS, BatchNode, Jobs, Load, Sampled, Waves
 from .monitoring import GIB
 
 SCRAPES = range(0, 421, 30)
+CAPACITY = {"cpu": CORES * 1000, "memory": BYTES}
+USE = {"cpu": 1000, "memory": 4 * GIB}
+RISE, END = 1800, 3000
+TRIPLING = Load([(0, 1, 4 * GIB), (RISE, 3, 12 * GIB)])
+BURST = (0, 4), (60, 1)  # seconds after its start, and cores
+JOBS = WORKLOADS | {
+    "one": [Waves(1, 170, 407)],
+    "brief": [Waves(1, 45, 247)],
+    "every-minute": [Waves(3, 5, 60, share=0.01)],
+    "small": [Jobs(4, (60, 200), (0, 30), share=0.03)],
+    "medium-flood": [Jobs(3, (2, 8), (0, 5), share=0.1)],
+}
 
 
 def counter(rate, moments=SCRAPES):
     return [(at, rate * at) for at in moments]
+
+
+def measure(scrapes):
+    return scrapes.system_use(CAPACITY[scrapes.resource], 420)
+
+
+def follow(stack, jobs, system=TRIPLING):
+    machine = BatchNode("a", system, JOBS[jobs], END, 0, STACKS[stack])
+    advisor = Advisor(Sampled(machine), DEFAULT_TUNINGS)
+    nodes = [parse_node(Fields(machine.node()))]
+    return {now: advisor.advise(nodes, now)[0] for now in range(600, END + 1, 60)}
+
+
+@pytest.mark.parametrize(
+    ("stack", "jobs"),
+    [
+        *(("default", jobs) for jobs in ("noisy", "cron", "every-minute", "waves")),
+        *((stack, jobs) for stack in ("fast", "skewed", "outages") for jobs in ("minutes", "cron")),
+        *((f"exact-{every}", jobs) for every in (15, 30, 60) for jobs in ("one", "brief", "waves")),
+        *(("restamped", jobs) for jobs in ("none", "noisy")),
+        ("no-kubelet", "minutes"),
+        ("kept", "crowded"),
+    ],
+)
+def test_peak_is_the_systems_before_and_after_it_triples(stack, jobs):
+    rounds = follow(stack, jobs)
+    for resource in ["cpu"] if jobs == "crowded" else RESOURCES:
+        for now, use in ((RISE, USE[resource]), (END, 3 * USE[resource])):
+            assert rounds[now].measured[resource].peak == pytest.approx(use, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("stack", "jobs"),
+    [
+        ("default", "crowded"),
+        ("default", "flood"),
+        ("default", "medium-flood"),
+        ("older", "crowded"),
+        ("restamped", "constant"),
+    ],
+)
+def test_figure_is_right_or_else_low_and_said_to_be_in_doubt(stack, jobs):
+    for advice in follow(stack, jobs, Load([(0, 1, 4 * GIB)])).values():
+        for resource, estimate in advice.measured.items():
+            assert estimate.peak < 1.15 * USE[resource]
+            assert estimate.peak > 0.85 * USE[resource] or resource in advice.rough
+
+
+@pytest.mark.parametrize(
+    ("stack", "jobs"), [("default", "small"), ("default", "long"), ("no-kubelet", "none")]
+)
+def test_burst_of_the_system_counts(stack, jobs):
+    bursts = [(at + after, cores, 4 * GIB) for at in (0, 900, 1800) for after, cores in BURST]
+    peak = follow(stack, jobs, Load(bursts))[END].measured["cpu"].peak
+    assert peak == pytest.approx(1000 + 3000 * 60 / 300, rel=0.15)
+
+
+def test_short_rise_counts_while_small_pods_go_unseen():
+    rounds = follow("default", "cron", Load([*TRIPLING.steps, (RISE + 300, 1, 4 * GIB)]))
+    for resource in RESOURCES:
+        assert rounds[END].measured[resource].peak == pytest.approx(3 * USE[resource], rel=0.15)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -30,35 +109,31 @@ def test_lower_bound_holds_no_pod(stack, slots, shortest, pause, seed):
     jobs = [Jobs(slots, (shortest, 3 * shortest), (0, pause))]
     machine = BatchNode("a", Load([(0, 2, 4 * GIB)]), jobs, 1200, seed, STACKS[stack])
     for now in range(600, 1200, 120):
-        assert cpu_use(machine.scrapes("cpu", now)).low < 2 * 1.15
-        assert memory_use(machine.scrapes("memory", now)).low < 4 * GIB * 1.15
-
-
-@given(st.lists(st.tuples(*[st.floats(0, 1000)] * 3)))
-def test_sum_lies_between_the_likely_and_the_worst_case(pods):
-    low, high = add_up(Between(*pod) for pod in pods)
-    likely = sum(pod[0] for pod in pods)
-    steps = [sum(map(min, pods)), low, likely, high, sum(map(max, pods))]
-    assert steps == pytest.approx(sorted(steps), abs=1e-6)
+        for resource, use in (("cpu", 2000), ("memory", 4 * GIB)):
+            sample = measure(machine.scrapes(resource, now))
+            assert sample.use == -math.inf or averaged(None, sample).bounds[0] < use * 1.15
 
 
 @pytest.mark.parametrize("end", range(10, 420, 37))
 def test_24_cores_that_end_at_any_moment(end):
     node = [(at, 1.5 * at + 24 * min(at, end)) for at in SCRAPES]
     pods = [counter(0.5, range(7, 421, 15)), counter(24, range(3, end, 15))]
-    assert cpu_use(Scrapes(node, pods, each_pod=True)) == pytest.approx((1, 1), rel=0.03)
+    assert measure(Scrapes("cpu", node, pods, each_pod=True)).use == pytest.approx(1000, rel=0.03)
 
 
-def test_burst_is_the_systems_only_if_the_kubelet_started_no_pod():
+def test_large_burst_is_the_systems_only_if_the_kubelet_started_no_pod():
     node = [(at, 3 * at + (300 if at > 200 else 0)) for at in SCRAPES]
-    scrapes = Scrapes(node, [counter(2)], each_pod=True, started=counter(0))
-    assert cpu_use(scrapes) == pytest.approx((2, 2))
+    scrapes = Scrapes("cpu", node, [counter(2)], each_pod=True, started=counter(0))
+    assert round(measure(scrapes).use) == 2000
     for started in ([(at, int(at > 190)) for at in SCRAPES], []):
-        assert cpu_use(replace(scrapes, started=started)) == pytest.approx((1, 1))
+        sample = measure(replace(scrapes, started=started))
+        assert round(sample.use) == 1000
+        assert sample.rough
 
 
-def test_stream_of_pods_that_are_never_sampled_gives_no_lower_bound():
-    scrapes = Scrapes(counter(9), [counter(2)], each_pod=True, started=counter(0.1))
-    assert cpu_use(scrapes).low == -math.inf
-    levels = {"node": [(at, 9 * GIB) for at in SCRAPES], "cgroups": [[(at, GIB) for at in SCRAPES]]}
-    assert memory_use(replace(scrapes, **levels)).low == -math.inf
+@pytest.mark.parametrize(("starts", "cores", "gib"), [(0.2, 3, 9), (0.05, 20, 100)])
+def test_many_or_large_pods_that_are_never_sampled_give_no_lower_bound(starts, cores, gib):
+    started = counter(starts)
+    assert measure(Scrapes("cpu", counter(cores), [counter(2)], True, started)).use == -math.inf
+    node, pod = ([(at, size * GIB) for at in SCRAPES] for size in (gib, 1))
+    assert measure(Scrapes("memory", node, [pod], True, started)).use == -math.inf

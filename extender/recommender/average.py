@@ -1,0 +1,38 @@
+"""Averages a node's noisy samples over as many rounds as it takes."""
+
+import math
+from typing import NamedTuple
+
+from extender.recommender.usage import NEGLIGIBLE_ERROR, USUAL_SWING, Sample
+
+_INDEPENDENT_AFTER = 300  # samples that are closer share their data
+_DRIFT = 0.02  # how far system use moves in that time, as a share of itself
+_CHANGE = 3  # standard deviations that show a real change
+_CONFIDENCE = 3.5  # more, because a figure that was once too high stays as the peak
+_TOLERANCE = 0.2  # as a share of the use
+
+
+class Average(NamedTuple):
+    use: float
+    error: float  # a standard deviation
+    at: float
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """They meet once the average is known well enough."""
+        margin = max(0, _CONFIDENCE * self.error - _TOLERANCE * abs(self.use))
+        return self.use - margin, self.use + margin
+
+
+def averaged(before: Average | None, sample: Sample) -> Average:
+    """A Kalman filter, which starts again when the use has clearly changed."""
+    if before is None or sample.error <= NEGLIGIBLE_ERROR * abs(sample.use):
+        return Average(sample.use, sample.error, sample.at)
+    periods = max(0, sample.at - before.at) / _INDEPENDENT_AFTER
+    variance = before.error**2 + (_DRIFT * before.use) ** 2 * periods
+    if abs(sample.use - before.use) > _CHANGE * math.sqrt(variance + sample.error**2):
+        return Average(sample.use, USUAL_SWING * sample.error, sample.at)  # it may be an outlier
+    weight = variance * min(1, periods)
+    gain = weight / (weight + sample.error**2)
+    use = before.use + gain * (sample.use - before.use)
+    return Average(use, math.sqrt((1 - gain) * variance), sample.at)
