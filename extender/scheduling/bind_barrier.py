@@ -55,12 +55,16 @@ class BindBarrier:
         self._is_binder = False  # no call states the verbs, so only a bind call shows it
 
     def wait_for_previous(self, uid: str, offered: Container[str] = ()) -> None:
-        """A pod that can only go to a node that is not on offer is left for a later call."""
+        """A pod that can only go to a node that is not on offer is left for a later call.
+
+        Not so beside another binder, where its bind could queue for longer than any wait.
+        """
         with self._lock:
             earlier, self._last = [*self._elsewhere, self._last], None
             unbound = [e for e in earlier if e and e.uid != uid and not e.landed.is_set()]
             self._elsewhere.clear()
-            self._elsewhere += (e for e in unbound if e.node and e.node not in offered)
+            if self._is_binder:
+                self._elsewhere += (e for e in unbound if e.node and e.node not in offered)
             rivals = [each for each in unbound if each not in self._elsewhere]
         for each in rivals:
             if not self._is_binder and self._is_pending(each.uid):

@@ -90,6 +90,15 @@ def test_the_wait_counts_from_when_the_pod_passed(waits, monkeypatch):
     assert waits(refused(), "a") == 0.3
 
 
+def test_another_binder_is_given_one_pod_at_a_time_whatever_their_nodes(monkeypatch):
+    barrier, asked = refused(), []
+    monkeypatch.setattr(threading.Event, "wait", lambda _, seconds: asked.append(seconds))
+    barrier.passed("a", ["left"])
+    barrier.wait_for_previous("b", ["right"])
+
+    assert len(asked) == 1
+
+
 def test_the_wait_is_short_for_a_binder_and_for_a_pod_that_the_watch_lacks(waits):
     binder = BindBarrier(RightOfWay(), lambda _: True)
     binder.landed("earlier")
@@ -124,6 +133,8 @@ class TestAFilterCall:
     def rig(self, monkeypatch):
         """`a` has passed on `n` alone, and is bound as soon as anybody waits for it."""
         rig = Rig(*machine("n", 8, 0), *machine("other", 8, 8), POD)
+        rig.bound(make_pod("earlier", {"cpu": 1}, uid="earlier"), "other")
+        rig.api.writes.clear()
         assert rig.refusal(POD) is None
         monkeypatch.setattr(threading.Event, "wait", lambda *_: rig.bind(POD) == "")
         return rig
