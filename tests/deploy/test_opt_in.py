@@ -160,3 +160,13 @@ def test_the_guide_ends_the_plain_manifests_opting_in(cluster, helm):
     assert cluster.api.find(REGISTRATION)
     assert helm.run_documented("docs/opting-in.md", "kubectl delete").returncode == 0
     assert cluster.api.find(REGISTRATION) is None
+
+
+def test_manifests_that_take_numafit_out_can_still_end_the_opting_in(helm, tmp_path):
+    command = [DEPLOY / "render-manifests", tmp_path, "--set"]
+    assert subprocess.run([*command, "optIn.enabled=false"], env=helm.environment).returncode
+    assert not list(tmp_path.glob("*.yaml")), "a failure writes nothing"
+
+    subprocess.run([*command, "scheduler.extender=false"], env=helm.environment, check=True)
+    assert "extenders:" not in (tmp_path / "scheduler.yaml").read_text()
+    assert (tmp_path / "opt-in.yaml").read_text() == (DEPLOY / "manifests/opt-in.yaml").read_text()
