@@ -138,9 +138,12 @@ def test_what_the_chart_and_doctor_make_of_further_extenders(helm, tmp_path, mon
         ("bindverb", {"bindverb": "bind"}),
         ("cadata", {"tlsConfig": {"cadata": "x"}}),
         ("ignored", {"managedResources": [{"name": RESOURCE, "ignored": True}]}),
+        ("weight", {"prioritizeVerb": "prioritize"}),
+        ("httpTimeout", {"httpTimeout": "30"}),
+        ("insecure", {"tlsConfig": {"insecure": "true"}}),
     ],
 )
-def test_the_chart_refuses_an_extenders_misspelt_key(helm, typo, fields):
+def test_the_chart_refuses_an_extender_that_would_stop_the_scheduler(helm, typo, fields):
     value = f"--set-json=scheduler.extraExtenders={json.dumps([{'urlPrefix': 'x', **fields}])}"
     refusal = helm.attempt("template", "numafit", CHART, "--kube-version=1.34.3", IMAGES, value)
     assert refusal.returncode
