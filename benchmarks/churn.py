@@ -37,6 +37,7 @@ from tests.lab.binaries import find_binary
 
 TOLERANCE = 0.15
 METRICS_API = "metrics-api"
+USUAL_STACKS = ["default", "kept", "older", METRICS_API]
 SETTLING = 1800  # after the start, and after the rise
 MAX_AGE = 180
 
@@ -154,7 +155,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     stacks, workloads = [*STACKS, METRICS_API], [name for name in WORKLOADS if name != "none"]
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--stacks", nargs="+", choices=stacks, default=stacks)
+    parser.add_argument("--stacks", nargs="+", choices=stacks, default=USUAL_STACKS)
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--hours", type=int, choices=range(2, 25), metavar="2-24", default=3)
     parser.add_argument("--cost", type=int, metavar="NODES")

@@ -75,7 +75,7 @@ def test_history_holds_no_job(stored, machines, tmp_path):
         assert row["recommended"] == pytest.approx({"cpu": 3300, "memory": 13.2 * GIB}, 0.15), name
 
 
-@pytest.mark.parametrize("jobs", ["long", "minutes", "constant", "restarts", "seconds"])
+@pytest.mark.parametrize("jobs", ["long", "minutes", "constant", "restarts", "seconds", "cron"])
 def test_metrics_api(jobs):
     rounds = {}
     for name in (jobs, "none"):
@@ -84,3 +84,12 @@ def test_metrics_api(jobs):
         lowest, highest, unknown = against_no_jobs(rounds, METRICS_API, jobs, resource)
         assert 0.85 <= lowest <= highest <= 1.15
         assert unknown < 0.1
+
+
+@pytest.mark.parametrize("jobs", ["crowded", "flood"])
+def test_metrics_api_takes_no_unlisted_pod_for_the_system(jobs):
+    rounds = {}
+    for name in (jobs, "none"):
+        rounds |= follow_metrics_api(batch_node(METRICS_API, name, SEED, SECONDS))
+    for resource in RESOURCES:
+        assert against_no_jobs(rounds, METRICS_API, jobs, resource).highest <= 1.15

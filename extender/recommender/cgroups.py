@@ -77,7 +77,7 @@ class Cgroups:
             # The line is about right if it continues the one before or after it, or is flat.
             turns = abs(own - earlier), abs(own - later)
             hidden = max(turns) if self._counters else abs(own)  # it may only seem to
-            turn = max(min(*turns, abs(own)), hidden / 4, 0.7 * each.usual_turn)
+            turn = max(min(*turns, abs(own)), hidden / 4, each.usual_turn)
             distance = math.sqrt((at - begin) * (end - at)) + self.skew
             squares += (turn * distance) ** 2
             from_earlier += (own - earlier) * distance

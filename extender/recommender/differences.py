@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from policies.resources import CPU, MEMORY
 
 FEWEST_READINGS = 3
 _STEADY, _STEADY_FOR = 0.15, 4  # so close together, so many differences in a row
+_NOISE = {CPU: 0.5, MEMORY: 0.15}  # how far the lowest few of the system's own lie apart
 # Shares of the node. Where pods go unseen, more than this is theirs, however steady it is.
 _PLAUSIBLE = {CPU: 0.1, MEMORY: 0.25}
 
@@ -59,7 +61,7 @@ def believed(differences: Sequence[Difference], resource: str, capacity: int) ->
     """Leaves out those that are high while a pod may have gone unseen."""
     plausible = _PLAUSIBLE[resource] * capacity
     clear = [each for each in differences if each.unseen < Unseen.LIKELY]
-    known = _known_level(differences, clear, plausible)
+    known = _known_level(differences, clear, resource, capacity)
     # No pod stays unseen for long.
     runs = _runs(clear, FEWEST_READINGS)
     lasting = max((min(each.least for each in run) for run in runs), default=0)
@@ -78,13 +80,20 @@ def believed(differences: Sequence[Difference], resource: str, capacity: int) ->
 
 
 def _known_level(
-    differences: Sequence[Difference], clear: Sequence[Difference], plausible: float
+    differences: Sequence[Difference], clear: Sequence[Difference], resource: str, capacity: int
 ) -> float:
     """The most that the system is known to use, or -inf."""
     # Large pods that come and go would scatter the differences, so steady ones hold none.
-    lowest = sorted(differences, key=lambda each: each.most)[:FEWEST_READINGS]
-    steady = filter(_is_steady, [lowest, *_runs(differences, _STEADY_FOR)])
-    levels = [level for run in steady if (level := median(each.use for each in run)) < plausible]
+    levels = []
+    changes = [abs(b.use - a.use) / max(a.use, b.use, 1) for a, b in pairwise(differences)]
+    if changes and median(changes) < _STEADY / 2:  # else a run may be steady by chance
+        steady = (run for run in _runs(differences, _STEADY_FOR) if _lie_within(_STEADY, run))
+        levels = [median(each.use for each in run) for run in steady]
+    # The lowest hold no pod either, unless some always run. Then they seldom lie close together.
+    lowest = sorted(differences, key=lambda each: each.most)[:_STEADY_FOR]
+    if _lie_within(_NOISE[resource], lowest):
+        levels.append(min(each.use for each in lowest))
+    levels = [level for level in levels if level < _PLAUSIBLE[resource] * capacity]
     if len(clear) >= min(FEWEST_READINGS, len(differences)):
         best = sorted(clear, key=lambda each: each.whole_error)
         del best[max(FEWEST_READINGS, len(best) // 2) :]
@@ -92,10 +101,10 @@ def _known_level(
     return max(levels, default=-math.inf)
 
 
-def _is_steady(run: Sequence[Difference]) -> bool:
+def _lie_within(share: float, run: Sequence[Difference]) -> bool:
     lowest = min(each.use for each in run)
-    close = (max(each.use - lowest, each.whole_error) <= _STEADY * lowest for each in run)
-    return len(run) >= FEWEST_READINGS and all(close)
+    close = (max(each.use - lowest, each.whole_error) <= share * lowest for each in run)
+    return len(run) == _STEADY_FOR and all(close)
 
 
 def _runs(differences: Sequence[Difference], length: int) -> list[Sequence[Difference]]:

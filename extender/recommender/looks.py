@@ -32,6 +32,10 @@ class Look(NamedTuple):
 
 def system_use(looks: Sequence[Look], resource: str, capacity: int, now: float) -> Sample:
     differences = [_difference(looks, index, resource) for index in range(len(looks))]
+    unseen = [each for each in differences if each.unseen is Unseen.LIKELY]
+    if unseen and max(each.least for each in unseen) > 2 * min(each.most for each in unseen):
+        # Such pods are large, and the looks are too few to count on one without any.
+        differences = [d._replace(unseen=Unseen.MANY) if d in unseen else d for d in differences]
     # A look's CPU is a mean over seconds only.
     return (usual_level if resource == CPU else latest_level)(differences, resource, capacity, now)
 

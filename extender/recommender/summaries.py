@@ -11,6 +11,7 @@ from policies.resources import CPU
 
 RATE_WINDOW = 300
 _USUAL_SPREAD = 0.2  # of the system's use from step to step, as a share of it
+_MEDIAN_ERROR = 1.25  # times that of a mean
 _LARGEST_ERROR = 0.025  # of the node. With more, even a small bias would outweigh the system
 
 
@@ -22,9 +23,7 @@ def latest_level(
     exact = _within(NEGLIGIBLE_ERROR, kept)[-FEWEST_READINGS:]
     if not exact:
         return usual_level(differences, resource, capacity, at)
-    # It must have lasted. A pod whose use has just fallen can outweigh the node, though.
-    since = (each.most + each.error for each in differences if each.end >= exact[0].end)
-    use = min([median_low(each.use for each in exact), *(most for most in since if most > 0)])
+    use = min(median_low(each.use for each in exact), _most_that_lasted(differences, exact))
     return Sample(use, at, rough=rough)
 
 
@@ -34,14 +33,28 @@ def usual_level(
     """The median of those that are fairly well known, or else of all."""
     kept, rough = believed(differences, resource, capacity)
     good = _within(USUAL_SWING - 1, kept) if resource == CPU else []
+    at_most = Sample(-math.inf, at, most=_most_that_lasted(differences, differences))
     if not good and len(kept) < min(FEWEST_READINGS, len(differences)):
-        return Sample(-math.inf, at, most=max(0, min(each.most for each in differences)))
+        return at_most
     kept = good or kept
     use = median(each.use for each in kept)
-    error = 2 * median(abs(each.use - use) for each in kept) / math.sqrt(len(kept))
-    # A few may lie close together by chance.
-    least_error = sorted(each.error for each in kept)[:2][-1] / math.sqrt(len(kept))
-    return Sample(use, at, error=max(error, least_error), rough=rough)
+    spread = 2 * median(abs(each.use - use) for each in kept)
+    # A few may lie close together by chance, so their own errors count too.
+    own = sorted(each.error for each in kept)[:FEWEST_READINGS]
+    if _says_nothing(use, own[-1], capacity):
+        return at_most
+    error = max(spread, _MEDIAN_ERROR * median(own)) / math.sqrt(len(kept))
+    return Sample(min(use, _most_that_lasted(differences, kept)), at, error=error, rough=rough)
+
+
+def _most_that_lasted(differences: Sequence[Difference], chosen: Sequence[Difference]) -> float:
+    since = (each.most + each.error for each in differences if each.end >= chosen[0].end)
+    # A pod whose use has just fallen can outweigh the node. That bounds nothing.
+    return min((most for most in since if most > 0), default=math.inf)
+
+
+def _says_nothing(use: float, error: float, capacity: int) -> bool:
+    return error > max(_LARGEST_ERROR * capacity, _USUAL_SPREAD * use)
 
 
 def _within(share: float, differences: Sequence[Difference]) -> list[Difference]:
@@ -73,7 +86,7 @@ def mean_rate(differences: Sequence[Difference], capacity: int, at: float) -> Sa
         errors += [share * each.error, share * each.shift / 2, burst]
     rough |= fmean([each.guessed for each in steps], shares) > abs(use) / 2
     error = math.hypot(*errors, *edges.values())
-    if error > max(_LARGEST_ERROR * capacity, _USUAL_SPREAD * use):
+    if _says_nothing(use, error, capacity):
         return at_most
     return Sample(use, at, error=error, rough=rough)
 

@@ -1,6 +1,7 @@
 """Raw samples of each kind of node, without a Prometheus."""
 
 import math
+import random
 from dataclasses import replace
 
 import pytest
@@ -89,6 +90,13 @@ def test_burst_of_the_system_counts(stack, jobs):
     bursts = [(at + after, cores, 4 * GIB) for at in (0, 900, 1800) for after, cores in BURST]
     peak = follow(stack, jobs, Load(bursts))[END].measured["cpu"].peak
     assert peak == pytest.approx(1000 + 3000 * 60 / 300, rel=0.15)
+
+
+def test_jumpy_system_is_measured_while_small_pods_go_unseen():
+    rng = random.Random(0)
+    system = Load([(at, rng.uniform(0.4, 1.6), 4 * GIB) for at in range(0, END, 10)])
+    with_jobs, without = (follow("default", jobs, system)[END] for jobs in ("cron", "none"))
+    assert with_jobs.measured["cpu"].peak == pytest.approx(without.measured["cpu"].peak, rel=0.15)
 
 
 def test_short_rise_counts_while_small_pods_go_unseen():
