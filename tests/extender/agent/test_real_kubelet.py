@@ -11,7 +11,6 @@ import trustme
 from extender.agent.pod_resources import KubeletDownError, PodResources
 from extender.errors import ClusterError
 from tests.lab import container, free_port, make_nrt, make_pod, run_numafit, wait_for
-from tests.lab.binaries import KUBELET_VERSION
 from tests.lab.crd import NRT_PATH
 from tests.lab.kubelet import DevicePool, KubeletConfig, Machine, Node, agent_flags, agent_on
 from tests.lab.kubelet.devices import PLUGIN_SECRET
@@ -173,15 +172,16 @@ def test_a_dead_plugins_devices_are_refused_while_the_node_still_offers_them(lab
     assert [rig.refusal(make_pod("a", sized(2, n))) for n in (0, 1)] == [None, AFFINITY]
 
 
-@pytest.mark.skipif(KUBELET_VERSION < "1.32", reason="on a restart, it fails pods of whole cores")
 def test_init_memory_that_a_restarted_kubelet_allocates_again_stays_charged(lab):
     lab.start_agent()
     pod = lab.run(make_pod("a", sized(2), [container("fetch", sized(2) | {"memory": "6Gi"})]))
-    full = lab.run(make_pod("full", sized(8)))
-    lab.holders(pod, full)
+    lab.holders(pod)
     lab.node.restart_kubelet()
     uid = pod["metadata"]["uid"]
     wait_for(lambda: "memory" in lab.state()["pods"][uid]["fetch"], "the init container's memory")
+    # Only now: a restart would end it, since the kubelet then wants as many whole cores again.
+    full = lab.run(make_pod("full", sized(8)))
+    lab.holders(pod, full)
 
     pods = map(lab.control.get, (pod, full))
     rig = Rig(lab.node.manifest(), lab.nrt(), *pods, now=time.time())
