@@ -34,6 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
     proxy = NodeProxy(Credentials(arguments.kubeconfig, arguments.context))
     machines = list_machines(proxy)
+    if arguments.output == "helm" and not machines:  # such values would remove a release's pools
+        raise InputError("the cluster has no nodes, so there are no pools to give the chart")
     answers = ask_kubelets(proxy, machines, notice)
     pools, stranded = make_pools([(machine, answer.entry) for machine, answer in answers])
     if arguments.output == "json":

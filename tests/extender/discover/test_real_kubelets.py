@@ -28,6 +28,13 @@ def helm(binary, tmp_path_factory):
     return Helm(binary("helm"), tmp_path_factory.mktemp("helm"))
 
 
+def test_a_cluster_without_nodes_gives_no_values_that_would_remove_the_pools(control):
+    result = run_numafit("discover", "--kubeconfig", control.kubeconfig, "-o", "helm")
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "the cluster has no nodes" in result.stderr
+
+
 @pytest.mark.usefixtures("kubelet_control")  # for its private network
 def test_discover_prints_a_configuration_that_loads(helm, tmp_path):
     with ExitStack() as stack:
