@@ -15,6 +15,7 @@ from extender.recommender.usage import Readings, Sample, Unknown
 from policies.resources import CPU
 
 _CGROUP = ("id", "namespace", "pod", "container")  # the labels that tell cgroups apart
+_LARGEST = 2**64  # no exporter gives more, and the squares of far more would overflow
 _NODES_IN_A_QUERY = 50  # bounds the size of an answer that has a series for each pod
 
 _Exporter = tuple[str, ...]  # the values of Queries.exporter_labels
@@ -84,8 +85,8 @@ class Exporters:
             return Unknown(f"{exporter}'s series are missing")
         if self.now - points[-1][0] > self.max_age:
             return Unknown(f"{exporter}'s series are stale: older than --max-age")
-        if not all(math.isfinite(value) for _, value in points):
-            return Unknown(f"{exporter}'s series are NaN or infinite")
+        if not all(abs(value) < _LARGEST for _, value in points):
+            return Unknown(f"{exporter}'s series are NaN or infinite, or beyond any real value")
         return None
 
     def _busy_seconds(self) -> dict[_Exporter, Points]:
@@ -136,7 +137,7 @@ class Exporters:
         copies = defaultdict(list)
         for row in self.prometheus.query(query, self.now):
             key = (row.labels.get(label, "") for label in (self.queries.node_label, *_CGROUP))
-            copies[tuple(key)].append([each for each in row.points if math.isfinite(each[1])])
+            copies[tuple(key)].append([each for each in row.points if abs(each[1]) < _LARGEST])
         by_node: defaultdict[str, list[Points]] = defaultdict(list)
         for (node, *_), each in copies.items():
             if points := _joined(each):

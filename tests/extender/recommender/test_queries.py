@@ -33,6 +33,7 @@ BROKEN = {
     "node-exporter's series are missing": Machine("no-exporter", exporters=("cadvisor",)),
     "cAdvisor's series are missing": Machine("no-cadvisor", exporters=("node-exporter",)),
     "NaN": Machine("nan", memory=math.nan),
+    "beyond any real value": Machine("huge", memory=1e200, cores=1e200),
     "negative": Machine("negative", memory=-GIB),
     "absurd": Machine("absurd", memory=900 * GIB),
 }
