@@ -15,6 +15,7 @@ IDLE_CORES = 0.01
 _HOUSEKEEPING = 10  # cAdvisor reads a cgroup every 10 to 20 seconds
 _CLOCK_SKEW = 1.5  # between the node and the scraper
 _CGROUP_LEAD = 4  # a pod has its cgroup before the kubelet counts it, and their clocks may differ
+_CHANCE = 20  # a line that fits so many times better than usual does not do so by chance
 _MOST_STARTS = 1000  # between two scrapes; a counter can be wrong
 
 
@@ -77,7 +78,8 @@ class Cgroups:
             # The line is about right if it continues the one before or after it, or is flat.
             turns = abs(own - earlier), abs(own - later)
             hidden = max(turns) if self._counters else abs(own)  # it may only seem to
-            turn = max(min(*turns, abs(own)), hidden / 4, each.usual_turn)
+            least = min(*turns, abs(own))
+            turn = max(least, min(max(hidden / 4, each.usual_turn), _CHANCE * least))
             distance = math.sqrt((at - begin) * (end - at)) + self.skew
             squares += (turn * distance) ** 2
             from_earlier += (own - earlier) * distance

@@ -61,7 +61,7 @@ def believed(differences: Sequence[Difference], resource: str, capacity: int) ->
     """Leaves out those that are high while a pod may have gone unseen."""
     plausible = _PLAUSIBLE[resource] * capacity
     clear = [each for each in differences if each.unseen < Unseen.LIKELY]
-    known = _known_level(differences, clear, resource, capacity)
+    known = _known_level(differences, clear, resource, plausible)
     # No pod stays unseen for long.
     runs = _runs(clear, FEWEST_READINGS)
     lasting = max((min(each.least for each in run) for run in runs), default=0)
@@ -80,7 +80,7 @@ def believed(differences: Sequence[Difference], resource: str, capacity: int) ->
 
 
 def _known_level(
-    differences: Sequence[Difference], clear: Sequence[Difference], resource: str, capacity: int
+    differences: Sequence[Difference], clear: Sequence[Difference], resource: str, plausible: float
 ) -> float:
     """The most that the system is known to use, or -inf."""
     # Large pods that come and go would scatter the differences, so steady ones hold none.
@@ -91,9 +91,10 @@ def _known_level(
         levels = [median(each.use for each in run) for run in steady]
     # The lowest hold no pod either, unless some always run. Then they seldom lie close together.
     lowest = sorted(differences, key=lambda each: each.most)[:_STEADY_FOR]
-    if _lie_within(_NOISE[resource], lowest):
+    large_pods = max(each.least for each in differences) > plausible
+    if _lie_within(_STEADY / 2 if large_pods else _NOISE[resource], lowest):
         levels.append(min(each.use for each in lowest))
-    levels = [level for level in levels if level < _PLAUSIBLE[resource] * capacity]
+    levels = [level for level in levels if level < plausible]
     if len(clear) >= min(FEWEST_READINGS, len(differences)):
         best = sorted(clear, key=lambda each: each.whole_error)
         del best[max(FEWEST_READINGS, len(best) // 2) :]

@@ -56,6 +56,7 @@ def follow(stack, jobs, system=TRIPLING):
         *((f"exact-{every}", jobs) for every in (15, 30, 60) for jobs in ("one", "brief", "waves")),
         *(("restamped", jobs) for jobs in ("none", "noisy")),
         ("no-kubelet", "minutes"),
+        ("older", "restarts"),
         ("kept", "crowded"),
     ],
 )
@@ -73,6 +74,7 @@ def test_peak_is_the_systems_before_and_after_it_triples(stack, jobs):
         ("default", "flood"),
         ("default", "medium-flood"),
         ("older", "crowded"),
+        ("older", "flood"),
         ("restamped", "constant"),
     ],
 )
