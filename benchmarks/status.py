@@ -2,16 +2,19 @@
 
 import argparse
 import threading
-from statistics import median
+import time
+from statistics import median, quantiles
 from urllib.request import ProxyHandler, build_opener
 
-from benchmarks.latency import PODS_PER_NODE, warm_cycles
+from benchmarks.latency import PODS_PER_NODE, time_cycles, warm_cycles
 from benchmarks.report import milliseconds, print_table, ratio
 from benchmarks.rig import Rig, synthetic_rig, verb_body
+from benchmarks.synthetic.shapes import SHAPES
 from tests.lab import make_pod
 
 _READS = 20
-_CYCLES = 600
+_ROUNDS = 7
+_ROUND = 2.0  # seconds
 _WAITING = 60
 _SEARCHES = ("/?q=7-1", "/?free.cpu=8&sort=cpu")
 
@@ -29,9 +32,9 @@ def _cost(rig: Rig, path: str, reads: int) -> float:
     return (rig.cpu_seconds() - before) / reads
 
 
-def _filter_while_reading(rig: Rig, path: str | None) -> float:
-    """The median filter call, as a multiple of the do-nothing extender's."""
-    done = threading.Event()
+def _filter_while_reading(rig: Rig, path: str | None) -> list[float]:
+    """The seconds of each filter call, for as long as a few reads take."""
+    done, seconds = threading.Event(), []
 
     def keep_reading() -> None:
         while path and not done.is_set():
@@ -40,11 +43,23 @@ def _filter_while_reading(rig: Rig, path: str | None) -> float:
     reader = threading.Thread(target=keep_reading)
     reader.start()
     try:
-        timings = warm_cycles(rig, _CYCLES).filter
+        end = time.monotonic() + _ROUND
+        while time.monotonic() < end:
+            seconds += time_cycles(rig, SHAPES).filter.numafit
     finally:
         done.set()
         reader.join()
-    return median(timings.numafit) / median(timings.baseline)
+    return seconds
+
+
+def _slowdown(rig: Rig, path: str | None) -> list[str]:
+    """Of the median and the 90th percentile. Each is the median of rounds with and without."""
+    warm_cycles(rig, 1)
+    ratios = []
+    for _ in range(_ROUNDS):
+        quiet, read = (quantiles(_filter_while_reading(rig, e), n=10) for e in (None, path))
+        ratios.append((read[4] / quiet[4], read[8] / quiet[8]))
+    return [ratio(median(each)) for each in zip(*ratios, strict=True)]
 
 
 def _refuse_pods(rig: Rig) -> None:
@@ -54,10 +69,10 @@ def _refuse_pods(rig: Rig) -> None:
         rig.numafit.timed("/filter", verb_body(make_pod(f"w{number}", amounts), rig.names))
 
 
-def _row(rig: Rig, path: str | None, note: str = "") -> tuple[str, str, str, str]:
+def _row(rig: Rig, path: str | None, note: str = "") -> tuple[str, ...]:
     costs = (milliseconds(_cost(rig, path, reads)) if path else "" for reads in (1, _READS))
     title = f"`{path}`{note}" if path else "nothing"
-    return title, next(costs), next(costs), ratio(_filter_while_reading(rig, path))
+    return title, next(costs), next(costs), *_slowdown(rig, path)
 
 
 def main() -> None:
@@ -72,7 +87,8 @@ def main() -> None:
         "read without pause",
         "CPU, first read",
         "later",
-        "median filter, against doing nothing",
+        "median filter, against no reading",
+        "its 90th percentile",
     )
     print_table(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods", header, rows)
 
