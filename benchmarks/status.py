@@ -12,9 +12,9 @@ from benchmarks.rig import Rig, synthetic_rig, verb_body
 from benchmarks.synthetic.shapes import SHAPES
 from tests.lab import make_pod
 
-_READS = 20
-_ROUNDS = 7
-_ROUND = 2.0  # seconds
+_READS = 10
+_ROUNDS = 3
+_ROUND = 10.0  # seconds, for several reads and the rests between them
 _WAITING = 60
 _SEARCHES = ("/?q=7-1", "/?free.cpu=8&sort=cpu")
 
@@ -33,7 +33,7 @@ def _cost(rig: Rig, path: str, reads: int) -> float:
 
 
 def _filter_while_reading(rig: Rig, path: str | None) -> list[float]:
-    """The seconds of each filter call, for as long as a few reads take."""
+    """The seconds of each filter call in one round."""
     done, seconds = threading.Event(), []
 
     def keep_reading() -> None:

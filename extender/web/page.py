@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from functools import partial
@@ -30,6 +31,9 @@ _FREE = "free."  # before a resource's name
 _KINDS = ("application/json", "text/html")
 _LONGEST_NAME = 317  # a namespace, a slash and a pod's name
 _LONGEST_QUEUE = 10.0  # seconds
+# A call is slower while a page is made. So the next page waits this many times as long as the
+# last one took, up to so many seconds.
+_REST, _LONGEST_REST = 4, 3.0
 
 _STYLE = files("extender.web").joinpath("templates/map.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -45,20 +49,25 @@ _HEADERS = {
 def page_routes(service: Service) -> Blueprint:
     routes, templates, maps = Blueprint("page", __name__), _templates(), ZoneMaps(service)
     # However many look at once, one thread competes with the scheduler's calls.
-    turn = threading.Lock()
+    turn, rested_at = threading.Lock(), 0.0
 
     def zone_map() -> str:
+        nonlocal rested_at
         given = {key: text.strip() for key, text in request.args.items() if _is_parameter(key)}
         query = _query(given)
         if not turn.acquire(timeout=_LONGEST_QUEUE):
             raise ServiceUnavailable("too many are reading the zone map; try again")
         try:
+            time.sleep(max(rested_at - time.monotonic(), 0))
+            started = time.monotonic()
             parts, page = [], maps.page(query)._asdict()
             for part in templates.get_template("map.html").generate(
                 page, given=given, amend=partial(_amended, given)
             ):
                 service.right_of_way.give_way()
                 parts.append(part)
+            ended = time.monotonic()
+            rested_at = ended + min(_REST * (ended - started), _LONGEST_REST)
         finally:
             turn.release()
         return "".join(parts)

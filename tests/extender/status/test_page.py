@@ -3,6 +3,7 @@ import json
 import re
 from functools import cache, reduce
 from operator import getitem
+from types import SimpleNamespace
 from urllib.parse import parse_qsl
 
 import pytest
@@ -39,6 +40,17 @@ def test_the_policy_allows_no_script_and_nothing_from_outside():
     policy = Rig().http.get("/").headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none';")
     assert not re.search(r"script|unsafe|http|\*", policy)
+
+
+@pytest.mark.parametrize(("took", "rest"), [(0.25, 1), (20, 3)])
+def test_a_page_waits_in_proportion_to_the_last_one(took, rest, monkeypatch):
+    moments, slept = iter([100, 100, *[100 + took] * 4]), []
+    clock = SimpleNamespace(monotonic=moments.__next__, sleep=slept.append)
+    monkeypatch.setattr("extender.web.page.time", clock)
+    rig = Rig()
+    page(rig)
+    page(rig)
+    assert slept == [0, rest]
 
 
 def test_it_says_why_it_is_not_ready():
