@@ -31,6 +31,7 @@ class Cgroup:
     def __init__(self, points: Points, gap: float, new: bool) -> None:
         (self.first, start), self.last = points[0], points[-1][0]
         self.new = new
+        self.highest = max(value for _, value in points)
         self.slopes = _slopes(points)
         self.usual_turn = median_low([abs(b - a) for a, b in pairwise(self.slopes)] or [0])
         # One more line leads up to the first sample. That of a new pod starts at nothing.
@@ -79,7 +80,10 @@ class Cgroups:
             turns = abs(own - earlier), abs(own - later)
             hidden = max(turns) if self._counters else abs(own)  # it may only seem to
             least = min(*turns, abs(own))
-            turn = max(least, min(max(hidden / 4, each.usual_turn), _CHANCE * least))
+            turn = max(least, hidden / 4, each.usual_turn)
+            # Between two low levels, a container may have run and ended.
+            if self._counters or start > each.highest / 2:
+                turn = min(turn, _CHANCE * least)
             distance = math.sqrt((at - begin) * (end - at)) + self.skew
             squares += (turn * distance) ** 2
             from_earlier += (own - earlier) * distance

@@ -131,6 +131,13 @@ def test_24_cores_that_end_at_any_moment(end):
     assert measure(Scrapes("cpu", node, pods, each_pod=True)).use == pytest.approx(1000, rel=0.03)
 
 
+def test_container_that_runs_between_two_samples_is_not_the_system():
+    machine = BatchNode("a", Load([(0, 1, 4 * GIB)]), JOBS["restarts"], 10800, 3, STACKS["older"])
+    for now in range(5400, 6000, 60):
+        sample = measure(machine.scrapes("memory", now))
+        assert sample.use - 3 * sample.error < 1.15 * USE["memory"]
+
+
 def test_large_burst_is_the_systems_only_if_the_kubelet_started_no_pod():
     node = [(at, 3 * at + (300 if at > 200 else 0)) for at in SCRAPES]
     scrapes = Scrapes("cpu", node, [counter(2)], each_pod=True, started=counter(0))
