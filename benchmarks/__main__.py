@@ -34,6 +34,7 @@ STANDALONE = (
     "plan",
     "priority",
     "reservation",
+    "startup",
     "status",
 )
 

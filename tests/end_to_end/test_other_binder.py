@@ -61,6 +61,9 @@ def test_a_burst_fills_the_zones_and_no_more_and_the_rest_is_retried(stage, othe
 def test_pods_that_the_other_has_refused_twice_come_back_together(stage, other, monkeypatch):
     for name in ("left", "right"):
         stage.add(name, 5, 5, pods=[])
+    # On 1.31, a node's change retries only the pods whose every resource it lists.
+    plenty = {"capacity": {RESOURCE: "99"}, "allocatable": {RESOURCE: "99"}}
+    stage.control.api.patch("/api/v1/nodes/left/status", {"status": plenty})
     pods = [shares(f"again-{index}", 3) for index in range(4)]
     greedy = [shares(f"stuck-{index}", 1, MOST + 1) for index in range(3)]
     with monkeypatch.context() as patch:

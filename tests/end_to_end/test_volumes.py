@@ -7,7 +7,7 @@ from tests.lab.binaries import KUBE_VERSION
 
 from .stage import cpus, manifest, staged
 
-GATE = "--feature-gates=NominatedNodeNameForExpectation=true"
+GATE = "NominatedNodeNameForExpectation"
 SIZE = {"storage": "1Gi"}
 USE = {"accessModes": ["ReadWriteOnce"], "storageClassName": "late"}
 
@@ -30,20 +30,20 @@ def provision(control, claim):
     control.api.patch(f"{object_path(claim)}/status", {"status": {"phase": "Bound"}})
 
 
-@pytest.mark.parametrize("flags", [[], [GATE]], ids=["by the claim", "nominated"])
-def test_the_zone_is_held_until_the_volume_is_there(binary, flags):
-    if flags and KUBE_VERSION < "1.34":
+@pytest.mark.parametrize("gates", [[], [GATE]], ids=["by the claim", "nominated"])
+def test_the_zone_is_held_until_the_volume_is_there(binary, gates):
+    if gates and KUBE_VERSION < "1.34":
         pytest.skip("it lacks the gate")
     binary("kube-scheduler")
-    with ControlPlane(apiserver_args=flags) as control, staged(control) as stage:
+    with ControlPlane(feature_gates=gates) as control, staged(control) as stage:
         late = {"provisioner": "example.com", "volumeBindingMode": "WaitForFirstConsumer"}
         classes = "/apis/storage.k8s.io/v1/storageclasses"
         control.api.create(classes, manifest("storage.k8s.io/v1", "StorageClass", "late", **late))
         stage.add("n", 8, 4)
         stage.settle()
-        control.start_scheduler(stage.numafit.url, flags=flags)
+        control.start_scheduler(stage.numafit.url)
         claim, pod = with_claim(control, "first")
-        kind = "nominated" if flags else "volume"
+        kind = "nominated" if gates else "volume"
         wait_for(lambda: stage.metric("holds", kind=kind), "the hold")
 
         _, second = with_claim(control, "second")
