@@ -275,13 +275,16 @@ class Cache:
 
     def current(self, name: str) -> NodeInfo:
         """The node with every change that has been queued for it, to pass to `assume`."""
+        if name in self._listed:
+            self._change(name, lambda info: info)
         self._refresh(name)
         return self._nodes.get(name, self._empty)
 
     def assume(self, pod: Pod, name: str, judged_on: NodeInfo) -> bool:
         """Charges a pod to a node ahead of its Binding. False if the node has changed meanwhile."""
         with self._lock:
-            if name in self._queued or self._nodes.get(name, self._empty) is not judged_on:
+            is_behind = name in self._queued or name in self._listed
+            if is_behind or self._nodes.get(name, self._empty) is not judged_on:
                 return False
             if pod.uid not in judged_on.pods:
                 self._queued[name] = [partial(NodeInfo.with_assumed, pod=pod, now=self.now())]

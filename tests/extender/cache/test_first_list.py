@@ -66,3 +66,14 @@ def test_a_pod_that_causes_a_fault_costs_the_others_no_place_in_the_totals():
     Feeds(cache).pods.replace([_pod("a"), _pod("\ud800"), _pod("b")])
     cache.finish_loading()
     assert {"a", "b"} <= cache.node("n").pods.keys()
+
+
+def test_a_bind_that_is_repeated_before_the_lists_end_charges_the_pod_once():
+    """In observe mode `/bind` does not wait for them."""
+    cache = Cache(Config(), lambda: START)
+    earlier = cache.current("n")
+    Feeds(cache).pods.replace([_pod("a")])
+    assert not cache.assume(cache.pod("a"), "n", earlier)
+    assert cache.assume(cache.pod("a"), "n", cache.current("n"))
+    cache.finish_loading()
+    assert (cache.node("n").requested["cpu"], cache.assumed_pods()) == (2000, [])
