@@ -26,7 +26,8 @@ def create_app(service: Service, status_bind: Address | None = None) -> Flask:
     verbs, read_only = verb_routes(service), app.wsgi_app
 
     def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        verb = None if listener_of(environ) == status_bind else verbs.get(environ["PATH_INFO"])
+        name = environ["PATH_INFO"].lstrip("/")  # `filterVerb: /filter` gives two slashes
+        verb = None if listener_of(environ) == status_bind else verbs.get(name)
         return (verb or read_only)(environ, start_response)
 
     app.wsgi_app = dispatch  # type: ignore[method-assign]

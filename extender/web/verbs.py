@@ -82,10 +82,10 @@ class Verbs:
 
 
 def verb_routes(service: Service) -> dict[str, WSGIApplication]:
-    """By path. They are plain WSGI, since Flask's contexts and routing cost as much as a verb."""
+    """By name. They are plain WSGI, since Flask's contexts and routing cost as much as a verb."""
     verbs = Verbs(service)
     return {
-        f"/{verb.__name__}": _route(verb.__name__, verb, service)
+        verb.__name__: _route(verb.__name__, verb, service)
         for verb in (verbs.filter, verbs.prioritize, verbs.bind, verbs.preempt)
     }
 

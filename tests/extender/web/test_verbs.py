@@ -195,6 +195,12 @@ def test_a_candidate_without_victims_is_left_out(rig):
     assert post(rig, "preempt", victims([])) == {"NodeNameToMetaVictims": {}}
 
 
+def test_a_verb_may_be_configured_with_a_slash_before_it(rig):
+    call = {"Pod": cpus("p", 1), "NodeNames": ["node-a"]}
+    response = rig.http.post(json=call, environ_overrides={"PATH_INFO": "//filter"})
+    assert response.json == {"Error": "", "NodeNames": ["node-a"]}
+
+
 @pytest.mark.parametrize(
     ("method", "path", "status"), [("GET", "/filter", 405), ("POST", "/x", 404)]
 )
