@@ -104,7 +104,8 @@ def _shares(steps: Sequence[Difference]) -> list[float]:
     pivots, weights = [own + steps[0].whole_error ** 2], [1.0]
     for each, link in zip(steps[1:], links, strict=True):
         weights.append(1 + link / pivots[-1] * weights[-1])
-        pivots.append(own + each.whole_error**2 - link**2 / pivots[-1])
+        # Only rounding can make the difference too small, after a counter's absurd jump.
+        pivots.append(own + max(each.whole_error**2 - link**2 / pivots[-1], each.edges[1] ** 2))
     weights[-1] /= pivots[-1]
     for index in reversed(range(len(links))):
         weights[index] = (weights[index] + links[index] * weights[index + 1]) / pivots[index]

@@ -154,3 +154,10 @@ def test_many_or_large_pods_that_are_never_sampled_give_no_lower_bound(starts, c
     assert measure(Scrapes("cpu", counter(cores), [counter(2)], True, started)).use == -math.inf
     node, pod = ([(at, size * GIB) for at in SCRAPES] for size in (gib, 1))
     assert measure(Scrapes("memory", node, [pod], True, started)).use == -math.inf
+
+
+@pytest.mark.parametrize("moment", [120, 180, 240])
+def test_counter_that_jumps_absurdly_is_no_crash(moment):
+    pods = [(at, 2 * at + 1.8e10 * (at > moment)) for at in range(7, 421, 15)]
+    sample = measure(Scrapes("cpu", counter(3), [pods], each_pod=False))
+    assert sample.use < 1.15 * USE["cpu"]
