@@ -35,7 +35,8 @@ class Cgroup:
         self.slopes = _slopes(points)
         self.usual_turn = median_low([abs(b - a) for a, b in pairwise(self.slopes)] or [0])
         # One more line leads up to the first sample. That of a new pod starts at nothing.
-        lead = self.slopes[0] if self.slopes and not new else start / gap
+        # Another's copies the second line, as a copy of the first would seem to confirm that one.
+        lead = self.slopes[:2][-1] if self.slopes and not new else start / gap
         self.points = [(self.first - gap, start - lead * gap), *points]
         self.lines = [0, lead, *self.slopes, 0]
 

@@ -161,3 +161,15 @@ def test_counter_that_jumps_absurdly_is_no_crash(moment):
     pods = [(at, 2 * at + 1.8e10 * (at > moment)) for at in range(7, 421, 15)]
     sample = measure(Scrapes("cpu", counter(3), [pods], each_pod=False))
     assert sample.use < 1.15 * USE["cpu"]
+
+
+@pytest.mark.parametrize("each_pod", [False, True])
+@pytest.mark.parametrize("start", [20, 35, 50])
+def test_pods_that_get_busy_between_their_two_oldest_samples(start, each_pod):
+    def used(at):
+        return 0.5 * at + 51 * max(0, at - start)
+
+    node = [(at, at + used(at)) for at in range(10, 361, 60)]
+    pods = [(at, used(at)) for at in range(0, 421, 60)]
+    sample = measure(Scrapes("cpu", node, [pods], each_pod, started=counter(0)))
+    assert sample.use == pytest.approx(USE["cpu"], rel=0.05)
