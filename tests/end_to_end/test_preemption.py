@@ -86,6 +86,10 @@ def test_a_further_victim_is_added_where_that_frees_a_zone(stage):
     assert nominated(stage, pod) == "extended"
     wait_evicted(stage, "small", "big")
     stage.control.create(cpus("bystander", 8, nodeName="tempting", priorityClassName="low"))
+    # The scheduler watches nodes apart from pods, and must not see that node empty.
+    stage.control.wait_unscheduled(
+        stage.control.create(cpus("seen", 1, nodeSelector={"no": "node"}))
+    )
     stage.add("tempting", 0, pods=["bystander"])
     stage.settle()
     finish(stage, "small")  # enough for the scheduler's own checks
