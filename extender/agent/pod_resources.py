@@ -15,8 +15,7 @@ SOCKET = "pod-resources/kubelet.sock"
 _TIMEOUT = 5.0
 _OPTIONS = {
     "grpc.default_authority": "localhost",
-    "grpc.initial_reconnect_backoff_ms": 100,
-    "grpc.max_reconnect_backoff_ms": 500,
+    "grpc.use_local_subchannel_pool": 1,  # a new channel inherits no failure
     "grpc.max_receive_message_length": 16 << 20,
 }
 
@@ -39,7 +38,7 @@ class Allocatable(NamedTuple):
 class PodResources:
     def __init__(self, kubelet_dir: Path) -> None:
         self._socket = (kubelet_dir / SOCKET).absolute()
-        self._channel = grpc.insecure_channel(f"unix:{self._socket}", list(_OPTIONS.items()))
+        self._channel = self._connect()
 
     def started(self) -> float:
         """When the kubelet opened its socket, by this node's clock."""
@@ -69,6 +68,9 @@ class PodResources:
         }
         return Allocatable(frozenset(reply.cpus), memory, _device_zones(reply.devices))
 
+    def _connect(self) -> grpc.Channel:
+        return grpc.insecure_channel(f"unix:{self._socket}", list(_OPTIONS.items()))
+
     def _call(self, method: str) -> bytes:
         call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
         call = self._channel.unary_unary(f"/v1.PodResourcesLister/{method}")
@@ -77,6 +79,9 @@ class PodResources:
         except grpc.RpcError as error:
             if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:  # such as its rate limit
                 raise ClusterError(f"the kubelet has refused a call: {error.details()}") from error
+            # In some releases of gRPC, a channel that has failed never connects again.
+            self._channel.close()
+            self._channel = self._connect()
             raise KubeletDownError(
                 f"the kubelet does not answer at {self._socket}: {error.code().name}"
             ) from error
