@@ -11,10 +11,10 @@ FAILED_ONCE = (5, 7, 25, 29, 48, 63, 65, 77, 95, 101, 105, 115, 131, 10671, 1099
 FAILED_ONCE += (30445, 30470, 30489, 30725, 30864, 30893, 50338)
 # In these a plain NRT leaves more than one state possible, and the likeliest is the wrong one.
 UNLUCKY = (30673, 30830, 40325, 40358, 40465, 40538, 40721, 40745, 40958, 50990)
-UNLUCKY += (60395, 60450, 60559)
+UNLUCKY += (60395, 60450, 60559, 120082, 120355, 120446, 120649)
 # With races, these had several pods refused or kept out.
 RACED = (60116, 60140, 60198, 60221, 60252, 60439, 60620, 60670, 60742, 60863, 60876, 60889)
-RACED += (60891, 60920)
+RACED += (60891, 60920, 120002, 120020, 120071, 120082, 120133, 120152, 120721, 120725)
 
 
 def played(seed, *, races):
@@ -40,6 +40,10 @@ def test_a_wrong_guess_costs_two_pods_at_most(seed):
 
 def test_with_no_fingerprint_a_wrong_point_in_the_history_costs_a_few():
     assert played(50050, races=False)["refused"] <= 4
+
+
+def test_under_policy_none_pods_whose_zones_are_inferred_wrongly_cost_a_few():
+    assert played(120852, races=False)["refused"] <= 4
 
 
 def test_with_races_few_are():
