@@ -17,8 +17,10 @@ from typing import Self, TypeVar
 
 T = TypeVar("T")
 
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 # Below the ephemeral range, so that no outgoing connection takes a port during a restart.
-_PORTS = range(15000, 32000)
+# Each of pytest-xdist's workers has a share of its own.
+_PORTS = range(15000 + _WORKER, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
 _handed_out: set[int] = set()
 
 
