@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from extender.cache.changes import ChangeLog
 from extender.cache.devices import DraDevices
-from extender.cache.holds import Hold, hold_after
+from extender.cache.holds import Hold, Kind, hold_after
 from extender.cache.lifecycles import listed_running
 from extender.cache.node_info import NodeInfo
 from extender.cache.versions import ClusterVersion
@@ -265,6 +265,15 @@ class Cache:
         """By UID. A pod has one hold at most, and None ends it."""
         with self._lock:
             names = {name for uid, hold in holds.items() for name in self._queue_hold(uid, hold)}
+        for name in names:
+            self._refresh(name)
+
+    def hold_unless_held(self, hold: Hold) -> None:
+        """It replaces only the hold of a waiting pod. Another watch may just have brought one."""
+        uid = hold.pod.uid
+        with self._lock:
+            held = self.hold_of(uid)
+            names = [] if held and held.kind is not Kind.WAITING else self._queue_hold(uid, hold)
         for name in names:
             self._refresh(name)
 

@@ -49,7 +49,5 @@ class Volumes:
                 self._cache.set_holds({pod.uid: None})  # the scheduler is to choose again
 
     def _hold(self, pod: Pod, node: str) -> None:
-        cache = self._cache
-        if not (hold := cache.hold_of(pod.uid)) or hold.kind is Kind.WAITING:
-            first = rank(pod, Tier.COMMITTED, 0)
-            cache.set_holds({pod.uid: Hold(pod, node, Kind.VOLUME, first, cache.now() + LONG_HOLD)})
+        first, until = rank(pod, Tier.COMMITTED, 0), self._cache.now() + LONG_HOLD
+        self._cache.hold_unless_held(Hold(pod, node, Kind.VOLUME, first, until))

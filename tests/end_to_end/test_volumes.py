@@ -44,7 +44,8 @@ def test_the_zone_is_held_until_the_volume_is_there(binary, gates):
         control.start_scheduler(stage.numafit.url)
         claim, pod = with_claim(control, "first")
         kind = "nominated" if gates else "volume"
-        wait_for(lambda: stage.metric("holds", kind=kind), "the hold")
+        wait_for(lambda: any(stage.metric("holds", kind=e) for e in ("volume", kind)), "a hold")
+        wait_for(lambda: stage.metric("holds", kind=kind), f"the hold to be {kind}")
 
         _, second = with_claim(control, "second")
         assert "HeldFor" in control.wait_unscheduled(second)["message"]
