@@ -139,6 +139,17 @@ def test_a_pod_holds_its_room_while_its_volume_is_made():
     assert (open_nodes(), rig.bind(pod, "m")) == (["n"], "")
 
 
+def test_a_volumes_claim_does_not_replace_a_nomination():
+    rig = Rig(*machine("n", 6, 3))
+    pod = cpus("a", 6, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
+    rig.put(pod)
+    rig.filter(pod, ["n"])
+    rig.put(pod | {"status": {"nominatedNodeName": "n"}})
+    rig.service.volumes.feed.put(claim("n"))
+
+    assert rig.metric("numafit_holds", kind="nominated") == 1
+
+
 def test_a_pods_owner_cannot_make_up_a_preemption():
     mark = {"numafit.dev/VictimsChosen": '{"version": 1, "node": "n", "victims": []}'}
     rig = Rig(*machine("n", 6, 3), cpus("a", 6, priority=9, annotations=mark))
