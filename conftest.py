@@ -18,6 +18,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Fuzzed text reaches the logs with lone surrogates, which pytest-xdist cannot send."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report
+
+
 @contextmanager
 def _skip_if_unavailable():
     """What the machine cannot run is skipped, except in CI, where everything must run."""
