@@ -1,6 +1,6 @@
 """What the kubelets really hold, and really have room for."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from extender.fields import Fields
@@ -50,13 +50,13 @@ def would_admit(node: Node, pod: Json, running: Sequence[Json]) -> bool:
     return admitted
 
 
-def holdings(node: Node) -> dict[str, dict[str, int]]:
-    """By pod UID, the amount for each "container resource zones" in the kubelet's checkpoints."""
+def holdings(node: Node) -> dict[str, dict[str, list[str | int]]]:
+    """By pod UID, the IDs or the bytes for each "container resource zones" in the checkpoints."""
     state = node.checkpoints()
-    held: dict[str, Counter[str]] = defaultdict(Counter)
+    held: dict[str, dict[str, list[str | int]]] = defaultdict(lambda: defaultdict(list))
     for unit in state.units:
-        held[unit.uid][f"{unit.container} {unit.resource} {unit.zone}"] += 1
+        held[unit.uid][f"{unit.container} {unit.resource} {unit.zone}"].append(unit.id)
     for block in state.blocks:
         zones = "+".join(map(str, block.zones))
-        held[block.uid][f"{block.container} {block.resource} {zones}"] += block.size
+        held[block.uid][f"{block.container} {block.resource} {zones}"].append(block.size)
     return dict(held)
