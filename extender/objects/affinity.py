@@ -1,9 +1,6 @@
 """Reads a pod's required rules about other pods and nodes. The scheduler enforces them."""
 
-from functools import lru_cache
 from typing import NamedTuple
-
-import orjson
 
 from extender.errors import FieldError
 from extender.fields import Fields
@@ -18,7 +15,6 @@ _UNREADABLE = "rules that cannot be read"
 _CLAIMED_VOLUMES = {"persistentVolumeClaim", "ephemeral"}
 _AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-_OF_NODES = ("tolerations", "affinity", "topologySpreadConstraints")
 
 
 class Term(NamedTuple):
@@ -68,27 +64,21 @@ def _rules_content(spec: Fields, namespace: str, is_settled: bool = False) -> Co
 def parse_rules(spec: Fields, namespace: str, is_settled: bool = False) -> PodRules:
     """A DaemonSet's pod that `is_settled` on its node has no use for its rules for nodes."""
     try:
-        ports, raw = _host_ports(spec), spec.raw
         volumes = (each for each in spec.items("volumes") if isinstance(each, dict))
         has_volumes = any(not _CLAIMED_VOLUMES.isdisjoint(each) for each in volumes)
-        others = (VOLUMES,) * has_volumes + (DRA_CLAIMS,) * bool(raw.get("resourceClaims"))
-        rules = {key: raw.get(key) for key in _OF_NODES}
+        others = (VOLUMES,) * has_volumes + (DRA_CLAIMS,) * bool(spec.raw.get("resourceClaims"))
+        ports = _host_ports(spec)
         if is_settled:  # its node affinity names the node, so no two would share a value
-            rules = {
-                "affinity": {"podAntiAffinity": spec.child("affinity").raw.get("podAntiAffinity")}
-            }
-        return _rules(orjson.dumps(rules), namespace, ports, others)
-    except (FieldError, orjson.JSONEncodeError):  # no verdict depends on these
+            apart = spec.child("affinity").raw.get("podAntiAffinity")
+            spec = Fields({"affinity": {"podAntiAffinity": apart}})
+        return _rules(spec, namespace, ports, others)
+    except FieldError:  # no verdict depends on these
         return PodRules(unchecked=(_UNREADABLE,), has_preferences=True)
 
 
-@lru_cache(maxsize=4096)
 def _rules(
-    text: bytes, namespace: str, ports: tuple[HostPort, ...], others: tuple[str, ...]
+    spec: Fields, namespace: str, ports: tuple[HostPort, ...], others: tuple[str, ...]
 ) -> PodRules:
-    """Replicas share one value, and it is read once."""
-    spec = Fields(orjson.loads(text))
-
     def terms(kind: str) -> tuple[Term, ...]:
         found = spec.child("affinity").child(kind).children(REQUIRED)
         return tuple(_term(each, namespace) for each in found if "labelSelector" in each)

@@ -33,7 +33,6 @@ class Verbs:
         config = service.cache.config
         modes = {config.mode, *(pool.mode for pool in config.node_pools)}
         self._only_observes = Mode.ENFORCE not in modes
-        self._last_pod: tuple[object, Pod] | None = None
 
     def filter(self, request: Request) -> bytes:
         pod, offer = self._read(request)
@@ -68,12 +67,7 @@ class Verbs:
         return self._pod(call), wire.offer_of(call)
 
     def _pod(self, call: Fields) -> Pod:
-        """A prioritize call repeats the pod of the filter call before it."""
-        cache, last = self._service.cache, self._last_pod
-        pod, text = wire.pod_of(call)
-        if last is None or last[0] != (text, cache.version.rules):
-            last = self._last_pod = (text, cache.version.rules), cache.read_pod(pod)
-        return last[1]
+        return self._service.cache.read_pod(wire.pod_of(call))
 
     def _require_ready(self) -> None:
         # The scheduler beside numafit does not look at its readiness.

@@ -50,16 +50,15 @@ def decode(body: bytes) -> Fields:
     return Fields(request)
 
 
-def pod_of(request: Fields) -> tuple[Fields, bytes]:
-    """The pod, and its JSON."""
+def pod_of(request: Fields) -> Fields:
     if "Pod" not in request:
         raise request.error("Pod", "is missing")
     pod = request.child("Pod")
     if "spec" not in pod:
         raise pod.error("spec", "is missing")
-    if len(text := _encoded(pod.raw, "Pod")) > MAX_POD:
+    if len(_encoded(pod.raw, "Pod")) > MAX_POD:
         raise request.error("Pod", f"is larger than the limit of {MAX_POD >> 20} MiB")
-    return pod, text
+    return pod
 
 
 def offer_of(request: Fields) -> Offer:
