@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import orjson
-from flask import Request
+from flask import Request, Response
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from extender.config.model import Mode
@@ -108,6 +108,8 @@ def _route(name: str, verb: Callable[[Request], bytes], service: Service) -> WSG
 
     def route(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ, populate_request=False)
+        if request.method == "OPTIONS":
+            return Response(headers={"Allow": "OPTIONS, POST"})(environ, start_response)
         if request.method != "POST":
             return error_response(MethodNotAllowed())(environ, start_response)
         body = answer(request)

@@ -201,6 +201,11 @@ def test_a_verb_may_be_configured_with_a_slash_before_it(rig):
     assert response.json == {"Error": "", "NodeNames": ["node-a"]}
 
 
+def test_a_verb_says_which_methods_it_allows(rig):
+    response = rig.http.options("/filter")
+    assert (response.status_code, set(response.allow)) == (200, {"OPTIONS", "POST"})
+
+
 @pytest.mark.parametrize(
     ("method", "path", "status"), [("GET", "/filter", 405), ("POST", "/x", 404)]
 )
