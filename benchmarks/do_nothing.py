@@ -10,7 +10,8 @@ from extender.errors import ClusterError
 from extender.kube.client import connect
 
 
-def create_app(kubeconfig: str) -> Flask:
+def create_app(kubeconfig: str, most: int | None) -> Flask:
+    """`/filter` returns the first `most` nodes, or all."""
     app, client = Flask(__name__), connect(kubeconfig) if kubeconfig else None
 
     def parse() -> dict:
@@ -21,7 +22,8 @@ def create_app(kubeconfig: str) -> Flask:
 
     @app.post("/filter")
     def filter_nodes() -> Response:
-        return reply({"NodeNames": parse()["NodeNames"]})
+        names = parse()["NodeNames"]
+        return reply({"NodeNames": names[:most] if most else names})
 
     @app.post("/prioritize")
     def prioritize() -> Response:

@@ -81,8 +81,10 @@ def _module(name: str, port: int, *arguments: str) -> Iterator[Caller]:
 
 
 @contextmanager
-def do_nothing(*flags: str, kubeconfig: Path | str = "") -> Iterator[Caller]:
-    port, app = free_port(), f"benchmarks.do_nothing:create_app({str(kubeconfig)!r})"
+def do_nothing(
+    *flags: str, kubeconfig: Path | str = "", most: int | None = None
+) -> Iterator[Caller]:
+    port, app = free_port(), f"benchmarks.do_nothing:create_app({str(kubeconfig)!r}, {most})"
     with _module("gunicorn", port, f"--bind=127.0.0.1:{port}", *_PLAIN, *flags, app) as caller:
         yield caller
 

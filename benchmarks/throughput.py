@@ -2,7 +2,8 @@
 
 In one run no kubelet answers, so numafit must weigh each pod's order of admission for seconds. In
 the other, each pod is reported as running and its node's NRT follows. Every node is scored, as in
-the shipped scheduler configuration.
+the shipped scheduler configuration. A do-nothing extender that returns only a few nodes shows the
+most that a shortlist can gain.
 """
 
 import time
@@ -14,8 +15,10 @@ from itertools import cycle, islice
 from statistics import median
 from typing import NamedTuple
 
+import psutil
+
 from benchmarks.plots import draw_bars, plot
-from benchmarks.report import print_table, ratio
+from benchmarks.report import milliseconds, print_table, ratio
 from benchmarks.rig import Options, do_nothing, numafit_serving
 from benchmarks.synthetic.kubelets import Kubelets, as_typed
 from benchmarks.synthetic.machines import Machine, make_machines
@@ -24,9 +27,12 @@ from extender.cli.options import notice
 from extender.kube.client import connect
 from extender.kube.resources import PODS
 from extender.kube.watch import Watcher
+from extender.scheduling.shortlist import BEST_FEW
 from tests.lab import ControlPlane, Json, LabError, object_path, wait_for
 
 ALONE, BASELINE, NUMAFIT, SHORTLIST = "no extender", "do-nothing", "numafit", "shortlist: auto"
+FIRST_FEW = f"do-nothing, {BEST_FEW} nodes"
+VARIANTS = ALONE, BASELINE, NUMAFIT, FIRST_FEW, SHORTLIST
 _BATCH = "batch-"
 _RESIDENTS_PER_NODE = 1
 _WARM_UP = len(SHAPES)  # pods. The latency benchmark has the cost of a new shape
@@ -36,6 +42,16 @@ _GIVE_UP_AFTER = 90  # seconds without a binding
 class Outcome(NamedTuple):
     placed: int
     rate: float
+    extender: float  # CPU seconds for each pod
+    control_plane: float
+
+
+def _cpu_seconds() -> tuple[float, float]:
+    """Of the extender and of the control plane, so far."""
+    me, spent = psutil.Process(), {True: 0.0, False: 0.0}
+    for each in me.children(recursive=True):
+        spent[each.exe() == me.exe()] += sum(each.cpu_times()[:2])
+    return spent[True], spent[False]
 
 
 def _in_parallel(action: Callable[..., object], items: Iterable[object]) -> None:
@@ -56,8 +72,9 @@ def _load(control: ControlPlane, machine: Machine) -> None:
 def _extender(control: ControlPlane, variant: str) -> Iterator[str | None]:
     if variant == ALONE:
         yield None
-    elif variant == BASELINE:
-        with do_nothing(kubeconfig=control.kubeconfig) as baseline:
+    elif variant in (BASELINE, FIRST_FEW):
+        most = BEST_FEW if variant == FIRST_FEW else None
+        with do_nothing(kubeconfig=control.kubeconfig, most=most) as baseline:
             yield baseline.url
     else:
         config = {"shortlist": "auto"} if variant == SHORTLIST else {}
@@ -76,12 +93,15 @@ class _Bindings:
     def __init__(self, on_bound: Callable[[str, str], object]) -> None:
         self._on_bound = on_bound
         self.times: dict[str, float] = {}
+        self.cpu_when_warm = 0.0, 0.0
 
     def put(self, pod: Json) -> None:
         name = pod["metadata"]["name"]
         node = pod["spec"].get("nodeName")
         if node and name.startswith(_BATCH) and name not in self.times:
             self.times[name] = time.monotonic()
+            if len(self.times) == _WARM_UP + 1:
+                self.cpu_when_warm = _cpu_seconds()
             self._on_bound(name, node)
 
     remove = put
@@ -93,7 +113,7 @@ class _Bindings:
     def wait_for(self, expected: int) -> list[float]:
         with suppress(LabError):  # The rest fit nowhere; the table shows how many were placed.
             while (seen := len(self.times)) < expected:
-                wait_for(lambda: len(self.times) > seen, "a binding", _GIVE_UP_AFTER, 0.25)
+                wait_for(lambda: len(self.times) > seen, "a binding", _GIVE_UP_AFTER, 0.05)
         return sorted(self.times.copy().values())
 
 
@@ -108,31 +128,42 @@ def _place(control: ControlPlane, variant: str, pods: int, kubelets: Kubelets | 
     wait_for(lambda: watcher.health().listed, "the list of pods")
     with _extender(control, variant) as url, control.start_scheduler(url, _lift_rate_limit):
         times = bindings.wait_for(pods)
+        cpu = zip(bindings.cpu_when_warm, _cpu_seconds(), strict=True)
     watcher.stop()
     if kubelets:
         kubelets.reset()
     _in_parallel(control.delete, batch)
     if len(times) < _WARM_UP + 2:
         raise LabError(f"the scheduler placed {len(times)} pods with {variant}")
-    return Outcome(len(times), (len(times) - 1 - _WARM_UP) / (times[-1] - times[_WARM_UP]))
+    timed = len(times) - 1 - _WARM_UP
+    rate = timed / (times[-1] - times[_WARM_UP])
+    return Outcome(len(times), rate, *((after - before) / timed for before, after in cpu))
 
 
 def _compare(
     control: ControlPlane, machines: Sequence[Machine], pods: int, rounds: int, *, pods_start: bool
 ) -> dict[str, float]:
     """The variants take turns, so that a noisy minute does not count against one alone."""
-    runs: dict[str, list[Outcome]] = {each: [] for each in (ALONE, BASELINE, NUMAFIT, SHORTLIST)}
+    runs: dict[str, list[Outcome]] = {each: [] for each in VARIANTS}
     for variant in [*runs] * rounds:
         notice(f"throughput: {variant}")
         kubelets = Kubelets(control, machines) if pods_start else None
         runs[variant].append(_place(control, variant, pods, kubelets))
     rates = {variant: median(each.rate for each in runs[variant]) for variant in runs}
     rows = [
-        (name, min(e.placed for e in runs[name]), f"{rate:.1f}", ratio(rate / rates[BASELINE]))
+        (
+            name,
+            min(each.placed for each in runs[name]),
+            f"{rate:.1f}",
+            ratio(rate / rates[BASELINE]),
+            milliseconds(median(each.extender for each in runs[name])),
+            milliseconds(median(each.control_plane for each in runs[name])),
+        )
         for name, rate in rates.items()
     ]
     title = f"{pods:,} pods on {len(machines):,} nodes, which {'' if pods_start else 'never '}start"
-    print_table(title, ("scheduler with", "pods placed", "pods a second", "ratio"), rows)
+    header = "pods placed", "pods a second", "ratio", "its CPU a pod", "the control plane's"
+    print_table(title, ("scheduler with", *header), rows)
     return rates
 
 

@@ -8,7 +8,7 @@ from extender.objects.pods import Pod
 from extender.scheduling.slots import pick
 
 # Enough for the scheduler's default scores, such as the spread of replicas, to have a choice.
-_BEST_FEW = 8
+BEST_FEW = 8
 
 
 def most_nodes(config: Config, pod: Pod) -> int:
@@ -16,7 +16,7 @@ def most_nodes(config: Config, pod: Pod) -> int:
     if pod.traits.group:
         return 1
     if config.shortlist == AUTO:
-        return 0 if pod.rules.has_preferences else _BEST_FEW
+        return 0 if pod.rules.has_preferences else BEST_FEW
     return int(config.shortlist)
 
 
