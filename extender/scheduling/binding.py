@@ -102,7 +102,9 @@ class Binder:
                 is_member = with_gang or bool(pod.traits.group)
                 record, is_repeat = self._check_and_assume(pod, node, call if is_member else None)
                 takes_zones = record and record.placement.grants
-                turn = self._order.next_turn(node) if takes_zones else nullcontext()
+                turn = (
+                    self._order.next_turn(node, call.left() / 2) if takes_zones else nullcontext()
+                )
         except NotPermittedError as error:
             self._metrics.binds.labels("refused").inc()
             self._feedback.vetoed_with_gang(pod, node, str(error))

@@ -87,6 +87,28 @@ def test_a_throttled_binding_is_dropped_when_the_scheduler_hangs_up(rig):
     assert (len(sent), rig.free()) == (1, {(8, 0)})
 
 
+@pytest.mark.parametrize(("timeout", "takes", "order"), [("30s", 0.8, "ab"), ("2s", 60, "ba")])
+def test_only_a_binding_that_hangs_is_overtaken(timeout, takes, order):
+    rig = Rig(*machine("n", 8, 8, pods=[]), config={"httpTimeout": timeout})
+    post, is_sent, is_overtaken = rig.api.post, threading.Event(), threading.Event()
+
+    def slow_for_a(path, *request):
+        if path.endswith("/a/binding"):
+            is_sent.set()
+            is_overtaken.wait(takes)
+        return post(path, *request)
+
+    rig.api.post = slow_for_a
+    first = threading.Thread(target=rig.bind, args=[POD])
+    first.start()
+    assert is_sent.wait(10)
+    assert rig.bind(cpus("b", 4)) == ""
+    is_overtaken.set()
+    first.join()
+
+    assert [path.split("/")[-2] for path, _ in rig.api.writes] == list(order)
+
+
 @pytest.mark.parametrize(("other", "is_bound"), [(2, True), (4, False)])
 def test_a_throttled_pod_is_judged_again_behind_those_that_overtook_it(other, is_bound):
     rig = Rig(*machine("n", 8, 4, pods=[]))
@@ -103,7 +125,10 @@ def test_a_throttled_pod_is_judged_again_behind_those_that_overtook_it(other, is
     [((8, 6), 3, 6, (2, 3)), ((8, 8), 6, 3, (5, 2)), ((4, 8), 3, 3, (1, 5))],
     ids=str,
 )
-def test_the_records_of_pods_that_changed_places_serve_a_restart(zones, first, second, free):
+def test_the_records_of_pods_that_changed_places_serve_a_restart(
+    zones, first, second, free, monkeypatch
+):
+    monkeypatch.setattr("extender.scheduling.binding_order._FOR_ONE", 0.5)
     node = machine("n", *zones, pods=[])
     rig = Rig(*node)
     sent, stored = throttle(rig, 1, retry_after=1), []
