@@ -10,6 +10,7 @@ from extender.fields import Fields, Json
 from extender.files.sections import Section, split_sections
 from extender.files.syntax import TEMPLATE_FIX, is_template
 from extender.files.text import display_name, files_at, read_text
+from extender.output import printable
 
 # Takes an error and lets the reading go on. Without one, the first error is raised.
 OnError = Callable[[InputError], None] | None
@@ -44,9 +45,7 @@ class Document(NamedTuple):
         """Such as `web.yaml:12: Deployment web`, with the line of the field at `path`."""
         place = self.section.place((*self.path, *path))
         label = f"{self.kind} {self.name}".strip()
-        if not label:
-            return place
-        return f"{place}: {label if label.isprintable() else repr(label)}"
+        return f"{place}: {printable(label)}" if label else place
 
     def located(self) -> AbstractContextManager[None]:
         """Adds the file, the line and the object to a FieldError."""
@@ -80,22 +79,15 @@ def read_objects(paths: Iterable[str], on_error: OnError = None) -> Iterator[Doc
         with reporting(on_error):
             for file in files_at(path):
                 with reporting(on_error):
-                    for section, value in read_values(file, on_error):
-                        yield from _objects(section, value, (), {}, on_error)
+                    yield from objects_in(display_name(file), read_text(file), on_error)
 
 
-def objects_in(name: str, text: str) -> Iterator[Document]:
-    """The same for text that comes from no file, such as a request's body."""
+def objects_in(name: str, text: str, on_error: OnError = None) -> Iterator[Document]:
+    """The same for one text, such as a request's body. `name` stands for it in errors."""
     for whole in split_sections(name, text, as_kubectl=True):
-        for section, value in whole.decode():
-            yield from _objects(section, value, (), {}, None)
-
-
-def read_values(file: str, on_error: OnError = None) -> Iterator[tuple[Section, object]]:
-    """The documents of one file that are not empty."""
-    for section in split_sections(display_name(file), read_text(file), as_kubectl=True):
         with reporting(on_error):
-            yield from section.decode()
+            for section, value in whole.decode():
+                yield from _objects(section, value, (), {}, on_error)
 
 
 def _objects(

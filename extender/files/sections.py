@@ -1,6 +1,5 @@
 """Cuts a file into documents and decodes each alone, so that one mistake costs one document."""
 
-import gc
 import json
 import re
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from functools import cached_property
 
 import orjson
 
+from extender.collector import collector_paused
 from extender.errors import FieldPath, InputError
 from extender.files.scalars import plain_scalar
 from extender.files.syntax import TextError, diagnose
@@ -48,16 +48,12 @@ class Section:
 
     def decode(self) -> list[tuple["Section", object]]:
         """Its values, each with its own text: several if JSON objects follow one another."""
-        collecting = gc.isenabled()
-        gc.disable()  # all that is allocated here stays alive, so collections only cost time
         try:
-            return [each for each in self._decode() if each[1] is not None]
+            with collector_paused(freeze=False):
+                return [each for each in self._decode() if each[1] is not None]
         except TextError as error:
             line = max(self.first_line + error.line, 1)
             raise InputError(f"{self.file}:{line}: {error.problem}") from error
-        finally:
-            if collecting:
-                gc.enable()
 
     def _decode(self) -> list[tuple["Section", object]]:
         # By content, not by suffix: standard input has none, and a .yaml file may hold JSON.

@@ -1,6 +1,7 @@
 """Finds input files and decodes them, whichever editor or shell saved them."""
 
 import codecs
+import io
 import json
 import os
 import sys
@@ -14,7 +15,10 @@ _STRAY_BYTES = "numafit-cp1252"
 
 
 def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    """Older Windows editors save in this code page, and no codec reads it beside UTF-8."""
+    """Files from older Windows editors must keep their text, and no library call does that.
+
+    errors="replace" spoils names, and charset_normalizer takes some such files for UTF-16.
+    """
     assert isinstance(error, UnicodeDecodeError)
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
@@ -59,11 +63,9 @@ def read_text(file: str) -> str:
 
 def decode_text(name: str, data: bytes) -> str:
     encoding = json.detect_encoding(data)  # YAML has the same rule as JSON
+    errors = _STRAY_BYTES if "utf-8" in encoding else "strict"
     try:
-        text = data.decode(encoding, _STRAY_BYTES if "utf-8" in encoding else "strict")
+        text = io.TextIOWrapper(io.BytesIO(data), encoding, errors).read()
     except UnicodeDecodeError as error:
         raise InputError(f"{name}: is damaged {encoding}; save it as UTF-8") from error
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # Files joined with `cat` have marks in the middle too.
-    return text.replace("\ufeff", "")
+    return text.replace("\ufeff", "")  # files joined with `cat` have marks in the middle too

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple, Protocol
 
+from extender.collector import collector_paused
 from extender.errors import ClusterError
 from extender.fields import Json
 from extender.kube.client import ApiError, KubeClient, Params, Stream
-from extender.kube.collector import collector_paused
 from extender.kube.resources import AbsentError, Resource, open_list
 
 log = logging.getLogger(__name__)

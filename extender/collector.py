@@ -1,4 +1,4 @@
-"""Keeps Python's garbage collector from walking the first lists, again and again."""
+"""Keeps Python's garbage collector from walking, again and again, what is being read."""
 
 import gc
 import threading
@@ -10,15 +10,16 @@ _pauses = 0
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """Until the last thread has left. After a success, all that is alive is never walked again."""
+def collector_paused(*, freeze: bool = True) -> Iterator[None]:
+    """Until the last thread has left. With `freeze`, all that is alive is never walked again."""
     global _pauses
     with _lock:
         _pauses += 1
         gc.disable()
     try:
         yield
-        gc.freeze()
+        if freeze:
+            gc.freeze()
     finally:
         with _lock:
             _pauses -= 1
