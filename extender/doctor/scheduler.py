@@ -1,5 +1,6 @@
 """Checks a KubeSchedulerConfiguration's use of numafit."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _KIND = "KubeSchedulerConfiguration"
 _SAMPLING = "percentageOfNodesToScore"
 _ALL_NODES = 100
 _DEFAULT_TIMEOUT = 5.0  # seconds
+_UNKNOWN_TO_GO = re.compile("[dwy]|mm")  # the units from days up
 # What is lost without each verb, and whether that breaks numafit's promise.
 _VERBS = {
     "filter": ("numafit refuses no node", True),
@@ -273,7 +275,7 @@ class _Checker:
         path, text = (*extender.path, "httpTimeout"), extender.scalar("httpTimeout")
         theirs, ours = parse_duration(text) if text else _DEFAULT_TIMEOUT, self._http_timeout
         shipped = f"{max(SHIPPED_HTTP_TIMEOUT, ours):g}s"
-        if theirs is None:
+        if theirs is None or _UNKNOWN_TO_GO.search(text):
             message = (
                 f"httpTimeout is {text!r}, which is no duration, so the scheduler will not start"
             )
