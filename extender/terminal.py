@@ -58,12 +58,6 @@ class Progress:
         self._label = ""
         self._count = 0
 
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.clear()
-
     def begin(self, label: str) -> None:
         self._label, self._count = label, 0
         if self._shown:

@@ -2,8 +2,6 @@
 
 import argparse
 import os
-import signal
-import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -94,8 +92,6 @@ def _print_once(name: str, snapshots: "Snapshots") -> int:
 def _keep_current(arguments: argparse.Namespace, snapshots: "Snapshots") -> int:
     from extender.agent.assembly import keep_current
 
-    # A write is atomic and nothing else is kept, so any moment is a safe one to stop at.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit(0))
+    options.exit_on_signals()
     client = connect(arguments.kubeconfig)
     keep_current(client, arguments.node_name, arguments.kubelet_dir, snapshots, arguments.bind)

@@ -2,22 +2,16 @@
 
 import argparse
 
-from extender.cli import options
-from extender.cli.notices import Notices, notices_of
-from extender.cli.source import source_of
+from extender.cli import options, source
+from extender.cli.console import Console
 from extender.doctor.examination import Examination, Request
 from extender.doctor.findings import Check, render
 from extender.doctor.rbac import ServiceAccount
 from extender.errors import InputError
-from extender.terminal import Progress, Style
+from extender.terminal import Style
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config",
-        metavar="FILE",
-        help="the one that numafit serve is given; default: the installed one",
-    )
     parser.add_argument(
         "--scheduler-config",
         metavar="FILE",
@@ -46,23 +40,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHECK",
         help="leave out one check's findings: %(choices)s; repeatable",
     )
-    options.add_output(parser)
-    options.add_source(parser)
-    options.add_version(parser)
+    source.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.snapshot and arguments.service_account:
         raise InputError("--service-account needs a live cluster; a snapshot holds no rights")
     request = Request(
-        source_of(arguments),
+        source.source_of(arguments),
         arguments.scheduler_config,
         arguments.service_account,
         arguments.zoneless,
     )
-    say = notices_of("doctor")
-    with Progress() as progress, Notices("doctor", progress, most=0):  # they become findings
-        examination = Examination(request, progress, say)
+    with Console("doctor", most_warnings=0) as console:  # they become findings
+        examination = Examination(request, console.progress, console.notice)
         examination.run()
     ignored = [each for each in examination.findings if each.check in arguments.ignore]
     findings = [each for each in examination.findings if each.check not in arguments.ignore]
@@ -72,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print("\n".join(render(findings, ignored, examination.examined, Style())), flush=True)
     if not examination.schedulers:
-        say("give --scheduler-config to check the scheduler too")
+        console.notice("give --scheduler-config to check the scheduler too")
     return int(any(each.is_problem for each in findings))
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from extender.cli.console import BAD_INPUT
 from extender.errors import NumafitError
 
 COMMANDS = {
@@ -23,7 +24,6 @@ COMMANDS = {
     "discover": "print nodePools from the kubelets' own configuration",
     "doctor": "find set-up mistakes",
 }
-_BAD_INPUT = 2
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except NumafitError as error:
         print(f"numafit {words[0]}: {error}", file=sys.stderr)
-        return _BAD_INPUT
+        return BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:

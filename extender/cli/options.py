@@ -2,32 +2,38 @@
 
 import argparse
 import json
+import re
+import signal
 import sys
 from collections.abc import Callable
 
-from extender.address import Address
+from extender.address import Address, parse_address
 from extender.config.values import whole_number
 from extender.errors import FieldError
 from extender.fields import Fields
 from policies.versions import Version, parse_version
 
-_HIGHEST_PORT = 65535
+_DOMAIN = r"[\w-]{1,63}(\.[\w-]{1,63}){0,126}\.?"
 _OF_THE_CLUSTER = "the API server's, or in a snapshot the newest kubelet's"
 
 
 def address(text: str) -> Address:
-    """The argparse type for HOST:PORT. As in Go, `:8888` means every interface."""
-    host, colon, port = text.rpartition(":")
-    bracketed = host.startswith("[") and host.endswith("]")
-    if not colon or "/" in host or (":" in host and not bracketed):
-        raise argparse.ArgumentTypeError(
-            f"expected HOST:PORT, such as 127.0.0.1:8888 or [::1]:8888, got {text!r}"
-        )
-    if not (port.isascii() and port.isdigit() and int(port) <= _HIGHEST_PORT):
-        raise argparse.ArgumentTypeError(
-            f"the port must be a number up to {_HIGHEST_PORT}, got {port!r}"
-        )
-    return Address((host[1:-1] if bracketed else host) or "0.0.0.0", int(port))
+    """The argparse type for HOST:PORT."""
+    try:
+        return parse_address(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def matching(pattern: str, expected: str) -> Callable[[str], str]:
+    """The argparse type for text that matches `pattern`."""
+
+    def read(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise argparse.ArgumentTypeError(f"expected {expected}, got {text!r}")
+        return text
+
+    return read
 
 
 def whole(name: str, most: int) -> Callable[[str], int]:
@@ -80,9 +86,20 @@ def add_files(parser: argparse.ArgumentParser, holding: str, *, required: bool =
         "--filename",
         action="extend",
         nargs="+",
+        default=[],
         required=required,
         metavar="PATH",
         help=f"a file, a folder or - with {holding}; repeatable",
+    )
+
+
+def add_cluster_domain(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cluster-domain",
+        type=matching(_DOMAIN, "a domain such as cluster.local"),
+        default="cluster.local",
+        metavar="DOMAIN",
+        help="the kubelets' clusterDomain, exactly as written there (default: %(default)s)",
     )
 
 
@@ -104,6 +121,12 @@ def add_logging(parser: argparse.ArgumentParser) -> None:
         default="info",
         help="default: %(default)s",
     )
+
+
+def exit_on_signals() -> None:
+    """For a command whose writes are atomic and that keeps nothing else, so it can stop at once."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
 
 
 def print_json(value: object) -> None:

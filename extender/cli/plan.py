@@ -3,17 +3,18 @@
 import argparse
 from collections.abc import Iterable
 
-from extender.cli import options, plan_text, source
-from extender.cli.notices import Notices
+from extender.cli import options, source
+from extender.cli.console import Console
 from extender.errors import InputError
 from extender.fields import Json
 from extender.loading.cluster import Cluster
-from extender.output import printable, some
+from extender.loading.manifests import read_manifests
+from extender.output import some
 from extender.plan import report
-from extender.plan.moves import Moves
 from extender.plan.nodes import MOST_PODS
 from extender.questions import plan as ask
-from extender.terminal import Progress, Style
+from extender.questions import plan_text
+from extender.terminal import Style
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,68 +51,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with Progress() as progress, Notices("plan", progress):
-        return 0 if arguments.answer(arguments, progress) else 1
+    with Console("plan") as console:
+        return 0 if arguments.answer(arguments, console) else 1
 
 
-def _drain(arguments: argparse.Namespace, progress: Progress) -> bool:
-    cluster = source.cluster_of("plan", arguments)
-    plan = ask.drain(cluster, arguments.nodes, progress)
+def _drain(arguments: argparse.Namespace, console: Console) -> bool:
+    cluster = source.cluster_of(arguments, console)
+    plan = ask.drain(cluster, arguments.nodes, console.progress)
     text = plan_text.drain_text(plan, Style())
-    _print(arguments, progress, cluster, report.drain_json(plan), text)
+    _print(arguments, console, cluster, report.drain_json(plan), text)
     return plan.fits
 
 
-def _nodes(arguments: argparse.Namespace, progress: Progress) -> bool:
+def _nodes(arguments: argparse.Namespace, console: Console) -> bool:
     source.check_pod(arguments)
-    documents = ask.read_workloads(arguments.filename)
-    cluster = source.cluster_of("plan", arguments)
-    plan, total = ask.nodes(cluster, documents, arguments.like, arguments.replicas, progress)
+    documents = read_manifests(arguments.filename)
+    cluster = source.cluster_of(arguments, console)
+    plan, total = ask.nodes(
+        cluster, documents, arguments.like, arguments.replicas, console.progress
+    )
     text = plan_text.nodes_text(plan, arguments.like, total, Style())
-    _print(arguments, progress, cluster, report.nodes_json(plan), text)
+    _print(arguments, console, cluster, report.nodes_json(plan), text)
     return plan.fits
 
 
-def _moves(arguments: argparse.Namespace, progress: Progress) -> bool:
+def _moves(arguments: argparse.Namespace, console: Console) -> bool:
     source.check_pod(arguments)
     if arguments.apply and (arguments.filename or arguments.snapshot):
         raise InputError("--apply needs the name of a pending pod, on a live cluster")
-    documents = ask.read_workloads(arguments.filename) if arguments.filename else []
-    cluster = source.cluster_of("plan", arguments)
-    plan, pod = ask.moves(cluster, documents, arguments.pod, progress)
+    documents = read_manifests(arguments.filename)
+    cluster = source.cluster_of(arguments, console)
+    plan, pod = ask.moves(cluster, documents, arguments.pod, console.progress)
     answer, text = report.moves_json(plan, pod), plan_text.moves_text(plan, pod, Style())
     if not (arguments.apply and plan.fits and (plan.moves or plan.obstacles)):
-        _print(arguments, progress, cluster, answer, text)
+        _print(arguments, console, cluster, answer, text)
         return plan.fits
     if arguments.output == "text":
-        _print(arguments, progress, cluster, answer, [*text, ""])
-    applied = _apply(arguments, progress, cluster, plan)
+        _print(arguments, console, cluster, answer, [*text, ""])
+    say = console.say if arguments.output == "json" else console.print
+    applied = ask.apply(cluster, plan, arguments.timeout, console.progress, say)
     if arguments.output == "json":
-        _print(arguments, progress, cluster, answer | {"applied": applied}, ())
+        _print(arguments, console, cluster, answer | {"applied": applied}, ())
     return bool(applied["started"])
-
-
-def _apply(
-    arguments: argparse.Namespace, progress: Progress, cluster: Cluster, plan: Moves
-) -> Json:
-    def say(text: str) -> None:
-        progress.clear()
-        if arguments.output == "json":
-            options.notice(printable(f"numafit plan: {text}"))
-        else:
-            print(printable(text), flush=True)
-
-    return ask.apply(cluster, plan, arguments.timeout, progress, say)
 
 
 def _print(
     arguments: argparse.Namespace,
-    progress: Progress,
+    console: Console,
     cluster: Cluster,
     answer: Json,
     text: Iterable[str],
 ) -> None:
-    progress.clear()
+    console.progress.clear()
     unread = cluster.unreadable()
     notes = [f"This may be wrong: {some(unread, 6)} could not be read."] if unread else []
     if arguments.output == "json":

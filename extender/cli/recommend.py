@@ -2,12 +2,10 @@
 
 import argparse
 import logging
-import signal
-import sys
 from dataclasses import replace
 from functools import partial
 
-from extender.cli.options import add_logging, add_output, add_source, print_json
+from extender.cli.options import add_logging, add_output, add_source, exit_on_signals, print_json
 from extender.config.loader import load_config
 from extender.errors import InputError
 from extender.kube.client import connect
@@ -133,9 +131,7 @@ def _add_tuning(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     looping = arguments.apply and not arguments.once
     if looping:
-        # A patch is atomic and nothing else is kept, so any moment is a safe one to stop at.
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: sys.exit(0))
+        exit_on_signals()
     configure_logging(arguments)
     _check(arguments)
     config = load_config(arguments.config)

@@ -15,7 +15,8 @@ from extender.logs import configure_logging
 from extender.objects.gangs import MAX_GANG
 from extender.scheduling.service import Service
 from extender.web.app import create_app
-from extender.web.server import Tls, run_server
+from extender.web.server import run_server
+from extender.web.tls import tls_of
 
 # How long a busy thread may keep the interpreter from one that has a call to answer, in seconds.
 _SWITCH_INTERVAL = 0.0002
@@ -53,7 +54,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     configure_logging(arguments)
-    tls = _tls(arguments)
+    tls = tls_of(arguments.tls_cert, arguments.tls_key, arguments.client_ca)
+    if not (arguments.bind.is_loopback or arguments.client_ca or arguments.allow_unauthenticated):
+        raise InputError(
+            f"--bind {arguments.bind} is not loopback, and whoever can call /bind can place pods;"
+            " require client certificates with --tls-cert, --tls-key and --client-ca,"
+            " or accept the risk with --allow-unauthenticated"
+        )
     config = replace(load_config(arguments.config), kube_version=arguments.kube_version)
     client = None if arguments.snapshot else connect(arguments.kubeconfig, arguments.context)
     services: list[Service] = []
@@ -82,16 +89,3 @@ def run(arguments: argparse.Namespace) -> int:
         on_exit=stop,
     )
     return 0
-
-
-def _tls(arguments: argparse.Namespace) -> Tls | None:
-    cert, key, client_ca = arguments.tls_cert, arguments.tls_key, arguments.client_ca
-    if (cert or key or client_ca) and not (cert and key):
-        raise InputError("TLS needs both --tls-cert and --tls-key")
-    if not (arguments.bind.is_loopback or client_ca or arguments.allow_unauthenticated):
-        raise InputError(
-            f"--bind {arguments.bind} is not loopback, and whoever can call /bind can place pods;"
-            " require client certificates with --tls-cert, --tls-key and --client-ca,"
-            " or accept the risk with --allow-unauthenticated"
-        )
-    return Tls(cert, key, client_ca) if cert else None

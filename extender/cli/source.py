@@ -3,7 +3,7 @@
 import argparse
 
 from extender.cli import options
-from extender.cli.notices import notices_of
+from extender.cli.console import Console
 from extender.errors import InputError
 from extender.files.text import STDIN
 from extender.loading.cluster import Cluster, Source
@@ -31,7 +31,7 @@ def add_pod(parser: argparse.ArgumentParser) -> None:
 def check_pod(arguments: argparse.Namespace) -> None:
     if bool(getattr(arguments, "pod", None)) == bool(arguments.filename):
         raise InputError("give either a pod's name or -f PATH")
-    if STDIN in (arguments.filename or ()) and STDIN in arguments.snapshot:
+    if STDIN in arguments.filename and STDIN in arguments.snapshot:
         raise InputError("standard input can be read only once; give -f or --snapshot a file")
 
 
@@ -45,8 +45,8 @@ def source_of(arguments: argparse.Namespace) -> Source:
     )
 
 
-def cluster_of(command: str, arguments: argparse.Namespace) -> Cluster:
-    return Cluster(source_of(arguments), notices_of(command), getattr(arguments, "namespace", None))
+def cluster_of(arguments: argparse.Namespace, console: Console) -> Cluster:
+    return Cluster(source_of(arguments), console.notice, getattr(arguments, "namespace", None))
 
 
 def _pod_name(text: str) -> str:

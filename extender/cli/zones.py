@@ -3,8 +3,8 @@
 import argparse
 
 from extender.cli import options, source
-from extender.cli.notices import Notices
-from extender.terminal import Progress, Style
+from extender.cli.console import Console
+from extender.terminal import Style
 from extender.zones.listing import list_entries
 from extender.zones.report import as_json, render
 
@@ -20,8 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with Progress() as progress, Notices("zones", progress):
-        entries = list_entries(source.cluster_of("zones", arguments), arguments.nodes, progress)
+    with Console("zones") as console:
+        cluster = source.cluster_of(arguments, console)
+        entries = list_entries(cluster, arguments.nodes, console.progress)
     shown = [each for each in entries if each.faults or not arguments.misaligned]
     if arguments.output == "json":
         options.print_json(list(map(as_json, shown)))

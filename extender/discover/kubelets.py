@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from extender.config.model import Numbering
+from extender.discover.pools import Pool, make_pools
 from extender.errors import ClusterError, FieldError
 from extender.fields import Fields
 from extender.kube.configz import Answer, Machine, ask, ask_all
@@ -17,7 +19,25 @@ _TIMEOUT = 15.0
 Answers = list[tuple[Machine, Answer]]
 
 
-def list_machines(proxy: NodeProxy) -> list[Machine]:
+class Discovery(NamedTuple):
+    pools: list[Pool]
+    has_nodes: bool
+    is_whole: bool  # every node is in a pool, with all that its options need
+
+
+def discover(proxy: NodeProxy, say: Callable[[str], None]) -> Discovery:
+    machines = _machines(proxy)
+    answers = _ask_kubelets(proxy, machines, say)
+    pools, stranded = make_pools([(machine, answer.entry) for machine, answer in answers])
+    if stranded:
+        say(f"no labels set {some(stranded)} apart from nodes with other settings; add one")
+    for text in _doubts(answers):
+        say(text)
+    is_whole = len(answers) == len(machines) and not any(each.unknown for _, each in answers)
+    return Discovery(pools, bool(machines), is_whole and not stranded)
+
+
+def _machines(proxy: NodeProxy) -> list[Machine]:
     zones = {}
     for raw in list_all(proxy, TOPOLOGIES):
         with suppress(FieldError):  # such a node only goes without zonesPerSocket
@@ -32,7 +52,7 @@ def list_machines(proxy: NodeProxy) -> list[Machine]:
     return machines
 
 
-def ask_kubelets(
+def _ask_kubelets(
     proxy: NodeProxy, machines: Sequence[Machine], say: Callable[[str], None]
 ) -> Answers:
     answers = []
@@ -46,7 +66,7 @@ def ask_kubelets(
     return answers
 
 
-def doubts(answers: Answers) -> Iterator[str]:
+def _doubts(answers: Answers) -> Iterator[str]:
     """A sentence for each thing that was guessed or not found."""
     adjacent = [m.name for m, a in answers if a.entry.get("threadNumbering") == Numbering.ADJACENT]
     if adjacent:

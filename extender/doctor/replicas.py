@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import quote
 
-from extender.address import DEFAULT_BIND, Address
+from extender.address import DEFAULT_BIND, Address, parse_address
 from extender.doctor.findings import Check, Finding, unchecked
 from extender.errors import FieldError
 from extender.fields import Fields
@@ -142,8 +142,10 @@ def _words(container: Fields) -> list[str]:
 
 def _bind(container: Fields) -> Address | None:
     *_, text = str(DEFAULT_BIND), *_BIND.findall(" ".join(_words(container)))
-    host, _, port = text.rpartition(":")
-    return Address(host.strip("[]"), int(port)) if re.fullmatch("[0-9]{1,5}", port) else None
+    try:
+        return parse_address(text)
+    except ValueError:
+        return None
 
 
 def _names(container: Fields) -> str:

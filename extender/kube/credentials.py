@@ -42,7 +42,7 @@ class Credentials:
         ca_file: str | None = None,
     ) -> None:
         self._other_server, self._ca_file = other_server, ca_file
-        self._kubeconfig = _choose_kubeconfig(kubeconfig, context)
+        self._kubeconfig = choose_kubeconfig(kubeconfig, context)
         self._context = context
         self._lock = threading.Lock()
         self._reloaded_at = -_SECONDS_BETWEEN_RELOADS
@@ -105,7 +105,7 @@ def _proxy(configuration: Any) -> str:
     return re.sub(r"^(\w+://)?.*@", r"\1", " ".join(str(configuration.proxy).split()))
 
 
-def _choose_kubeconfig(given: str | None, context: str | None) -> str | None:
+def choose_kubeconfig(given: str | None, context: str | None) -> str | None:
     """The kubeconfig's path, or list of paths. None means the pod's service account."""
     if named := given or os.environ.get("KUBECONFIG"):
         if not any(Path(path).expanduser().exists() for path in named.split(os.pathsep) if path):

@@ -12,7 +12,6 @@ from extender.fields import Json
 from extender.files.documents import Document
 from extender.kube.watch import watching
 from extender.loading.cluster import NO_BUDGETS, Cluster
-from extender.loading.manifests import NO_WORKLOAD, read_manifests
 from extender.loading.objects import live_feeds
 from extender.objects.pods import Pod
 from extender.objects.workloads import workloads_in
@@ -26,12 +25,6 @@ from extender.plan.nodes import MOST_PODS, NodesNeeded, plan_nodes
 from extender.terminal import Progress
 
 log = logging.getLogger(__name__)
-
-
-def read_workloads(paths: Iterable[str]) -> list[Document]:
-    if not (documents := read_manifests(paths)):
-        raise InputError(NO_WORKLOAD)
-    return documents
 
 
 def drain(cluster: Cluster, names: Iterable[str], progress: Progress) -> Drain:

@@ -59,6 +59,15 @@ class Tls:
         raise InputError(f"TLS key {self.key} is encrypted; give one without a passphrase")
 
 
+def tls_of(cert: str | None, key: str | None, client_ca: str | None = None) -> Tls | None:
+    """None if no file is given."""
+    if cert and key:
+        return Tls(cert, key, client_ca)
+    if cert or key or client_ca:
+        raise InputError("for TLS, give both --tls-cert and --tls-key")
+    return None
+
+
 def _require_readable(role: str, path: str) -> None:
     try:
         Path(path).open("rb").close()

@@ -1,6 +1,6 @@
 import pytest
 
-from extender.cli.notices import notices_of
+from extender.cli.console import Console
 from extender.config.model import Config, Mode
 from extender.errors import InputError
 from extender.kube.client import connect
@@ -22,11 +22,11 @@ def release(control, namespace, text):
 
 
 def chosen(kubeconfig, path=None):
-    return config_for(path, connect(str(kubeconfig)), notices_of("explain"))
+    return config_for(path, connect(str(kubeconfig)), Console("explain").notice)
 
 
 def test_a_snapshot_gets_the_defaults_in_silence(capsys):
-    assert config_for(None, None, notices_of("explain")) == (Config(), DEFAULTS)
+    assert config_for(None, None, Console("explain").notice) == (Config(), DEFAULTS)
     assert capsys.readouterr().err == ""
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from extender import terminal
+from extender.cli.console import Console
 from tests.commands import numafit, saved
 from tests.lab import run_numafit
 from tests.lab.objects import make_node, make_nrt, make_pod
@@ -140,9 +141,9 @@ def test_progress_is_shown_on_a_terminal_only(capsys, monkeypatch, is_terminal):
     monkeypatch.setattr(terminal, "_QUIET_START", 0)
     monkeypatch.setattr(terminal, "_REDRAW", 0)
     monkeypatch.setenv("TERM", "xterm")
-    with terminal.Progress() as progress:
-        progress.begin("listing pods")
-        progress.step()
+    with Console("explain") as console:
+        console.progress.begin("listing pods")
+        console.progress.step()
     drawn = "\r\x1b[Klisting pods ...\r\x1b[Klisting pods: 1\r\x1b[K"
     assert capsys.readouterr().err == (drawn if is_terminal else "")
 
