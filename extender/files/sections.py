@@ -1,4 +1,8 @@
-"""Cuts a file into documents and decodes each alone, so that one mistake costs one document."""
+"""Cuts a file into documents and decodes each alone, so that one mistake costs one document.
+
+No one parser will do. libyaml refuses some valid JSON, and is many times slower on a snapshot.
+orjson is for those snapshots, and `json` for what orjson cannot do: see `_json_stream`.
+"""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Prints plans for people."""
+"""Plans in words, for people. It is not in `plan`, which may not import `explain`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
