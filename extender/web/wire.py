@@ -1,12 +1,13 @@
 """The scheduler's extender protocol, v1: requests in, replies out."""
 
-import gc
 import reprlib
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import orjson
 
+from extender.collector import collector_paused
 from extender.errors import FieldError, InputError
 from extender.fields import Fields, Json
 from extender.objects.pods import pod_uid
@@ -34,17 +35,11 @@ def decode(body: bytes) -> Fields:
     # Each value but the outermost comes after one of these.
     if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise InputError(f"the request has more than the limit of {MAX_VALUES:,} JSON values")
-    # The collector would walk the growing tree again and again, and it holds no cycle.
-    pauses_collector = len(body) > _LARGE_BODY and gc.isenabled()
-    if pauses_collector:
-        gc.disable()
     try:
-        request = orjson.loads(body)
+        with collector_paused(freeze=False) if len(body) > _LARGE_BODY else nullcontext():
+            request = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise InputError(f"the request is not valid JSON: {error}") from error
-    finally:
-        if pauses_collector:
-            gc.enable()
     if not isinstance(request, dict):
         raise InputError(f"the request must be a JSON object, not {reprlib.repr(request)}")
     return Fields(request)
