@@ -87,6 +87,9 @@ class Binder:
         self._metrics = metrics
         # By UID and node, for a Binding that has to be sent again.
         self._records: LRUCache[tuple[str, str], Record | None] = LRUCache(_REMEMBERED_RECORDS)
+        # By the same: the number of the latest call. The one before may still be waiting.
+        self._latest: LRUCache[tuple[str, str], int] = LRUCache(_REMEMBERED_RECORDS)
+        self._numbers = count()
         self._records_lock = threading.Lock()
         self._order = BindingOrder()
         self._unsent: set[tuple[str, str]] = set()  # UID and node of Bindings that are waiting
@@ -100,6 +103,8 @@ class Binder:
             pod = self._find(request, call)
             with self._gangs.permit(pod, node, call, landed) as with_gang:
                 is_member = with_gang or bool(pod.traits.group)
+                with self._records_lock:
+                    number = self._latest[pod.uid, node] = next(self._numbers)
                 record, is_repeat = self._check_and_assume(pod, node, call if is_member else None)
                 takes_zones = record and record.placement.grants
                 turn = (
@@ -118,8 +123,9 @@ class Binder:
                     record = self._create(self._client, pod, node, record, call)
         except ClusterError as error:
             failed = _had_no_effect(error)
-            if failed and not is_repeat:
-                cache.forget(pod.uid, node)
+            with self._records_lock:
+                if failed and not is_repeat and self._latest.get((pod.uid, node), number) == number:
+                    cache.forget(pod.uid, node)
             self._metrics.binds.labels("failed" if failed else "unknown").inc()
             log.warning("cannot bind %s to %s: %s", pod.full_name, node, error)
             raise BindError(f"numafit: cannot create the Binding: {error}") from error

@@ -87,6 +87,20 @@ def test_a_throttled_binding_is_dropped_when_the_scheduler_hangs_up(rig):
     assert (len(sent), rig.free()) == (1, {(8, 0)})
 
 
+def test_a_call_that_was_given_up_leaves_its_pod_assumed_for_the_next(rig):
+    post, retries = rig.api.post, []
+
+    def overtaken_by_the_retry(*_):
+        rig.api.post = post
+        retries.append(rig.bind(POD))
+        raise ApiError(409, "it is already assigned")
+
+    rig.api.post = overtaken_by_the_retry
+
+    assert "already assigned" in rig.bind(POD)
+    assert (retries, rig.refusal(cpus("b", 6))) == ([""], "TopologyAffinityError")
+
+
 @pytest.mark.parametrize(("timeout", "takes", "order"), [("30s", 0.8, "ab"), ("2s", 60, "ba")])
 def test_only_a_binding_that_hangs_is_overtaken(timeout, takes, order):
     rig = Rig(*machine("n", 8, 8, pods=[]), config={"httpTimeout": timeout})
