@@ -7,7 +7,9 @@ DAY = 86400
 
 def parse_duration(text: str) -> float | None:
     """In seconds; None if `text` is no duration, or a negative one."""
+    if text.startswith("-") or "mm" in text:  # durationpy takes this slip for months
+        return None
     try:
-        return None if text.startswith("-") else durationpy.from_str(text).total_seconds()
+        return durationpy.from_str(text).total_seconds()
     except ValueError:
         return None
