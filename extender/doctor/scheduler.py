@@ -21,7 +21,7 @@ _KIND = "KubeSchedulerConfiguration"
 _SAMPLING = "percentageOfNodesToScore"
 _ALL_NODES = 100
 _DEFAULT_TIMEOUT = 5.0  # seconds
-_UNKNOWN_TO_GO = re.compile("[dwy]|mm")  # the units from days up
+_UNKNOWN_TO_GO = re.compile("[dwy]")  # the units from days up
 # What is lost without each verb, and whether that breaks numafit's promise.
 _VERBS = {
     "filter": ("numafit refuses no node", True),
@@ -275,7 +275,8 @@ class _Checker:
         path, text = (*extender.path, "httpTimeout"), extender.scalar("httpTimeout")
         theirs, ours = parse_duration(text) if text else _DEFAULT_TIMEOUT, self._http_timeout
         shipped = f"{max(SHIPPED_HTTP_TIMEOUT, ours):g}s"
-        if theirs is None or _UNKNOWN_TO_GO.search(text):
+        is_number = isinstance(extender.raw.get("httpTimeout"), int)  # Go takes even 0 only as text
+        if theirs is None or is_number or _UNKNOWN_TO_GO.search(text):
             message = (
                 f"httpTimeout is {text!r}, which is no duration, so the scheduler will not start"
             )

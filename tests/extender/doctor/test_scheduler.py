@@ -52,6 +52,8 @@ def test_the_shipped_configurations_are_clean(path):
         (edited({"httpTimout": "5s"}), "problem", "httpTimeout"),
         (edited({"httpTimeout": "3s"}), "problem", "set httpTimeout: 30s"),
         (edited({"httpTimeout": "30"}), "problem", "set httpTimeout: 30s"),
+        (edited({"httpTimeout": 0}), "problem", "set httpTimeout: 30s"),
+        (edited({"httpTimeout": "0"}), "note", "set httpTimeout: 30s"),
         (edited({"httpTimeout": "1d"}), "problem", "set httpTimeout: 30s"),
         (edited({"httpTimeout": "30mm"}), "problem", "set httpTimeout: 30s"),
         (edited({"httpTimeout": "5000000us"}), "note", "set httpTimeout: 30s"),
