@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.cache.holds import LONG_HOLD, SHORT_HOLD
+from extender.cache.holds import LONG_HOLD, SHORT_HOLD, rank
 from tests.rig import START, Rig, cpus, machine, on, stamp
 
 HELD = "HeldForWaitingPod"
@@ -139,12 +139,17 @@ def test_a_pod_holds_its_room_while_its_volume_is_made():
     assert (open_nodes(), rig.bind(pod, "m")) == (["n"], "")
 
 
-def test_a_volumes_claim_does_not_replace_a_nomination():
+def test_a_volumes_claim_does_not_replace_a_nomination(monkeypatch):
     rig = Rig(*machine("n", 6, 3))
     pod = cpus("a", 6, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
     rig.put(pod)
     rig.filter(pod, ["n"])
-    rig.put(pod | {"status": {"nominatedNodeName": "n"}})
+
+    def nominated_meanwhile(*arguments):  # by the watch of pods, while the claim's hold is built
+        rig.put(pod | {"status": {"nominatedNodeName": "n"}})
+        return rank(*arguments)
+
+    monkeypatch.setattr("extender.scheduling.volumes.rank", nominated_meanwhile)
     rig.service.volumes.feed.put(claim("n"))
 
     assert rig.metric("numafit_holds", kind="nominated") == 1
