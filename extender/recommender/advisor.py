@@ -22,7 +22,7 @@ from policies.reservation import (
 
 # For this long an estimate stands on samples that do not contradict it, but say little.
 _UNCONFIRMED_FOR = 2 * 3600
-_ROUGH = 1.2  # the upper bound over the lower
+_ROUGH = 1.1  # the upper bound over the lower
 _IN_DOUBT = "pods change too fast to tell their use from the system's"
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,8 @@ class Advisor:
         key = node.name, resource
         average = self._averages[key] = averaged(self._averages.get(key), reading)
         low, high = average.bounds
-        return reading._replace(use=low, most=high if low < high else reading.most)
+        rough = reading.rough or average.at < reading.at  # the average left it out
+        return reading._replace(use=low, most=high if low < high else reading.most, rough=rough)
 
     def _take(self, node: Node, resource: str, reading: Sample | Unknown) -> str | None:
         """Add a reading to the node's estimate, or say why not."""

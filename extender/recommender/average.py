@@ -7,8 +7,8 @@ from extender.recommender.usage import NEGLIGIBLE_ERROR, USUAL_SWING, Sample
 
 _INDEPENDENT_AFTER = 300  # samples that are closer share their data
 _DRIFT = 0.02  # how far system use moves in that time, as a share of itself
-_CHANGE = 3  # standard deviations that show a real change
-_CONFIDENCE = 3.5  # more, because a figure that was once too high stays as the peak
+_ODD, _CHANGE, _BEYOND_DOUBT = 2, 3, 10  # standard deviations between a sample and the average
+_CONFIDENCE = 3.5  # of the bounds; high, because a figure that was once too high stays as the peak
 _TOLERANCE = 0.2  # as a share of the use
 
 
@@ -30,7 +30,10 @@ def averaged(before: Average | None, sample: Sample) -> Average:
         return Average(sample.use, sample.error, sample.at)
     periods = max(0, sample.at - before.at) / _INDEPENDENT_AFTER
     variance = before.error**2 + (_DRIFT * before.use) ** 2 * periods
-    if abs(sample.use - before.use) > _CHANGE * math.sqrt(variance + sample.error**2):
+    deviations = abs(sample.use - before.use) / math.sqrt(variance + sample.error**2)
+    if _ODD < deviations < _BEYOND_DOUBT and periods <= 1:
+        return before  # one reading whose error was put too low is in all samples of a period
+    if deviations > _CHANGE:
         return Average(sample.use, USUAL_SWING * sample.error, sample.at)  # it may be an outlier
     weight = variance * min(1, periods)
     gain = weight / (weight + sample.error**2)

@@ -76,6 +76,20 @@ def test_noisy_samples_are_averaged_and_a_clear_rise_is_not():
     assert script.round(4000, error=200).measured["cpu"].use > 3500
 
 
+def test_average_that_is_not_sure_to_a_tenth_is_rough():
+    assert Script().round(1000, error=75).rough == {"cpu"}
+    assert not Script().round(1000, error=60).rough
+
+
+@pytest.mark.parametrize(("minutes", "peak"), [(5, 1000), (10, 3000)])
+def test_rise_in_noisy_samples_counts_only_if_it_outlasts_one_reading(minutes, peak):
+    script = Script()
+    script.round(1000)
+    rounds = [script.round(3000, error=250) for _ in range(minutes)]
+    assert all(each.rough == {"cpu"} for each in rounds[:5])
+    assert script.round(1000).measured["cpu"].peak == pytest.approx(peak, rel=0.1)
+
+
 def test_state_of_the_release_opens_whole():
     annotations = STORED["metadata"]["annotations"]
     state = annotations[STATE_ANNOTATION]
