@@ -51,8 +51,10 @@ def _difference(looks: Sequence[Look], index: int, resource: str) -> Difference:
             for each in neighbours
             if (other := each.steady.get(name)) and other.at != use.at
         ]
+        # With no other look, it may have begun to fill a minute ago, and grown since its sample.
+        filling = use.memory / 60 if resource != CPU and use.at < look.node.at else 0
         # More than the mean slope: a change seldom takes all the time between two looks.
-        drifts.append(4 * max(slopes, default=0) * abs(use.at - look.node.at))
+        drifts.append(4 * max(slopes, default=filling) * abs(use.at - look.node.at))
     sizes = [
         max((each.steady[name].of(resource) for each in looks if name in each.steady), default=None)
         for name in look.changing | look.deleted

@@ -5,6 +5,7 @@ import pytest
 from extender.fields import Fields
 from extender.kube.client import connect
 from extender.objects.cap_annotation import format_time
+from extender.recommender.looks import Look, Use, system_use
 from extender.recommender.metrics_api import MetricsApiSource
 from extender.recommender.nodes import parse_node
 from extender.recommender.usage import Sample
@@ -134,3 +135,12 @@ def test_real_api_server_leaves_out_unplaced_and_finished_pods(control):
     readings = cluster.read()
     assert "a running pod is missing" in readings["a", "memory"].cause
     assert readings["b", "memory"] == Sample(24 * GIB, NOW)
+
+
+def test_pod_that_fills_its_memory_and_is_in_one_look_only_is_not_the_system():
+    def look(at, job=None):
+        pods = {job: Use(0, 40 * GIB, at - 10)} if job else {}
+        return Look(Use(0, (54 if job else 4) * GIB, at), pods, frozenset(), frozenset())
+
+    looks = [look(0), look(60), look(120, "a"), look(180, "b"), look(240, "c")]
+    assert system_use(looks, "memory", 256 * GIB, 240).use == 4 * GIB
