@@ -106,7 +106,8 @@ class Cgroups:
         for (begin, before), (end, after) in pairwise(started):
             count = max(0, int(after - before))
             taken = max(taken, bisect_left(firsts, begin - _CGROUP_LEAD))
-            found = max(0, bisect_right(firsts, end + self.gap) - taken)
+            latest = min(end + self.gap, started[-1][0])  # a later pod may not be counted yet
+            found = max(0, bisect_right(firsts, latest) - taken)
             taken += min(count, found)
             # It may be one of an earlier period, which took a series of this one.
             periods += [(begin - self.gap, end + self.reach)] * min(count - found, _MOST_STARTS)

@@ -34,10 +34,10 @@ class Difference(NamedTuple):
     use: float
     error: float
     unseen: Unseen = Unseen.NONE
+    guessed: float = 0  # what was taken off for pods' use that no sample of that time shows
     # For the rate of a counter:
     edges: tuple[float, float] = (0, 0)  # errors that the neighbours have with the other sign
     shift: float = 0  # the error, with its sign, if the pods' timestamps are all off
-    guessed: float = 0  # what was taken off for pods past their last sample
 
     @property
     def whole_error(self) -> float:
@@ -72,10 +72,12 @@ def believed(differences: Sequence[Difference], resource: str, capacity: int) ->
         Unseen.MANY: -math.inf,
     }
     below = [each for each in differences if each.least <= limits[each.unseen]]
+    # A guess that is in most of them does not average out.
+    guessed = median(each.guessed - abs(each.use) / 10 for each in differences) > 0
     return Believed(
         # The error of a pod that was hardly seen is itself a guess, so it cannot excuse much.
         [each for each in below if each.unseen < Unseen.LIKELY or each.use <= 1.5 * known],
-        rough=len(below) < len(differences) or len(clear) < len(differences) / 3,
+        rough=guessed or len(below) < len(differences) or len(clear) < len(differences) / 3,
     )
 
 

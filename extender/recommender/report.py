@@ -66,7 +66,7 @@ def _cells(advice: Advice, resource: str, tuning: Tuning) -> tuple[str, str, str
     if estimate.reserved == tuning.ceiling.on(capacity):
         status += f"; held down by --{resource}-ceiling"
     if resource in advice.rough:
-        status += "; rough: pods are changing"
+        status += "; rough: pods' use is in doubt"
     return (
         _brief(resource, static),
         _brief(resource, estimate.use),

@@ -40,10 +40,13 @@ class Scrapes:
     def system_use(self, capacity: int, now: float) -> Sample | Unknown:
         moments = self._enclosed
         if self.resource != CPU and len(moments) >= FEWEST_READINGS:
-            return latest_level(self._memory(), self.resource, capacity, now)
-        if self.resource == CPU and moments and moments[-1][0] - moments[0][0] >= _SHORTEST_RATE:
-            return mean_rate(self._cpu(), capacity, now)
-        return Unknown("the series are too young, or have too few samples")
+            sample = latest_level(self._memory(), self.resource, capacity, now)
+        elif self.resource == CPU and moments and moments[-1][0] - moments[0][0] >= _SHORTEST_RATE:
+            sample = mean_rate(self._cpu(), capacity, now)
+        else:
+            return Unknown("the series are too young, or have too few samples")
+        # Without the kubelet's count, pods that are never sampled leave no trace.
+        return sample._replace(rough=True) if self.each_pod and not self._counted else sample
 
     def _memory(self) -> list[Difference]:
         """Bytes at each of the node's samples."""
@@ -54,10 +57,11 @@ class Scrapes:
             # Under the scraper's timestamps, what a pod holds now may only show a little later.
             later = cgroups.total(min(at + USUAL_AGE, cgroups.end)) if cgroups.even else pods
             guess, guess_error = self._held_after_last_samples(at)
-            use = used - max(pods.value, later.value) - guess
+            ahead = max(0, later.value - pods.value)
+            use, unseen = used - pods.value - ahead - guess, self._unseen(periods, at, at)
             shift = abs(pods.slope) * cgroups.skew + abs(later.value - pods.value)
             error = math.hypot(pods.error, shift, guess_error)
-            differences.append(Difference(at, at, use, error, self._unseen(periods, at, at)))
+            differences.append(Difference(at, at, use, error, unseen, guessed=ahead))
         return differences
 
     def _cpu(self) -> list[Difference]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean, median, median_low
 
-from extender.recommender.differences import FEWEST_READINGS, Difference, believed
+from extender.recommender.differences import FEWEST_READINGS, Difference, Unseen, believed
 from extender.recommender.usage import NEGLIGIBLE_ERROR, USUAL_SWING, Sample
 from policies.resources import CPU
 
@@ -18,11 +18,13 @@ _LARGEST_ERROR = 0.025  # of the node. With more, even a small bias would outwei
 def latest_level(
     differences: Sequence[Difference], resource: str, capacity: int, at: float
 ) -> Sample:
-    """The middle one of the last three that are well known, so that no single one is believed."""
+    """The middle one of the last few that are well known, so that no single one is believed."""
     kept, rough = believed(differences, resource, capacity)
-    exact = _within(NEGLIGIBLE_ERROR, kept)[-FEWEST_READINGS:]
-    if not exact:
+    if not (exact := _within(NEGLIGIBLE_ERROR, kept)):
         return usual_level(differences, resource, capacity, at)
+    # Small pods can be in three readings in a row by chance.
+    doubtful = all(each.unseen >= Unseen.LIKELY for each in exact[-FEWEST_READINGS:])
+    del exact[: -FEWEST_READINGS * (2 if doubtful else 1)]
     use = min(median_low(each.use for each in exact), _most_that_lasted(differences, exact))
     return Sample(use, at, rough=rough)
 

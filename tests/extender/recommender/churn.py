@@ -161,6 +161,7 @@ STACKS = {
     "kept": Stack(pods_cgroup=True),
     "restamped": Stack(cadvisor_interval=30, own_timestamps=False),
     "no-kubelet": Stack(kubelet_metrics=False),
+    "kept-60": Stack(pods_cgroup=True, cadvisor_interval=60, exporter_interval=60),
     "fast": Stack(exporter_interval=5),
     "skewed": Stack(skew=2),
     "outages": Stack(outage=130),

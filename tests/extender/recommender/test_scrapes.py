@@ -173,3 +173,62 @@ def test_pods_that_get_busy_between_their_two_oldest_samples(start, each_pod):
     pods = [(at, used(at)) for at in range(0, 421, 60)]
     sample = measure(Scrapes("cpu", node, [pods], each_pod, started=counter(0)))
     assert sample.use == pytest.approx(USE["cpu"], rel=0.05)
+
+
+@pytest.mark.parametrize(("readings", "gib"), [(5, 4), (6, 4.8)])
+def test_small_unseen_pods_in_a_few_readings_in_a_row_are_not_the_system(readings, gib):
+    node = [(at, (5.8 if at in SCRAPES[-readings:] else 5) * GIB) for at in SCRAPES]
+    pod = [(at, GIB) for at in SCRAPES]
+    sample = measure(Scrapes("memory", node, [pod], True, started=counter(0.05)))
+    assert sample.use == pytest.approx(gib * GIB)
+
+
+def test_growing_pod_under_the_scrapers_timestamps_is_rough():
+    def world(system_gib, age, head_start):
+        def pod(at):
+            return (at + head_start) * GIB // 4
+
+        node = [(at, system_gib * GIB + pod(at)) for at in SCRAPES]
+        series = [(at, pod(at - age)) for at in SCRAPES]
+        return Scrapes("memory", node, [series], True, started=counter(0))
+
+    fresh, aged = world(6, age=0, head_start=0), world(4, age=8, head_start=8)
+    assert fresh == aged
+    sample = measure(aged)
+    assert sample.use == 4 * GIB
+    assert sample.rough
+
+
+@pytest.mark.parametrize("started", [counter(0.05), []], ids=["counted", "uncounted"])
+def test_steady_pods_that_are_never_sampled_are_rough(started):
+    """A system of 1 core beside such pods of 0.75 gives the samples of a system of 1.75."""
+    scrapes = Scrapes("cpu", counter(3.75), [counter(2)], each_pod=True, started=started)
+    sample = measure(scrapes)
+    assert round(sample.use) == 1750
+    assert sample.rough
+    assert not measure(replace(scrapes, started=counter(0))).rough
+    assert not measure(replace(scrapes, each_pod=False)).rough
+
+
+@pytest.mark.parametrize("every", [30, 60])
+def test_samples_cannot_tell_when_a_job_paused(every):
+    """A pause of 6 s, just before or after the node's last sample, is 0.5 cores for 5 minutes."""
+
+    def world(pause, extra_cores):
+        job = Load([(0, 25, 0), (pause, 0, 0), (pause + 6, 25, 0)])
+        system = Load([(0, 1, 0), (370 - every, 1 + extra_cores, 0), (370, 1, 0)])
+        node = [(at, job.at(at)[0] + system.at(at)[0]) for at in range(10, 371, every)]
+        pods = [(at, job.at(at)[0]) for at in range(0, 421, every)]
+        return Scrapes("cpu", node, [pods], each_pod=False)
+
+    quiet, busy = world(pause=370, extra_cores=0), world(pause=364, extra_cores=150 / every)
+    assert quiet == busy
+    assert measure(quiet).use == pytest.approx(USE["cpu"], rel=0.15)
+
+
+def test_series_of_a_pod_that_is_not_yet_counted_stands_for_no_earlier_pod():
+    node = [(at, 3 * at + (130 if at > 340 else 0)) for at in SCRAPES]
+    started = [(at, int(at > 340)) for at in range(25, 386, 30)]
+    pods = [counter(2, range(0, 421, 35)), [(387, 0), (420, 0)]]
+    sample = measure(Scrapes("cpu", node, pods, each_pod=True, started=started))
+    assert round(sample.use) == 1000
