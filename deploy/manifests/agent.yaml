@@ -158,7 +158,7 @@ spec:
       - operator: Exists
       containers:
         - name: numafit
-          image: "numafit:0.1.0"
+          image: "numafit:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false

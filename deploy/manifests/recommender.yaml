@@ -98,7 +98,7 @@ spec:
       containers:
         # It has no port to probe. If it stops working, its caps expire.
         - name: numafit
-          image: "numafit:0.1.0"
+          image: "numafit:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false

@@ -301,7 +301,7 @@ spec:
       initContainers:
         - name: numafit
           restartPolicy: Always
-          image: "numafit:0.1.0"
+          image: "numafit:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false

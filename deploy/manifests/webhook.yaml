@@ -138,7 +138,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: numafit
-          image: "numafit:0.1.0"
+          image: "numafit:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false

@@ -12,7 +12,7 @@ spec:
       volumeMounts:
         - {name: numafit, mountPath: /etc/kubernetes/numafit, readOnly: true}
     - name: numafit
-      image: YOUR-NUMAFIT-IMAGE:0.1.0
+      image: YOUR-NUMAFIT-IMAGE:0.2.0
       args:
         - serve
         - --kubeconfig=/etc/kubernetes/scheduler.conf
