@@ -107,9 +107,8 @@ class Binder:
                     number = self._latest[pod.uid, node] = next(self._numbers)
                 record, is_repeat = self._check_and_assume(pod, node, call if is_member else None)
                 takes_zones = record and record.placement.grants
-                turn = (
-                    self._order.next_turn(node, call.left() / 2) if takes_zones else nullcontext()
-                )
+                may_wait = call.left() / 3  # a slow API server needs the rest for this Binding
+                turn = self._order.next_turn(node, may_wait) if takes_zones else nullcontext()
         except NotPermittedError as error:
             self._metrics.binds.labels("refused").inc()
             self._feedback.vetoed_with_gang(pod, node, str(error))
