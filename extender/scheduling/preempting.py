@@ -22,6 +22,7 @@ from extender.scheduling.victims import Site
 from extender.scheduling.zone_preemption import ZonePreemption
 from policies.reasons import UNRESOLVABLE
 from policies.refusal import Code
+from policies.zones.estimate import LONGEST_HOLD
 from policies.zones.lifecycle import NEVER
 
 log = logging.getLogger(__name__)
@@ -160,15 +161,19 @@ class Preemptor:
         return info if info and info.view and info.view.enforced else None
 
     def _awaits_its_victims(self, pod: Pod) -> bool:
-        """Whether pods have already died for this one, on a node whose NRT still counts them."""
+        """Whether pods have already died for this one, on a node that still counts them."""
         cache = self._cache
         with self._lock:
             info = self._enforced(pod.progress.nominated_node or self._nominations.get(pod.uid, ""))
-        if info is None or code_on(cache, judges(cache, [pod])[0], info) in (None, *_WHOLE_NODE):
+        (judge,) = judges(cache, [pod])
+        if info is None or (code := code_on(cache, judge, info)) is None:
             return False
         long_ago = cache.now() - DOUBT_PERIODS * cache.config.exporter_period
-        leavers = (each for each in info.zones.pods.values() if each.demand.pins_anything)
-        return any(long_ago < each.leaving < NEVER for each in leavers)
+        leavers = [each for each in info.zones.pods.values() if long_ago < each.leaving < NEVER]
+        if code in _WHOLE_NODE:  # no NRT will change that, but those still terminating may
+            after = info.after_departures([each.uid for each in leavers], cache.now())
+            return not code_on(cache, judge, after, waited=LONGEST_HOLD)
+        return any(each.demand.pins_anything for each in leavers)
 
     def _pod_changed(self, change: PodChange) -> None:
         if (pod := change.new) and pod.progress.nominated_node:

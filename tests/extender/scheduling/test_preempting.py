@@ -3,7 +3,7 @@
 import pytest
 
 from extender.kube.watch import Watcher, WatchHealth
-from tests.rig import Rig, cpus, machine
+from tests.rig import Rig, cpus, machine, stamp
 
 URGENT = cpus("urgent", 6, priority=100)
 
@@ -107,6 +107,22 @@ def test_no_second_round_while_the_nrt_still_counts_the_victims():
     assert preempt(rig, URGENT, m="x") == {}
 
     rig.put(machine("n", 5, 4, pods="bc")[1])
+    assert preempt(rig, URGENT, m="x") == {"m": "x"}
+
+
+@pytest.mark.parametrize(("leaving", "kept"), [("ab", {}), ("a", {"m": "x"}), ("", {"m": "x"})])
+def test_no_second_round_while_enough_victims_terminate(leaving, kept):
+    old = {name: cpus(name, size, nodeName="n") for name, size in {"a": 4, "b": 4, "c": 8}.items()}
+    rig = Rig(*machine("n", 0, 0, pods="abc"), *old.values(), *machine("m", 8, 8, pods=[]))
+    rig.bound(cpus("x", 8), "m")
+    rig.put(nominated(URGENT))
+    for name in leaving:
+        old[name]["metadata"]["deletionTimestamp"] = stamp(rig.now + 30)
+        rig.put(old[name])
+    rig.put(URGENT)  # the scheduler has cleared the nomination
+
+    assert preempt(rig, URGENT, m="x") == kept
+    rig.wait(301)  # they are stuck
     assert preempt(rig, URGENT, m="x") == {"m": "x"}
 
 
