@@ -269,11 +269,12 @@ class Cache:
             self._refresh(name)
 
     def hold_unless_held(self, hold: Hold) -> None:
-        """It replaces only the hold of a waiting pod. Another watch may just have brought one."""
+        """It replaces only its like, or a waiting pod's. A watch may just have brought another."""
         uid = hold.pod.uid
         with self._lock:
             held = self.hold_of(uid)
-            names = [] if held and held.kind is not Kind.WAITING else self._queue_hold(uid, hold)
+            is_kept = held and held.kind not in (Kind.WAITING, hold.kind)
+            names = [] if is_kept else self._queue_hold(uid, hold)
         for name in names:
             self._refresh(name)
 

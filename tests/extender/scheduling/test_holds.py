@@ -139,6 +139,17 @@ def test_a_pod_holds_its_room_while_its_volume_is_made():
     assert (open_nodes(), rig.bind(pod, "m")) == (["n"], "")
 
 
+def test_the_hold_follows_a_claim_that_a_list_shows_on_another_node():
+    rig = Rig(*machine("m", 6, 3), *machine("n", 6, 3))
+    pod = cpus("a", 6, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
+    rig.put(pod)
+    rig.filter(pod, ["m", "n"])
+    rig.service.volumes.feed.put(claim("m"))
+    rig.service.volumes.feed.replace([claim("n")])
+
+    assert [rig.refusal(cpus("b", 6), node) for node in "mn"] == [None, HELD]
+
+
 def test_a_volumes_claim_does_not_replace_a_nomination(monkeypatch):
     rig = Rig(*machine("n", 6, 3))
     pod = cpus("a", 6, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
