@@ -172,7 +172,10 @@ class Preemptor:
         leavers = [each for each in info.zones.pods.values() if long_ago < each.leaving < NEVER]
         if code in _WHOLE_NODE:  # no NRT will change that, but those still terminating may
             after = info.after_departures([each.uid for each in leavers], cache.now())
-            return not code_on(cache, judge, after, waited=LONGEST_HOLD)
+            return not (
+                code_on(cache, judge, after, waited=LONGEST_HOLD)
+                or held_against(cache, pod, rank_of(cache, pod, Tier.CHOSEN), after)
+            )
         return any(each.demand.pins_anything for each in leavers)
 
     def _pod_changed(self, change: PodChange) -> None:

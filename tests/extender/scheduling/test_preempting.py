@@ -126,6 +126,20 @@ def test_no_second_round_while_enough_victims_terminate(leaving, kept):
     assert preempt(rig, URGENT, m="x") == {"m": "x"}
 
 
+@pytest.mark.parametrize(("priority", "kept"), [(200, {"m": "x"}), (50, {})])
+def test_a_second_round_once_the_victims_room_is_held_for_a_higher_pod(priority, kept):
+    old = {name: cpus(name, 8, nodeName="n") for name in "ab"}
+    rig = Rig(*machine("n", 0, 0, pods="ab"), *old.values(), *machine("m", 8, 8, pods=[]))
+    rig.bound(cpus("x", 8), "m")
+    rig.put(nominated(URGENT))
+    old["a"]["metadata"]["deletionTimestamp"] = stamp(rig.now + 30)
+    rig.put(old["a"])
+    rig.put(nominated(cpus("other", 8, priority=priority)))
+    rig.put(URGENT)  # the scheduler has cleared the nomination
+
+    assert preempt(rig, URGENT, m="x") == kept
+
+
 @pytest.mark.parametrize("owner", ["DaemonSet", "Node"])
 def test_a_pod_that_would_only_come_back_is_not_added(owner):
     rig, pods = cluster(a=4, b=4, c=8)
