@@ -26,7 +26,7 @@ def answer(request, **extra):
         (["--apply", "--once"], "--apply needs a cluster"),
         (["--interval=60"], "such as 30s"),
         (["--interval=-5s"], "such as 30s"),
-        (["--interval=5mm"], "too long"),
+        (["--interval=5mm"], "such as 30s"),
         (["--interval=0s"], "more than 0"),
         (["--expiry=999d"], "too long"),
         (["--margin=0.1"], "percentage"),
