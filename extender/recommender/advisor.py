@@ -19,6 +19,7 @@ from policies.reservation import (
     observe,
     use_within,
 )
+from policies.resources import CPU
 
 # For this long an estimate stands on samples that do not contradict it, but say little.
 _UNCONFIRMED_FOR = 2 * 3600
@@ -94,7 +95,8 @@ class Advisor:
         if isinstance(reading, Unknown) or not math.isfinite(reading.use):
             return reading
         key = node.name, resource
-        average = self._averages[key] = averaged(self._averages.get(key), reading)
+        before = self._averages.get(key)
+        average = self._averages[key] = averaged(before, reading, is_rate=resource == CPU)
         low, high = average.bounds
         rough = reading.rough or average.at < reading.at  # the average left it out
         return reading._replace(use=low, most=high if low < high else reading.most, rough=rough)

@@ -24,15 +24,15 @@ class Average(NamedTuple):
         return self.use - margin, self.use + margin
 
 
-def averaged(before: Average | None, sample: Sample) -> Average:
+def averaged(before: Average | None, sample: Sample, *, is_rate: bool = False) -> Average:
     """A Kalman filter, which starts again when the use has clearly changed."""
     if before is None or sample.error <= NEGLIGIBLE_ERROR * abs(sample.use):
         return Average(sample.use, sample.error, sample.at)
     periods = max(0, sample.at - before.at) / _INDEPENDENT_AFTER
     variance = before.error**2 + (_DRIFT * before.use) ** 2 * periods
     deviations = abs(sample.use - before.use) / math.sqrt(variance + sample.error**2)
-    if _ODD < deviations < _BEYOND_DOUBT and periods <= 1:
-        return before  # one reading whose error was put too low is in all samples of a period
+    if is_rate and _ODD < deviations < _BEYOND_DOUBT and periods <= 1:
+        return before  # one reading whose error was put too low is in all rates of a period
     if deviations > _CHANGE:
         return Average(sample.use, USUAL_SWING * sample.error, sample.at)  # it may be an outlier
     weight = variance * min(1, periods)

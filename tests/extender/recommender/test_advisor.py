@@ -27,9 +27,10 @@ class Script:
     def __init__(self, node=None, now=0):
         self.node, self.now = parse_node(Fields(node or Machine("a").node())), now
         self.advisor = Advisor(self, DEFAULT_TUNINGS)
+        self.memory = lambda now: Sample(4 * GIB, now)
 
     def read(self, nodes, now):
-        return {(self.node.name, "cpu"): self.cpu, (self.node.name, "memory"): Sample(4 * GIB, now)}
+        return {(self.node.name, "cpu"): self.cpu, (self.node.name, "memory"): self.memory(now)}
 
     def history(self, nodes, now):
         return []
@@ -74,6 +75,13 @@ def test_noisy_samples_are_averaged_and_a_clear_rise_is_not():
     assert not rounds[-1].rough
     assert 950 < max(each.measured["cpu"].peak for each in rounds) < 1150
     assert script.round(4000, error=200).measured["cpu"].use > 3500
+
+
+def test_rise_in_noisy_memory_counts_at_once():
+    script = Script()
+    script.round(1000)
+    script.memory = lambda now: Sample(7 * GIB, now, error=0.4 * GIB)
+    assert script.round(1000).measured["memory"].peak > 5 * GIB
 
 
 def test_average_that_is_not_sure_to_a_tenth_is_rough():
