@@ -17,7 +17,6 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from extender.cache.cache import PodChange
-from extender.scheduling.right_of_way import RightOfWay
 from policies.pods.demand import Demand
 
 # In seconds, well below the least `httpTimeout`.
@@ -39,11 +38,9 @@ class _Passed(NamedTuple):
 
 
 class BindBarrier:
-    def __init__(
-        self, right_of_way: RightOfWay, is_pending: Callable[[str], bool] = lambda _: False
-    ) -> None:
+    def __init__(self, is_pending: Callable[[str], bool] = lambda _: False) -> None:
         """`is_pending` takes a UID, and says whether the watch will tell of that pod's Binding."""
-        self._right_of_way, self._is_pending = right_of_way, is_pending
+        self._is_pending = is_pending
         self._lock = threading.Lock()
         self._passed: LRUCache[str, _Passed] = LRUCache(_REMEMBERED)
         self._refusals: dict[str, _Refusal] = {}  # of pending pods, by UID
@@ -70,8 +67,7 @@ class BindBarrier:
             if not self._is_binder and self._is_pending(each.uid):
                 self._wait_for_watch(each)
             elif self._binds_follow:
-                with self._right_of_way.suspended():
-                    self._binds_follow = each.landed.wait(_LONGEST_WAIT)
+                self._binds_follow = each.landed.wait(_LONGEST_WAIT)
 
     def passed(self, uid: str, nodes: Sequence[str] = ()) -> None:
         node = nodes[0] if len(nodes) == 1 else ""
@@ -104,8 +100,7 @@ class BindBarrier:
         with self._lock:
             if self._is_likely_refused(last):
                 return
-        with self._right_of_way.suspended():
-            last.landed.wait(last.at + _FOR_ANOTHER_BINDER - time.monotonic())
+        last.landed.wait(last.at + _FOR_ANOTHER_BINDER - time.monotonic())
         with self._lock:
             if last.refusal and not last.landed.is_set():
                 self._in_vain.append(last)
