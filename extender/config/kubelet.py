@@ -85,7 +85,7 @@ def _parse_found(pasted: Fields, kubelet: Fields, warn: Warn) -> DeclaredSetting
 def parse_kubelet(
     kubelet: Fields,
     threads_per_core: int = 1,
-    zones_per_socket: int = 1,
+    zones_per_socket: int = 0,
     *,
     warn: Warn = log_warning,
 ) -> DeclaredSettings:

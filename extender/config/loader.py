@@ -120,7 +120,7 @@ def _pools(config: Fields, warn: Warn) -> tuple[NodePool, ...]:
         kubelet = parse_pasted(entry.child("kubelet"), warn)
         cpus = kubelet.cpus._replace(
             threads_per_core=whole_number(entry, "threadsPerCore", 1, 8, 1),
-            zones_per_socket=whole_number(entry, "zonesPerSocket", 1, 64, 1),
+            zones_per_socket=whole_number(entry, "zonesPerSocket", 1, 64, 0),
             adjacent_threads=entry.choice("threadNumbering", Numbering) is Numbering.ADJACENT,
         )
         kubelet = kubelet._replace(cpus=cpus, version=_kubelet_version(entry))

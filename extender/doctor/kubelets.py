@@ -198,11 +198,11 @@ def _of_options(
         pairs += zip(CPU_OPTION_NAMES, used.cpu_options, theirs.cpu_options, strict=True)
     if theirs.rules != used.rules:
         pairs += [("featureGates", _gates(ours), _gates(theirs))]
+    real = resolve_settings(theirs, layout, None, None)
     if used.cpu_options.align_by_socket and theirs.cpu_options.align_by_socket:
-        pairs += [("zonesPerSocket", used.cpus.zones_per_socket, theirs.cpus.zones_per_socket)]
+        pairs += [("zonesPerSocket", used.cpus.zones_per_socket, real.cpus.zones_per_socket)]
     if used.cpu_options.full_pcpus_only and theirs.cpu_options.full_pcpus_only:
         pairs += [("threadsPerCore", used.cpus.threads_per_core, theirs.cpus.threads_per_core)]
-        real = resolve_settings(theirs, layout, None, None)
         if reserved_siblings(layout, used) != reserved_siblings(layout, real):
             cpus = (format_cpuset(each.cpus.reserved_cpus) or "none" for each in (used, real))
             pairs += [("reservedSystemCPUs", next(cpus), next(cpus))]

@@ -80,7 +80,7 @@ def contradictions(declared: DeclaredSettings, report: Report) -> Iterator[tuple
         elif is_on is False and row is not None and any(layout.allocatable[row]):
             pinned = "pinned" if free[row] != layout.allocatable[row] else "allocatable"
             yield key, off, f"has {pinned} {resource} in its zones, which is not checked"
-    if len(layout.ids) % declared.cpus.zones_per_socket:
+    if len(layout.ids) % (declared.cpus.zones_per_socket or 1):
         yield (
             "zonesPerSocket",
             str(declared.cpus.zones_per_socket),

@@ -37,7 +37,7 @@ SETTINGS = DeclaredSettings(
     static_cpu=True,
     static_memory=True,
     cpu_options=CpuOptions(full_pcpus_only=True),
-    cpus=CpuTopology(reserved_cpus=frozenset({0, 16})),
+    cpus=CpuTopology(zones_per_socket=0, reserved_cpus=frozenset({0, 16})),
 )
 
 
@@ -95,11 +95,11 @@ def test_the_settings_are_read_and_decide_a_verdict(wrapper, tmp_path):
         ),
         (
             profile(None, cpu={"reserved": "0", "shared": "1"}),
-            {"cpus": CpuTopology(reserved_cpus={0})},
+            {"cpus": CpuTopology(zones_per_socket=0, reserved_cpus={0})},
         ),
         (
             profile(None, cpu={"reserved": "0", "shared": "1"}, workloadHints={"mixedCpus": True}),
-            {"cpus": CpuTopology(reserved_cpus={0, 1})},
+            {"cpus": CpuTopology(zones_per_socket=0, reserved_cpus={0, 1})},
         ),
     ],
 )
