@@ -8,6 +8,7 @@ from policies.admission.splits import added, less
 from policies.resources import Amounts
 from policies.topology import Zones, vacant
 from policies.zones.counting import CountedEvents, Counting
+from policies.zones.device_picks import repicked
 from policies.zones.inference import Resident, at_its_word, infer
 from policies.zones.lifecycle import NEVER, Event, PodLifecycle
 from policies.zones.machine import MachineType, PerResource, shown_total, shown_use
@@ -55,7 +56,11 @@ class NrtSample(NamedTuple):
                 history, nearest, replay
             )
             return counted._replace(baseline=self._doubted(counted.baseline, predicted))
-        return self._confirm(history, candidates, replay) or self._infer(history, nearest, replay)
+        return (
+            self._confirm(history, candidates, replay)
+            or self._confirm_but_for_devices(history, nearest, replay)
+            or self._infer(history, nearest, replay)
+        )
 
     def recount(self, history: History, now: float) -> Counted | None:
         """The watch of pods may have been behind, or the pods may have changed no figure."""
@@ -206,6 +211,19 @@ class NrtSample(NamedTuple):
             if agreeing:
                 return self._counted(history, counted, likeliest(agreeing))
         return None
+
+    def _confirm_but_for_devices(
+        self, history: History, counted: CountedEvents, replay: Replay
+    ) -> Counted | None:
+        """One wrong guess at a device must not cost all that is known of the pods' zones."""
+        newest_first = [uid for uid in reversed([*history.pods]) if uid in counted.present]
+        agreeing = [
+            (each, weight)
+            for state, weight in _states_at(counted, replay)
+            for each in repicked(state, newest_first, self.zones)
+            if each.agrees_with(self.zones, counted.gap)
+        ]
+        return self._counted(history, counted, likeliest(agreeing)) if agreeing else None
 
     def _infer(self, history: History, counted: CountedEvents, replay: Replay) -> Counted:
         ended = self._still_shown(history, counted)

@@ -1,0 +1,58 @@
+"""Pods that the policy lets spill over zones, on a node with a plain NRT."""
+
+import pytest
+
+from tests.lab.objects import make_node, make_nrt, make_pod
+from tests.rig import Rig, cpu_zones, cpus
+
+NIC = "example.com/nic"
+NODE = make_node("n", {"cpu": 32, "memory": "64Gi", NIC: 4})
+
+
+def distances(*sockets, within=12, across=32):
+    return [
+        [10 if a == b else within if ours == theirs else across for b, theirs in enumerate(sockets)]
+        for a, ours in enumerate(sockets)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("costs", "declared", "free"),
+    [
+        (distances(0, 0, 1, 1), {}, (1, 6, 0, 1)),
+        (distances(0, 0, 1, 1, within=16, across=20), {}, (1, 6, 0, 1)),
+        (distances(0, 0, 1, 1), {"zonesPerSocket": 1}, (0, 6, 0, 2)),
+        (distances(0, 1, 2, 3), {"zonesPerSocket": 2}, (1, 6, 0, 1)),
+        (distances(0, 1, 2, 3), {}, (0, 6, 0, 2)),
+        (distances(0, 0, 0, 0), {}, (0, 6, 0, 2)),
+        (distances(0, 1, 0, 1), {}, (0, 6, 0, 2)),
+    ],
+)
+def test_cpus_spill_into_the_socket_with_the_fewest(costs, declared, free):
+    nrt = make_nrt("n", cpu_zones(1, 6, 2, 3), "none", distances=costs)
+    rig = Rig(NODE, nrt, config={"nodePools": [{"name": "all", **declared}]})
+
+    rig.bound(cpus("a", 4))
+
+    assert rig.likely() == free
+
+
+def test_a_device_in_another_zone_than_predicted_leaves_every_pods_zones_known():
+    def nrt(free_cpus, free_nics, pods):
+        zones = [e | {NIC: (n, 1)} for e, n in zip(cpu_zones(*free_cpus), free_nics, strict=True)]
+        return make_nrt("n", zones, "best-effort", pods=[("default", each) for each in pods])
+
+    def with_nic(name, count):
+        return make_pod(name, {"cpu": count, "memory": "1Gi", NIC: 1}, uid=name)
+
+    rig = Rig(NODE, nrt((8, 8, 8, 8), (1, 1, 1, 1), ""))
+    pods = [with_nic("a", 4), cpus("b", 8), cpus("c", 8), cpus("d", 8), with_nic("e", 4)]
+    stored = {each["metadata"]["name"]: rig.bound(each) for each in pods}
+    assert (rig.likely(), rig.likely(resource=NIC)) == ((0, 0, 0, 0), (0, 0, 1, 1))
+
+    rig.wait(10)
+    rig.put(nrt((0, 0, 0, 0), (0, 1, 1, 0), "abcde"))
+    rig.remove(stored["c"])
+    assert rig.free() == {(0, 0, 8, 0)}
+    rig.remove(stored["e"])
+    assert (rig.free(), rig.likely(resource=NIC)) == ({(4, 0, 8, 0)}, (0, 1, 1, 1))
