@@ -216,6 +216,8 @@ class NrtSample(NamedTuple):
         self, history: History, counted: CountedEvents, replay: Replay
     ) -> Counted | None:
         """One wrong guess at a device must not cost all that is known of the pods' zones."""
+        if self.machine.settings.policy.aligns:
+            return None  # its kubelet admits no misaligned pod, so a state with one is wrong
         newest_first = [uid for uid in reversed([*history.pods]) if uid in counted.present]
         agreeing = [
             (each, weight)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab.objects import make_node, make_nrt, make_pod
-from tests.rig import Rig, cpu_zones, cpus
+from tests.rig import Rig, cpu_zones, cpus, on, stamp
 
 NIC = "example.com/nic"
 NODE = make_node("n", {"cpu": 32, "memory": "64Gi", NIC: 4})
@@ -56,3 +56,26 @@ def test_a_device_in_another_zone_than_predicted_leaves_every_pods_zones_known()
     assert rig.free() == {(0, 0, 8, 0)}
     rig.remove(stored["e"])
     assert (rig.free(), rig.likely(resource=NIC)) == ({(4, 0, 8, 0)}, (0, 1, 1, 1))
+
+
+@pytest.mark.parametrize("policy", ["single-numa-node", "restricted"])
+def test_no_device_is_moved_away_from_its_cpus_where_the_kubelet_aligns(policy):
+    def nrt(free_cpus, free_nics, pods):
+        zones = [e | {NIC: (n, 1)} for e, n in zip(cpu_zones(*free_cpus), free_nics, strict=True)]
+        return make_nrt("n", zones, policy, pods=[("default", each) for each in pods])
+
+    def with_nic(name, count):
+        return make_pod(name, {"cpu": count, "memory": "1Gi", NIC: 1}, uid=name)
+
+    old = [on("n", cpus(name, 8)) for name in "abc"]
+    rig = Rig(NODE, nrt((8, 0, 0, 0), (1, 1, 1, 1), "abc"), *old)
+    unpinned = rig.bound(with_nic("d", "500m"))  # predicted in zone 0, but it gets zone 2
+    rig.wait(10)
+    rig.put(on("n", with_nic("e", 4), startTime=stamp(rig.now)))  # so this fits zone 0 after all
+    rig.wait(10)
+    rig.put(nrt((4, 0, 0, 0), (0, 1, 0, 1), "abcde"))
+    rig.remove(unpinned)
+    rig.wait(10)
+
+    assert rig.likely(resource=NIC) == (0, 1, 1, 1)
+    assert rig.refusal(with_nic("f", 4)) == "TopologyAffinityError"
