@@ -31,6 +31,8 @@ def _next_move(ours: Zones, reported: Zones) -> tuple[str, int, int] | None:
     layout = ours.layout
     for resource in filter(is_device, layout.resources):
         row = layout.row[resource]
+        if row in dict(layout.shared):
+            continue  # such a device has a grant in each of its zones, and none moves alone
         excess = sorted(zip(less(ours.free[row], reported.free[row]), layout.ids, strict=True))
         if excess[0][0] < 0 < excess[-1][0]:
             return resource, excess[0][1], excess[-1][1]

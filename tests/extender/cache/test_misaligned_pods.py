@@ -79,3 +79,23 @@ def test_no_device_is_moved_away_from_its_cpus_where_the_kubelet_aligns(policy):
 
     assert rig.likely(resource=NIC) == (0, 1, 1, 1)
     assert rig.refusal(with_nic("f", 4)) == "TopologyAffinityError"
+
+
+def test_a_device_that_is_attached_to_two_zones_is_never_freed_in_one_alone():
+    def nrt(free_cpus, free_nics, pods):
+        zones = [{"cpu": (free_cpus, 8)}, *({NIC: (n, 2)} for n in free_nics)]
+        return make_nrt("n", zones, "best-effort", pods=[("default", each) for each in pods])
+
+    rig = Rig(NODE, nrt(8, (2, 2, 2, 2), ""))
+    for name in "abc":
+        last = rig.bound(make_pod(name, {"cpu": 1, "memory": "1Gi", NIC: 1}, uid=name))
+        rig.wait(5)
+    assert rig.likely(resource=NIC) == (0, 0, 0, 1, 1)
+
+    rig.put(nrt(5, (1, 1, 0, 0), "abc"))
+    rig.remove(last)
+
+    possible = {(0, 2, 2, 0, 0), (0, 1, 1, 1, 1)}
+    assert rig.likely(resource=NIC) in possible
+    states = [each.zones for each in rig.cache.view("n").estimate.possibilities]
+    assert {each.free[each.layout.row[NIC]] for each in states} <= possible
