@@ -165,8 +165,10 @@ class Preemptor:
         cache = self._cache
         with self._lock:
             info = self._enforced(pod.progress.nominated_node or self._nominations.get(pod.uid, ""))
+        if info is None:
+            return False
         (judge,) = judges(cache, [pod])
-        if info is None or (code := code_on(cache, judge, info)) is None:
+        if (code := code_on(cache, judge, info)) is None:
             return False
         long_ago = cache.now() - DOUBT_PERIODS * cache.config.exporter_period
         leavers = [each for each in info.zones.pods.values() if long_ago < each.leaving < NEVER]
