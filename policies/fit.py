@@ -108,7 +108,9 @@ class Judge:
         if estimate is None or not self._checks_numa:
             return _NOTHING_PINNED
         admitter = self._admitter(estimate.machine)
-        return self._never.get(estimate.machine) or admitter.admit(self.deciding(estimate))
+        starting = None if estimate.certain else self._weigh(estimate).starting
+        zones = starting or self.deciding(estimate)
+        return self._never.get(estimate.machine) or admitter.admit(zones)
 
     def chance(self, node: NodeView) -> float:
         """That the kubelet admits a pod that is not refused."""
@@ -131,8 +133,8 @@ class Judge:
         if self._checks_numa:
             admitter = self._admitter(estimate.machine)
             if not estimate.certain:
-                _, zones, chance, doubt = self._weigh(estimate)
-                share = chance / 2 if doubt else chance
+                odds = self._weigh(estimate)
+                zones, share = odds.zones, odds.chance / 2 if odds.doubt else odds.chance
             verdict = admitter.admit(zones)
             if isinstance(verdict, Refusal):
                 return 0

@@ -56,6 +56,7 @@ class Odds(NamedTuple):
     zones: Zones  # the likeliest state that gives it
     chance: float  # of admission
     doubt: Code | None = None  # why that verdict may be wrong
+    starting: Zones | None = None  # `zones` as an admitted pod meets them, if init containers run
 
     def after(self, waited: float) -> Code | None:
         """The verdict for a pod that this doubt has held for so long."""
@@ -118,13 +119,16 @@ def estimate_of(replay: Replay, unhealthy: Amounts, holds: bool, is_prompt: bool
 def weigh(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> Odds:
     """What the kubelet would do with a pod, on a node that is not `certain`."""
     code, state, chance = _likeliest(estimate, admitter)
-    zones = state.zones
-    doubt = Code.ZONES_UNCERTAIN if 0 < chance < 1 else None
     if code:
-        return Odds(code, zones, chance, doubt)
+        return Odds(code, state.zones, chance, Code.ZONES_UNCERTAIN if chance else None)
     # A few seconds settle neither of the next two, so they refuse for as long as they last.
-    if state.starting and admitter.refuses(state.starting):
-        return Odds(Code.ADMISSION_ORDER, zones, 0)
+    if waiting := [each for each in estimate.possibilities if _must_wait(each, admitter)]:
+        chance -= sum(each.chance for each in waiting)
+        if chance <= _EVEN:
+            return Odds(Code.ADMISSION_ORDER, state.zones, 0)
+        others = (each for each in estimate.possibilities if each not in waiting)
+        state = next(each for each in others if not refusal_of(admitter, each.zones))
+    zones, doubt = state.zones, Code.ZONES_UNCERTAIN if chance < 1 else None
     if estimate.unhealthy:
         codes = [admitter.refuses(each) for each in without_unhealthy(zones, estimate.unhealthy)]
         if any(codes):
@@ -134,7 +138,14 @@ def weigh(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> Odds:
         or may_displace(estimate, demand, admitter)
     ):
         doubt = Code.ADMISSION_ORDER
-    return Odds(None, zones, chance, doubt)
+    return Odds(None, zones, chance, doubt, state.starting)
+
+
+def _must_wait(state: Possibility, admitter: Admitter) -> bool:
+    """Whether the pod fits this state, but only once its init containers are done."""
+    if state.starting is None or not refusal_of(admitter, state.starting):
+        return False
+    return not refusal_of(admitter, state.zones)
 
 
 def _may_be_overtaken(
@@ -172,7 +183,7 @@ def may_displace(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> 
 
 def is_sure(estimate: ZoneEstimate, demand: Demand, placement: Placement) -> bool:
     """Whether no other state, and no other order of admission, would give the pod other zones."""
-    states = [each.zones for each in estimate.possibilities]
+    states = [zones for e in estimate.possibilities for zones in (e.zones, e.starting) if zones]
     if any(each != demand for each in estimate.arriving):
         states += estimate.turns[:1]
     return all(predict(estimate.machine, demand, zones) == placement for zones in states)

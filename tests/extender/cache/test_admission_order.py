@@ -1,5 +1,7 @@
 """The kubelet may admit a batch in any order. Zones have 8 CPUs."""
 
+import json
+
 from policies.zones.estimate import HOLD
 from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
@@ -102,3 +104,17 @@ def test_memory_of_a_running_init_container_is_held():
 
     rig.put(on("n", pod))
     assert rig.refusal(other) is None
+
+
+def test_a_pod_that_an_init_container_keeps_out_of_a_zone_is_recorded_in_the_other():
+    zones = [{"cpu": 8, "memory": "16Gi"}] * 2
+    rig = Rig(make_node("n", {"cpu": 16, "memory": "99Gi"}), make_nrt("n", zones, pods=[]))
+    loader = [container("load", {"cpu": 1, "memory": "12Gi"})]
+    pod = make_pod("model", {"cpu": 1, "memory": "2Gi"}, loader, uid="model")
+    rig.put(on("n", rig.bound(pod, phase="Pending"), "Pending", startTime=stamp(rig.now)))
+
+    other = rig.bound(make_pod("other", {"cpu": 1, "memory": "8Gi"}, uid="other"))
+
+    record = json.loads(other["metadata"]["annotations"]["numafit.dev/placement"])
+    assert {grant["zone"] for grant in record["lasting"]} == {1}
+    assert not record["sure"]  # the init container may have ended first
