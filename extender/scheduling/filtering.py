@@ -183,7 +183,7 @@ class Filtering:
         claimed = dict.fromkeys(self._cache.nodes_with_claims(pod.uid), 0.0)
         claimed |= self._waiting.overdue(table.judge.shape)
         slots = self.tables.slots.of(names)
-        verdicts = bytearray(table.verdicts(slots))
+        verdicts = table.verdicts(slots)
         if as_member:  # its gang waits out a doubt, once all have their nodes
             claimed |= dict.fromkeys(compress(names, verdicts.translate(_IS_DOUBT)), 0.0)
         if claimed:

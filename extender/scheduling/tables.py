@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from itertools import compress, cycle
+from itertools import cycle
 
 from cachetools import LRUCache
 
@@ -29,7 +29,6 @@ _UNKNOWN = 255
 CODES = {byte: code for (code, _), byte in _BYTE_OF.items()}
 # For `bytes.translate`: 1 where the node passes, as it always does in observe mode.
 PASSES = bytes(byte == FITS or len(Code) < byte <= len(_REFUSALS) for byte in range(256))
-_IS_UNKNOWN = bytes(byte == _UNKNOWN for byte in range(256))
 
 
 def byte_of(code: Code | None) -> int:
@@ -55,10 +54,10 @@ class Table:
         self._position = slots.changes.end
         self._image_epoch = slots.image_epoch
 
-    def verdicts(self, slots: Sequence[int]) -> bytes:
+    def verdicts(self, slots: Sequence[int]) -> bytearray:
         return self._look_up(self._verdicts, slots, self._verdict)
 
-    def scores(self, slots: Sequence[int]) -> bytes:
+    def scores(self, slots: Sequence[int]) -> bytearray:
         return self._look_up(self._scores, slots, self._score)
 
     def forget_changed(self) -> None:
@@ -105,19 +104,20 @@ class Table:
 
     def _look_up(
         self, kept: bytearray, slots: Sequence[int], work_out: Callable[[int], int]
-    ) -> bytes:
+    ) -> bytearray:
         """Nodes that a dear shape leaves no time for pass with a score of 0, and /bind judges."""
-        found = bytes(pick(kept, slots))
-        if _UNKNOWN not in found:
+        found = bytearray(pick(kept, slots))
+        if (index := found.find(_UNKNOWN)) < 0:
             return found
         give_up = end_of_call(len(slots))
         looks = cycle([True] if self.is_dear else [False] * 7 + [True])  # the clock is dear too
-        for slot in compress(slots, found.translate(_IS_UNKNOWN)):
-            kept[slot] = work_out(slot)
+        while index >= 0:
+            found[index] = kept[slots[index]] = work_out(slots[index])
             if next(looks) and time.thread_time() > give_up:
                 self.is_dear = True
-                break
-        return bytes(pick(kept, slots)).replace(bytes([_UNKNOWN]), bytes([FITS]))
+                return found.replace(bytes([_UNKNOWN]), bytes([FITS]))
+            index = found.find(_UNKNOWN, index + 1)
+        return found
 
 
 class Tables:
