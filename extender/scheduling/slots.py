@@ -81,6 +81,7 @@ class Slots:
             self.views.append(None)
             self.names.append("")
             self.prefixes.append(b"")
-        slot = self._by_name[name] = self._vacant.pop()
+        # A copy, so that the keys lie together in memory: each call looks up thousands of them.
+        slot = self._by_name[name.encode().decode()] = self._vacant.pop()
         self.names[slot], self.prefixes[slot] = name, host_prefix(name)
         return slot
