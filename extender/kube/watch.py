@@ -91,10 +91,18 @@ def watch_once(
 class Follower:
     """Remembers where the watch has got to, so that `follow` goes on from there after an error."""
 
-    def __init__(self, client: KubeClient, resource: Resource, sink: Sink, timing: Timing) -> None:
+    def __init__(
+        self,
+        client: KubeClient,
+        resource: Resource,
+        sink: Sink,
+        pause: Callable[[], None],
+        timing: Timing,
+    ) -> None:
         self._client = client
         self._resource = resource
         self._sink = sink
+        self._pause = pause
         self._timing = timing
         self._path = ""
         self._version = ""  # Empty when a list is needed.
@@ -156,7 +164,7 @@ class Follower:
         return True
 
     def _objects(self, pages: Iterable[Json]) -> Iterator[Json]:
-        self._end_if_stopped()
+        self._between_objects()
         version = ""
         for page in pages:
             version = page["metadata"]["resourceVersion"]
@@ -165,7 +173,7 @@ class Follower:
                     self._in_hand = obj
                     yield obj
                     self._in_hand = None
-                    self._end_if_stopped()
+                    self._between_objects()
         # Only now: a list that keeps failing half way must not look fresh.
         self._version, self.heard_at = version, time.monotonic()
 
@@ -183,11 +191,11 @@ class Follower:
             self._opened,
             self._resource.params,
         ):
-            self._end_if_stopped()
+            self._between_objects()
             self._deliver(change, obj)
             self._version = obj.get("metadata", {}).get("resourceVersion") or self._version
             self._heard()
-        self._end_if_stopped()
+        self._between_objects()
         if time.monotonic() - started < _SHORTEST_REAL_STREAM:
             return False
         self._heard()
@@ -208,7 +216,8 @@ class Follower:
         if self.stopped.is_set():
             stream.interrupt()
 
-    def _end_if_stopped(self) -> None:
+    def _between_objects(self) -> None:
+        self._pause()
         if self.stopped.is_set():
             raise _StoppedError
 
@@ -219,12 +228,19 @@ class Follower:
 
 
 class Watcher:
+    """`pause` is called between objects, and may block to let requests have the interpreter."""
+
     def __init__(
-        self, client: KubeClient, resource: Resource, sink: Sink, timing: Timing | None = None
+        self,
+        client: KubeClient,
+        resource: Resource,
+        sink: Sink,
+        pause: Callable[[], None] = lambda: None,
+        timing: Timing | None = None,
     ) -> None:
         self._name = resource.name
         self._timing = timing or Timing()
-        self._follower = Follower(client, resource, sink, self._timing)
+        self._follower = Follower(client, resource, sink, pause, self._timing)
         self._thread = threading.Thread(target=self._run, name=f"watch-{self._name}", daemon=True)
 
     def start(self) -> None:

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from extender.cache.cache import PodChange
+from extender.scheduling.right_of_way import RightOfWay
 from policies.pods.demand import Demand
 
 # In seconds, well below the least `httpTimeout`.
@@ -38,9 +39,11 @@ class _Passed(NamedTuple):
 
 
 class BindBarrier:
-    def __init__(self, is_pending: Callable[[str], bool] = lambda _: False) -> None:
+    def __init__(
+        self, right_of_way: RightOfWay, is_pending: Callable[[str], bool] = lambda _: False
+    ) -> None:
         """`is_pending` takes a UID, and says whether the watch will tell of that pod's Binding."""
-        self._is_pending = is_pending
+        self._right_of_way, self._is_pending = right_of_way, is_pending
         self._lock = threading.Lock()
         self._passed: LRUCache[str, _Passed] = LRUCache(_REMEMBERED)
         self._refusals: dict[str, _Refusal] = {}  # of pending pods, by UID
@@ -67,7 +70,8 @@ class BindBarrier:
             if not self._is_binder and self._is_pending(each.uid):
                 self._wait_for_watch(each)
             elif self._binds_follow:
-                self._binds_follow = each.landed.wait(_LONGEST_WAIT)
+                with self._right_of_way.suspended():
+                    self._binds_follow = each.landed.wait(_LONGEST_WAIT)
 
     def passed(self, uid: str, nodes: Sequence[str] = ()) -> None:
         node = nodes[0] if len(nodes) == 1 else ""
@@ -100,7 +104,8 @@ class BindBarrier:
         with self._lock:
             if self._is_likely_refused(last):
                 return
-        last.landed.wait(last.at + _FOR_ANOTHER_BINDER - time.monotonic())
+        with self._right_of_way.suspended():
+            last.landed.wait(last.at + _FOR_ANOTHER_BINDER - time.monotonic())
         with self._lock:
             if last.refusal and not last.landed.is_set():
                 self._in_vain.append(last)

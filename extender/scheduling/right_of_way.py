@@ -1,10 +1,12 @@
-"""Makes long work, such as a page or a search, stand aside while the scheduler waits for an answer.
+"""Makes background threads stand aside while the scheduler waits for an answer.
 
-Python runs one thread at a time, so that work would otherwise be felt in every call.
+Python runs one thread at a time, so a busy watch would otherwise be felt in every call.
 """
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _LONGEST_WAIT = 0.02  # seconds
 
@@ -28,12 +30,21 @@ class RightOfWay:
             if self._calls <= 0:
                 self._clear.notify_all()
 
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """For a call that is itself waiting for background work."""
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
     def give_way(self) -> None:
-        """Call it between small pieces of the work."""
+        """Background threads call this between small pieces of work."""
         if self._calls <= 0 or (started := time.monotonic()) < self._turn_ends:
             return
         with self._lock:
             self._clear.wait_for(lambda: self._calls <= 0, _LONGEST_WAIT)
-        # As long a turn as the wait, so that back-to-back calls cannot starve the work.
+        # As long a turn as the wait, so that back-to-back calls cannot starve the watches.
         now = time.monotonic()
         self._turn_ends = now + min(now - started, _LONGEST_WAIT)

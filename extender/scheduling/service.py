@@ -72,7 +72,7 @@ class Service:
             cache, waiting, gangs, evictions, requeuer, self._sees_budgets
         )
         self.right_of_way = RightOfWay()
-        barrier = BindBarrier(self._is_pending)
+        barrier = BindBarrier(self.right_of_way, self._is_pending)
         feedback = Feedback(cache, self.history, self.events, metrics, self._was_asked)
         self.filtering = Filtering(
             cache, barrier, waiting, gangs, groups, self.volumes, zones, self.history, metrics
@@ -153,12 +153,12 @@ class Service:
         self.feeds.pods.before_list = lambda: self.cache.version.set_api_server(
             server_version(client)
         )
-        patient = replace(timing, longest_backoff=30)
+        pause, patient = self.right_of_way.give_way, replace(timing, longest_backoff=30)
         for resource, feed in feeds.items():
-            self._watchers[resource] = Watcher(client, resource, feed, timing)
+            self._watchers[resource] = Watcher(client, resource, feed, pause, timing)
         self._dra_watchers = [
-            Watcher(client, resources.RESOURCE_CLAIMS, self.feeds.resource_claims, patient),
-            Watcher(client, resources.RESOURCE_SLICES, self.feeds.resource_slices, patient),
+            Watcher(client, resources.RESOURCE_CLAIMS, self.feeds.resource_claims, pause, patient),
+            Watcher(client, resources.RESOURCE_SLICES, self.feeds.resource_slices, pause, patient),
         ]
         health = self._watchers[resources.POD_GROUPS].health
         self.cache.lists_pod_groups = lambda: health().listed and not health().missing
@@ -183,6 +183,7 @@ class Service:
             try:
                 spent = 0.0
                 while not self._stopped.wait(max(interval, rest * spent)):
+                    self.right_of_way.give_way()
                     before = time.thread_time()
                     step()
                     spent = time.thread_time() - before

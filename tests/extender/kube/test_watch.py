@@ -17,7 +17,7 @@ GONE = ("ERROR", {"code": 410, "message": "too old resource version"})
 
 @pytest.fixture
 def follower(client, store):
-    return Follower(client, NODES, store, Timing())
+    return Follower(client, NODES, store, lambda: None, Timing())
 
 
 class TestWatchOnce:
@@ -83,6 +83,12 @@ class TestFollower:
         follower.follow()
         assert (store.names, follower.listed) == ({"a", "b"}, True)
         assert server.queries("continue")[2] is None
+
+    def test_pauses_before_each_object(self, server, client, store):
+        held = []
+        server.play(page("a", "b"), events(("ADDED", thing("c"))))
+        Follower(client, NODES, store, lambda: held.append(len(store.names)), Timing()).follow()
+        assert set(held) == {0, 1, 2, 3}
 
     def test_a_forbidden_required_resource_is_not_an_empty_list(self, server, follower):
         server.play(refusal(403))

@@ -8,6 +8,7 @@ import pytest
 
 from extender.cache.cache import PodChange
 from extender.scheduling.bind_barrier import BindBarrier
+from extender.scheduling.right_of_way import RightOfWay
 from tests.lab.objects import make_pod
 from tests.rig import Rig, cpus, machine, on
 
@@ -39,7 +40,7 @@ def waits(monkeypatch):
 
 def refused(**amounts):
     """A barrier that has listed pods of so many CPUs, which the scheduler has failed to place."""
-    barrier = BindBarrier(lambda _: True)
+    barrier = BindBarrier(RightOfWay(), lambda _: True)
     for uid, amount in amounts.items():
         pod = Rig(cpus(uid, amount, uid=uid) | {"status": {"conditions": [FAILED]}}).cache.pod(uid)
         barrier.pod_changed(PodChange(None, pod, False, False, None))
@@ -99,9 +100,9 @@ def test_another_binder_is_given_one_pod_at_a_time_whatever_their_nodes(monkeypa
 
 
 def test_the_wait_is_short_for_a_binder_and_for_a_pod_that_the_watch_lacks(waits):
-    binder = BindBarrier(lambda _: True)
+    binder = BindBarrier(RightOfWay(), lambda _: True)
     binder.landed("earlier")
-    for barrier in (binder, BindBarrier(lambda _: False)):
+    for barrier in (binder, BindBarrier(RightOfWay(), lambda _: False)):
         assert [waits(barrier, uid) for uid in "ab"] == [0.1, 0]
 
 
@@ -117,7 +118,7 @@ def test_the_wait_is_short_for_a_binder_and_for_a_pod_that_the_watch_lacks(waits
 )
 def test_what_ends_the_wait(later, is_over):
     asked = []
-    barrier = BindBarrier(asked.append)
+    barrier = BindBarrier(RightOfWay(), asked.append)
     old, new = (Rig(*each).cache.pod(UID) for each in ([POD], later))
     barrier.passed(UID)
     barrier.pod_changed(PodChange(old, new, False, False, None))

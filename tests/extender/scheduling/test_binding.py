@@ -7,6 +7,7 @@ from extender.kube.client import ApiError, Unreachable
 from extender.kube.watch import Watcher
 from extender.scheduling.bind_barrier import BindBarrier
 from extender.scheduling.binding import BindError, BindRequest
+from extender.scheduling.right_of_way import RightOfWay
 from tests.lab import wait_for
 from tests.rig import Rig, cpus, machine, on
 
@@ -228,7 +229,7 @@ def test_filter_answers_while_a_binding_is_on_its_way(rig):
 
 def test_the_next_filter_call_waits_for_the_previous_pods_bind(monkeypatch):
     monkeypatch.setattr("extender.scheduling.bind_barrier._LONGEST_WAIT", 60)
-    barrier = BindBarrier()
+    barrier = BindBarrier(RightOfWay())
     barrier.passed("first")
     second = threading.Thread(target=barrier.wait_for_previous, args=("second",))
     second.start()

@@ -27,7 +27,14 @@ def test_background_work_waits_for_the_end_of_a_call(patient):
     assert not work.is_alive()
 
 
-def test_a_call_that_never_ends_does_not_starve_the_work():
+def test_a_call_that_waits_for_background_work_does_not_hold_it_up(patient):
+    with patient, patient.suspended():
+        work = giving_way(patient)
+        work.join(30)
+        assert not work.is_alive()
+
+
+def test_a_call_that_never_ends_does_not_starve_the_watches():
     right_of_way = RightOfWay()
     with right_of_way:
         work = giving_way(right_of_way)
