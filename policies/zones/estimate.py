@@ -133,6 +133,9 @@ def weigh(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> Odds:
         codes = [admitter.refuses(each) for each in without_unhealthy(zones, estimate.unhealthy)]
         if any(codes):
             return Odds(codes[0] if all(codes) else Code.ZONES_UNCERTAIN, zones, 0)
+        tight = without_unhealthy(state.starting, estimate.unhealthy) if state.starting else ()
+        if any(map(admitter.refuses, tight)):
+            return Odds(Code.ADMISSION_ORDER, zones, 0, starting=state.starting)
     if not doubt and (
         _may_be_overtaken(estimate, zones, demand, admitter)
         or may_displace(estimate, demand, admitter)

@@ -106,15 +106,39 @@ def test_memory_of_a_running_init_container_is_held():
     assert rig.refusal(other) is None
 
 
+def start_loading(rig):
+    """A pod whose init container is running, and holds 12Gi of the first zone."""
+    loader = [container("load", {"cpu": 1, "memory": "12Gi"})]
+    pod = make_pod("model", {"cpu": 1, "memory": "2Gi"}, loader, uid="model")
+    pod = on("n", rig.bound(pod, phase="Pending"), "Pending", startTime=stamp(rig.now))
+    rig.put(pod)
+    return pod
+
+
 def test_a_pod_that_an_init_container_keeps_out_of_a_zone_is_recorded_in_the_other():
     zones = [{"cpu": 8, "memory": "16Gi"}] * 2
     rig = Rig(make_node("n", {"cpu": 16, "memory": "99Gi"}), make_nrt("n", zones, pods=[]))
-    loader = [container("load", {"cpu": 1, "memory": "12Gi"})]
-    pod = make_pod("model", {"cpu": 1, "memory": "2Gi"}, loader, uid="model")
-    rig.put(on("n", rig.bound(pod, phase="Pending"), "Pending", startTime=stamp(rig.now)))
+    start_loading(rig)
 
     other = rig.bound(make_pod("other", {"cpu": 1, "memory": "8Gi"}, uid="other"))
 
     record = json.loads(other["metadata"]["annotations"]["numafit.dev/placement"])
     assert {grant["zone"] for grant in record["lasting"]} == {1}
     assert not record["sure"]  # the init container may have ended first
+
+
+def test_the_zone_that_an_init_container_leaves_a_pod_may_have_the_unhealthy_devices():
+    gpu = "example.com/gpu"
+    node = make_node("n", {"cpu": 16, "memory": "99Gi", gpu: 2})
+    node["status"]["capacity"][gpu] = "4"
+    rig = Rig(node, make_nrt("n", [{"cpu": 8, "memory": "16Gi", gpu: 2}] * 2, pods=[]))
+    pod = start_loading(rig)
+    small, large = (make_pod(e, {"cpu": 1, "memory": e, gpu: 1}, uid=e) for e in ("4Gi", "8Gi"))
+
+    for _ in range(2):
+        rig.wait(60)
+        assert rig.refusal(large) == "WaitingForKubelet"
+    assert rig.refusal(small) is None
+
+    rig.put(on("n", pod))
+    assert rig.refusal(large) is None
