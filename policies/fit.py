@@ -131,11 +131,13 @@ class Judge:
             return score(scoring, demand, None, None, None, node.allocatable, node.requested)
         zones, share, placement = estimate.likely, 1.0, _NOTHING_PINNED
         if self._checks_numa:
-            admitter = self._admitter(estimate.machine)
+            admitter, starting = self._admitter(estimate.machine), None
             if not estimate.certain:
                 odds = self._weigh(estimate)
-                zones, share = odds.zones, odds.chance / 2 if odds.doubt else odds.chance
-            verdict = admitter.admit(zones)
+                zones, starting = odds.zones, odds.starting
+                share = odds.chance / 2 if odds.doubt else odds.chance
+            # An init container's memory decides the pod's zones, but not how full they will be.
+            verdict = admitter.admit(starting or zones)
             if isinstance(verdict, Refusal):
                 return 0
             placement = verdict

@@ -142,3 +142,15 @@ def test_the_zone_that_an_init_container_leaves_a_pod_may_have_the_unhealthy_dev
 
     rig.put(on("n", pod))
     assert rig.refusal(large) is None
+
+
+def test_a_node_scores_low_while_an_init_container_would_leave_the_pod_misaligned():
+    zones = [{"cpu": 8, "memory": "16Gi"}, {"cpu": (1, 8), "memory": "16Gi"}]
+    rig = Rig(make_node("n", {"cpu": 16, "memory": "99Gi"}), make_nrt("n", zones, "best-effort"))
+    pod, other = start_loading(rig), make_pod("other", {"cpu": 4, "memory": "8Gi"}, uid="other")
+
+    assert rig.refusal(other) is None
+    assert rig.scores(other, ["n"])["n"] < 4
+
+    rig.put(on("n", pod))
+    assert rig.scores(other, ["n"])["n"] >= 7
