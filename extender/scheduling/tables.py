@@ -115,7 +115,8 @@ class Table:
             found[index] = kept[slots[index]] = work_out(slots[index])
             if next(looks) and time.thread_time() > give_up:
                 self.is_dear = True
-                return found.replace(bytes([_UNKNOWN]), bytes([FITS]))
+                # Read again, since a node that has been judged may be named twice.
+                return bytearray(pick(kept, slots)).replace(bytes([_UNKNOWN]), bytes([FITS]))
             index = found.find(_UNKNOWN, index + 1)
         return found
 

@@ -229,7 +229,8 @@ class TestPods:
 
         assert Rig(*objects, pod).refusal(POD) is None
 
-    def test_a_pod_of_many_containers_gets_no_more_than_its_time(self, monkeypatch):
+    @pytest.mark.parametrize("names", [["first", "n"], ["first", "n", "first"]], ids=str)
+    def test_a_pod_of_many_containers_gets_no_more_than_its_time(self, monkeypatch, names):
         rig = Rig(*machine("first", 1, 1), *machine("n", 1, 1))
         many = make_pod(
             "many", [container(f"c{i}", {"cpu": 2, "memory": "1Mi"}) for i in range(17)], uid="many"
@@ -237,7 +238,7 @@ class TestPods:
         monkeypatch.setattr("extender.scheduling.tables._LONGEST_CALL", -1)
         monkeypatch.setattr("extender.scheduling.tables._FOR_EACH_NODE", -1)
 
-        assert rig.filter(many, ["first", "n"])["NodeNames"] == ["n"]
+        assert rig.filter(many, names)["NodeNames"] == ["n"]
         assert rig.bind(many) != ""
         assert rig.refusal(POD) == AFFINITY
 
