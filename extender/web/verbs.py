@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 # Room for 5,000 whole Node objects, as sent with `nodeCacheCapable: false`.
 MAX_BODY = 256 << 20
 
+_Verb = Callable[[Fields, WSGIEnvironment], bytes]
+
 
 class Verbs:
     def __init__(self, service: Service) -> None:
@@ -34,37 +36,32 @@ class Verbs:
         modes = {config.mode, *(pool.mode for pool in config.node_pools)}
         self._only_observes = Mode.ENFORCE not in modes
 
-    def filter(self, request: Request) -> bytes:
-        pod, offer = self._read(request)
+    def filter(self, call: Fields, _: WSGIEnvironment) -> bytes:
+        pod, offer = self._pod(call), wire.offer_of(call)
         if self._only_observes and not self._service.ready.is_set():
             return orjson.dumps(wire.filter_reply(offer, Filtered(offer.names, {})))
         self._require_ready()
         filtered = self._service.filtering.filter(pod, offer.names)
         return orjson.dumps(wire.filter_reply(offer, filtered))
 
-    def prioritize(self, request: Request) -> bytes:
-        pod, offer = self._read(request)
+    def prioritize(self, call: Fields, _: WSGIEnvironment) -> bytes:
+        pod, offer = self._pod(call), wire.offer_of(call)
         self._require_ready()
         return self._service.filtering.prioritize(pod, offer.names)
 
-    def bind(self, request: Request) -> bytes:
-        binding = wire.bind_request(_decoded(request))
+    def bind(self, call: Fields, environ: WSGIEnvironment) -> bytes:
+        binding = wire.bind_request(call)
         if not self._only_observes:
             self._require_ready()
-        self._service.binder.bind(binding, hang_up_of(request.environ))
+        self._service.binder.bind(binding, hang_up_of(environ))
         return b'{"Error":""}'
 
-    def preempt(self, request: Request) -> bytes:
-        call = _decoded(request)
+    def preempt(self, call: Fields, _: WSGIEnvironment) -> bytes:
         pod, candidates = self._pod(call), wire.candidates_of(call)
         self._require_ready()
         offered = {name: each.victims for name, each in candidates.items()}
         kept = self._service.preemptor.preempt(pod, offered)
         return orjson.dumps(wire.preempt_reply(candidates, kept))
-
-    def _read(self, request: Request) -> tuple[Pod, wire.Offer]:
-        call = _decoded(request)
-        return self._pod(call), wire.offer_of(call)
 
     def _pod(self, call: Fields) -> Pod:
         return self._service.cache.read_pod(wire.pod_of(call))
@@ -84,15 +81,16 @@ def verb_routes(service: Service) -> dict[str, WSGIApplication]:
     }
 
 
-def _route(name: str, verb: Callable[[Request], bytes], service: Service) -> WSGIApplication:
+def _route(name: str, verb: _Verb, service: Service) -> WSGIApplication:
     latency, errors = service.metrics.latency.labels(name), service.metrics.errors.labels(name)
 
     def answer(request: Request) -> bytes:
         started = time.perf_counter()
         try:
-            # A bind mostly waits for the API server.
+            call = wire.decode(read_body(request, MAX_BODY))
+            # Not while it waits for its client, nor for a bind, which waits for the API server.
             with nullcontext() if name == "bind" else service.right_of_way:
-                return verb(request)
+                return verb(call, request.environ)
         except BindError as error:
             message = str(error)
         except (NumafitError, HTTPException) as error:
@@ -119,7 +117,3 @@ def _route(name: str, verb: Callable[[Request], bytes], service: Service) -> WSG
         return [body]
 
     return route
-
-
-def _decoded(request: Request) -> Fields:
-    return wire.decode(read_body(request, MAX_BODY))

@@ -1,7 +1,9 @@
 """The verbs on what kube-scheduler really sends, and on every kind of bad request."""
 
+import io
 import json
 import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -213,3 +215,20 @@ def test_a_wrong_route_is_answered_in_json(rig, method, path, status):
     response = rig.http.open(path, method=method)
     assert response.status_code == status
     assert response.json["Error"].startswith("numafit: ")
+
+
+def test_a_call_whose_body_stalls_does_not_keep_the_watches_waiting(monkeypatch):
+    monkeypatch.setattr("extender.scheduling.right_of_way._LONGEST_WAIT", 60)
+    rig, held = Rig(), []
+
+    class Body(io.BytesIO):
+        def readinto(self, buffer):
+            watch = threading.Thread(target=rig.service.right_of_way.give_way, daemon=True)
+            watch.start()
+            watch.join(10)
+            held.append(watch.is_alive())
+            return super().readinto(buffer)
+
+    rig.http.post("/filter", input_stream=Body(b"{}"), content_length=2)
+
+    assert set(held) == {False}
