@@ -93,4 +93,17 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
         return _MORE_OFTEN_THAN_NOT
     if leaver.terminating <= answered and not pod.listed:
         return _SOMETIMES if late < LONGEST_REPORT_LAG else _RARELY
+    return _chance_of_lag(late)
+
+
+def chance_misreported(starter: PodLifecycle, pod: PodLifecycle, now: float) -> float:
+    """That the end of `starter`'s init containers and `pod`'s admission were seen out of order."""
+    if not pod.bound < starter.initialised < NEVER:
+        return 0.0
+    late = starter.initialised - min(pod.answered, now)
+    return _chance_of_lag(late) if late > 0 else _SOMETIMES
+
+
+def _chance_of_lag(late: float) -> float:
+    """That the kubelet did first what it reported so much later than something else."""
     return 0.5 / (1 + late / _USUAL_REPORT_LAG) ** 2 if late < LONGEST_REPORT_LAG else 0.0

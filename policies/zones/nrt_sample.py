@@ -57,7 +57,7 @@ class NrtSample(NamedTuple):
             )
             return counted._replace(baseline=self._doubted(counted.baseline, predicted))
         return (
-            self._confirm(history, candidates, replay)
+            self._confirm(history, candidates, replay, may_overlook=any(nearest.gap))
             or self._confirm_but_for_devices(history, nearest, replay)
             or self._infer(history, nearest, replay)
         )
@@ -194,13 +194,20 @@ class NrtSample(NamedTuple):
         return Replay(states, history.pods, history.events, self.machine, now)
 
     def _confirm(
-        self, history: History, candidates: Sequence[CountedEvents], replay: Replay
+        self,
+        history: History,
+        candidates: Sequence[CountedEvents],
+        replay: Replay,
+        *,
+        may_overlook: bool = True,
     ) -> Counted | None:
         """The first candidate at which the figures bear out a predicted state.
 
-        Figures that lack just the end of one admission come before those that lack anything else.
+        Figures that lack just the end of one admission come before those that lack anything else,
+        which they do only if the exporter `may_overlook` pods.
         """
-        for is_strict, counted in product((True, False), candidates[:_MAX_TRIES]):
+        passes = (True, False) if may_overlook else (True,)
+        for is_strict, counted in product(passes, candidates[:_MAX_TRIES]):
             newest = _newest(history, counted) if is_strict and any(counted.gap) else None
             gap = (0,) * len(counted.gap) if is_strict else counted.gap
             agreeing = [

@@ -23,6 +23,7 @@ from policies.zones.lifecycle import (
     Pods,
     chance_admitted_first,
     chance_freed_first,
+    chance_misreported,
 )
 from policies.zones.locating import locate
 from policies.zones.machine import MachineType, predict
@@ -81,7 +82,7 @@ class Replay:
             pod = self.pods[event.uid]
             pins = self.machine.pins(pod.demand)
             overtakers = self._overtakers(pod, index) if pins and not event.departs else []
-            beside = [each.uid for each in self._beside(pod)]
+            beside = [each.uid for each in self._beside(pod)], self._ends_meanwhile(pod)
             inputs = event, overtakers, pod.admitted < NEVER, pod.refused, beside
             if index < len(self._known) and self._known[index].inputs == inputs:
                 states = self._known[index].states
@@ -107,6 +108,11 @@ class Replay:
             return []
         starting = self.starting(min(pod.answered, self.now))
         return [each for each in starting if each.arrived < pod.arrived]
+
+    def _ends_meanwhile(self, pod: PodLifecycle) -> tuple[float, str]:
+        """The chance that `_beside` is wrong about a pod, for the UID where that is likeliest."""
+        others = () if pod.listed else (e for e in self._starters if e.arrived < pod.arrived)
+        return max(((chance_misreported(e, pod, self.now), e.uid) for e in others), default=(0, ""))
 
     def _overtakers(self, pod: PodLifecycle, index: int) -> _Overtakers:
         """The later events that most likely came before this pod's admission, with that chance."""
@@ -195,7 +201,19 @@ class Replay:
         return placement
 
     def _arrive(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
-        verdict = self._verdict(state, pod)
+        verdict, (chance, uid) = self._verdict(state, pod), self._ends_meanwhile(pod)
+        verdicts = {verdict: 1.0}
+        if chance:
+            beside = {each.uid for each in self._beside(pod)} ^ {uid}
+            zones = state.while_starting(each for each in self._starters if each.uid in beside)
+            if (other := predict(self.machine, pod.demand, zones)) != verdict:
+                verdicts = {verdict: 1 - chance, other: chance}
+        for each, weight in verdicts.items():
+            yield from ((e, weight * share) for e, share in self._with_verdict(state, pod, each))
+
+    def _with_verdict(
+        self, state: ZoneState, pod: PodLifecycle, verdict: Placement | Refusal
+    ) -> _Weighted:
         predicted = verdict if isinstance(verdict, Placement) else None
         share = self._fit(pod, verdict)
         if pod.refused:
@@ -213,7 +231,8 @@ class Replay:
         if recorded and recorded != placement and _can_be(recorded, placement, ids):
             # The process that bound it knew of pods that have been deleted since.
             odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
-            yield state.with_pod(pod.uid, recorded), odds / (odds + 1)
+            if state.has_room_for(recorded):
+                yield state.with_pod(pod.uid, recorded), odds / (odds + 1)
             share /= odds + 1
         elif recorded == placement and not pod.recorded_sure:
             # The pods that it raced may be gone, so no replay could find the other order.

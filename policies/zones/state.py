@@ -39,6 +39,19 @@ class ZoneState(NamedTuple):
                     return key, placements
         return pod.uid, ()
 
+    def has_room_for(self, placement: Placement) -> bool:
+        """Beside the pods whose places are known. The other use may be of pods that have left."""
+        layout, grants = self.zones.layout, placement.lasting + placement.lingering
+        used = {(e.resource, e.zone): 0 for e in grants if e.resource in layout.row}
+        for each in (*self.placements(), placement):
+            for _, resource, zone, amount in each.lasting + each.lingering:
+                if (resource, zone) in used:
+                    used[resource, zone] += amount
+        return all(
+            amount <= layout.allocatable[layout.row[resource]][layout.ids.index(zone)]
+            for (resource, zone), amount in used.items()
+        )
+
     def noting(self, key: Hashable, placement: Placement) -> "ZoneState":
         """Records a placement that the zones already reflect."""
         return self._replace(slots=self._slots_with(key, placement))
@@ -99,6 +112,8 @@ class ZoneState(NamedTuple):
 
     def agrees_with(self, reported: Zones, shortfall: PerResource) -> bool:
         """Whether an exporter would give these figures, if it overlooked `shortfall` somewhere."""
+        if not (self.slots or self.unplaced) and any(m & m - 1 for m in self.zones.memory_groups):
+            return False  # no NRT shows a memory group, but it ends with its last pod
         return any(
             all(
                 ours == theirs

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from policies.zones.estimate import HOLD
 from tests.lab.objects import container, make_node, make_nrt, make_pod
 from tests.rig import START, Rig, cpus, machine, on, stamp
@@ -115,9 +117,13 @@ def start_loading(rig):
     return pod
 
 
-def test_a_pod_that_an_init_container_keeps_out_of_a_zone_is_recorded_in_the_other():
+def two_zones():
     zones = [{"cpu": 8, "memory": "16Gi"}] * 2
-    rig = Rig(make_node("n", {"cpu": 16, "memory": "99Gi"}), make_nrt("n", zones, pods=[]))
+    return Rig(make_node("n", {"cpu": 16, "memory": "99Gi"}), make_nrt("n", zones, pods=[]))
+
+
+def test_a_pod_that_an_init_container_keeps_out_of_a_zone_is_recorded_in_the_other():
+    rig = two_zones()
     start_loading(rig)
 
     other = rig.bound(make_pod("other", {"cpu": 1, "memory": "8Gi"}, uid="other"))
@@ -154,3 +160,22 @@ def test_a_node_scores_low_while_an_init_container_would_leave_the_pod_misaligne
 
     rig.put(on("n", pod))
     assert rig.scores(other, ["n"])["n"] >= 7
+
+
+@pytest.mark.parametrize(
+    ("answers_first", "seconds", "free"),
+    [(False, 0, {(6, 8), (7, 7)}), (True, 0.01, {(6, 8), (7, 7)}), (True, 3, {(7, 7)})],
+)
+def test_an_init_container_that_ends_near_an_admission_leaves_both_zones_possible(
+    answers_first, seconds, free
+):
+    rig = two_zones()
+    model = start_loading(rig)
+    other = rig.bound(make_pod("other", {"cpu": 1, "memory": "8Gi"}, uid="other"), phase="Pending")
+    first, second = on("n", model), on("n", other, "Pending", startTime=stamp(rig.now))
+
+    rig.put(second if answers_first else first)
+    rig.wait(seconds)
+    rig.put(first if answers_first else second)
+
+    assert rig.free() == free

@@ -183,6 +183,16 @@ class TestWithoutAMatch:
 
         assert rig.free() == {(4, 8)}
 
+    def test_figures_that_add_up_are_not_taken_to_overlook_pods_that_have_left(self, pods):
+        rig = Rig(*machine("n", 8, 8, pods=None))
+        first, _ = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 5))
+        rig.wait(100)
+        rig.remove(first)
+        rig.wait(100)
+        rig.put(nrt(3, 8, pods=pods))  # `b` is not in the zone that was predicted
+
+        assert rig.free() == {(3, 8)}
+
     def test_a_pod_bound_after_the_write_is_never_counted_by_it(self, pods):
         rig = Rig(*machine("n", 7, 8, pods=pods))
         rig.wait(1)
@@ -276,6 +286,14 @@ class TestRestart:
         restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
 
         assert restarted.likely() == (8, 3)
+
+    def test_annotations_that_overfill_a_zone_leave_no_cpu_uncharged(self):
+        def bound_alone(name):
+            return Rig(*machine("n", 8, 8, pods=[])).bound(cpus(name, 6))
+
+        restarted = Rig(*machine("n", 8, 8, pods=[]), *map(bound_alone, "ab"), now=START + 5)
+
+        assert restarted.free() == {(2, 2)}
 
     def unsure(self, rig):
         """The annotations leave 1 and 8 CPUs free, but a race may have put `b` in zone 1."""

@@ -15,7 +15,8 @@ UNLUCKY += (60395, 60450, 60559, 120082, 120355, 120446, 120649)
 # With races, these had several pods refused or kept out.
 RACED = (60116, 60140, 60198, 60221, 60252, 60439, 60620, 60670, 60742, 60863, 60876, 60889)
 RACED += (60891, 60920, 120002, 120020, 120071, 120082, 120133, 120152, 120721, 120725)
-RACED += (130083, 130233, 130708, 130878, 130976)
+RACED += (130083, 130233, 130708, 130878, 130976, 140025, 140049, 140073, 140289, 140462, 140550)
+RACED += (140610, 140793, 140858, 140900, 140901)
 
 
 def played(seed, *, races):
@@ -59,6 +60,17 @@ def test_with_races_few_are():
 @pytest.mark.parametrize("seed", FAILED_ONCE + RACED)
 def test_with_races_a_wrong_state_ends_with_the_next_nrt(seed):
     assert played(seed, races=True)["bound"] > 10
+
+
+@pytest.mark.parametrize("seed", [150213, 150275])
+def test_nothing_that_restarts_have_got_wrong_outlasts_the_pods(seed):
+    story = Story(seed, races=True)
+    for moment in (18, 41, 66):
+        story.after(moment, story.start_numafit)
+
+    tally = story.play()
+
+    assert (tally["faults"], tally["ended wrong"]) == (0, 0)
 
 
 def test_with_races_and_the_agent_fewer_still():
