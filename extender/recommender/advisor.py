@@ -52,6 +52,7 @@ class Advisor:
         self._estimates: dict[str, dict[str, Estimate]] = {}
         self._confirmed: dict[Key, float] = {}
         self._averages: dict[Key, Average] = {}
+        self._rough_peaks: dict[Key, bool] = {}
         self._history_read = False
 
     def advise(self, nodes: Sequence[Node], now: float) -> list[Advice]:
@@ -64,6 +65,7 @@ class Advisor:
         }
         self._confirmed = {key: at for key, at in self._confirmed.items() if key in readings}
         self._averages = {key: each for key, each in self._averages.items() if key in readings}
+        self._rough_peaks = {key: was for key, was in self._rough_peaks.items() if key in readings}
         if not self._history_read:
             self._replay_history(nodes, now)
         advice = []
@@ -72,7 +74,10 @@ class Advisor:
             causes = {name: self._take(node, name, taken[name]) for name in RESOURCES}
             problems = {name: cause for name, cause in causes.items() if cause}
             rough = frozenset(
-                name for name in RESOURCES if name not in problems and _is_rough(taken[name])
+                name
+                for name in RESOURCES
+                if name not in problems
+                and (_is_rough(taken[name]) or self._rough_peaks.get((node.name, name)))
             )
             advice.append(Advice(node, dict(self._estimates[node.name]), problems, rough))
         return advice
@@ -119,6 +124,8 @@ class Advisor:
             return fault.value
         self._confirmed[key] = confirmed
         estimates[resource] = observe(before, use, reading.at, capacity, self._tunings[resource])
+        if use * _ROUGH >= estimates[resource].peak:  # a peak is as rough as what last showed it
+            self._rough_peaks[key] = _is_rough(reading)
         return None
 
 

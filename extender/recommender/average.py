@@ -16,6 +16,7 @@ class Average(NamedTuple):
     use: float
     error: float  # a standard deviation
     at: float
+    rising_since: float = math.inf  # the samples since then were higher, and left out
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -31,8 +32,12 @@ def averaged(before: Average | None, sample: Sample, *, is_rate: bool = False) -
     periods = max(0, sample.at - before.at) / _INDEPENDENT_AFTER
     variance = before.error**2 + (_DRIFT * before.use) ** 2 * periods
     deviations = abs(sample.use - before.use) / math.sqrt(variance + sample.error**2)
-    if is_rate and _ODD < deviations < _BEYOND_DOUBT and periods <= 1:
-        return before  # one reading whose error was put too low is in all rates of a period
+    # If falls waited too, an average that is too high would hear only the samples that agree.
+    rising = is_rate and sample.use > before.use
+    since = min(before.rising_since, sample.at)
+    if rising and _ODD < deviations < _BEYOND_DOUBT and sample.at - since < _INDEPENDENT_AFTER:
+        # One reading whose error was put too low is in all rates of a period.
+        return before._replace(rising_since=since)
     if deviations > _CHANGE:
         return Average(sample.use, USUAL_SWING * sample.error, sample.at)  # it may be an outlier
     weight = variance * min(1, periods)

@@ -45,7 +45,7 @@ class Cgroups:
     def __init__(self, series: Sequence[Points], counters: bool) -> None:
         self._counters = counters
         gaps = [b[0] - a[0] for points in series for a, b in pairwise(points)] or [math.inf]
-        usual = median_low(gaps)
+        usual = self.usual_gap = median_low(gaps)
         gaps = [gap for gap in gaps if gap <= 1.5 * usual + _HOUSEKEEPING]  # the rest are outages
         # cAdvisor's own timestamps are uneven. Even ones are the scraper's, often on older values.
         self.even = sum(abs(gap - usual) < usual / 100 for gap in gaps) > len(gaps) / 2

@@ -76,7 +76,8 @@ def believed(differences: Sequence[Difference], resource: str, capacity: int) ->
     guessed = median(each.guessed - abs(each.use) / 10 for each in differences) > 0
     return Believed(
         # The error of a pod that was hardly seen is itself a guess, so it cannot excuse much.
-        [each for each in below if each.unseen < Unseen.LIKELY or each.use <= 1.5 * known],
+        # A lower limit would cut off the swings of a jumpy system, which look the same.
+        [each for each in below if each.unseen < Unseen.LIKELY or each.use <= 1.4 * known],
         rough=guessed or len(below) < len(differences) or len(clear) < len(differences) / 3,
     )
 
@@ -100,7 +101,7 @@ def _known_level(
     if len(clear) >= min(FEWEST_READINGS, len(differences)):
         best = sorted(clear, key=lambda each: each.whole_error)
         del best[max(FEWEST_READINGS, len(best) // 2) :]
-        levels.append(median(each.use - each.whole_error / 2 for each in best))
+        levels.append(median(each.use - each.whole_error for each in best))
     return max(levels, default=-math.inf)
 
 

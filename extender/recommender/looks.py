@@ -6,6 +6,8 @@ figure holds both. A pod that is created and deleted between two looks leaves no
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 from extender.recommender.differences import Difference, Unseen
@@ -37,20 +39,20 @@ def system_use(looks: Sequence[Look], resource: str, capacity: int, now: float) 
         # Such pods are large, and the looks are too few to count on one without any.
         differences = [d._replace(unseen=Unseen.MANY) if d in unseen else d for d in differences]
     # A look's CPU is a mean over seconds only.
-    return (usual_level if resource == CPU else latest_level)(differences, resource, capacity, now)
+    level = usual_level if resource == CPU else latest_level
+    sample = level(differences, resource, capacity, now)
+    # Nothing counts the pods that start, so others like them may be in no look at all.
+    return sample._replace(rough=True) if unseen else sample
 
 
 def _difference(looks: Sequence[Look], index: int, resource: str) -> Difference:
     look = looks[index]
     rest = look.node.of(resource) - math.fsum(use.of(resource) for use in look.steady.values())
-    neighbours = [*looks[max(0, index - 1) : index], *looks[index + 1 : index + 2]]
     drifts = []
     for name, use in look.steady.items():
-        slopes = [
-            abs((other.of(resource) - use.of(resource)) / (other.at - use.at))
-            for each in neighbours
-            if (other := each.steady.get(name)) and other.at != use.at
-        ]
+        slopes = _slopes(looks[max(0, index - 1) : index + 2], name, resource)
+        # A pod that usually varies may be alike in two looks by chance.
+        slopes += [median_low(usual)] if (usual := _slopes(looks, name, resource)) else []
         # With no other look, it may have begun to fill a minute ago, and grown since its sample.
         filling = use.memory / 60 if resource != CPU and use.at < look.node.at else 0
         # More than the mean slope: a change seldom takes all the time between two looks.
@@ -63,3 +65,8 @@ def _difference(looks: Sequence[Look], index: int, resource: str) -> Difference:
     half = sum(filter(None, sizes)) / 2
     unseen = Unseen.LIKELY if None in sizes else Unseen.POSSIBLE
     return Difference(look.node.at, look.node.at, rest - half, math.hypot(*drifts, half), unseen)
+
+
+def _slopes(looks: Sequence[Look], name: str, resource: str) -> list[float]:
+    uses = pairwise(each.steady[name] for each in looks if name in each.steady)
+    return [abs((b.of(resource) - a.of(resource)) / (b.at - a.at)) for a, b in uses if a.at != b.at]

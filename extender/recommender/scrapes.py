@@ -15,7 +15,7 @@ from statistics import fmean
 from extender.recommender.cgroups import IDLE_CORES, USUAL_AGE, Cgroup, Cgroups, Period, Points
 from extender.recommender.differences import FEWEST_READINGS, Difference, Unseen
 from extender.recommender.summaries import RATE_WINDOW, latest_level, mean_rate
-from extender.recommender.usage import Sample, Unknown
+from extender.recommender.usage import USUAL_SWING, Sample, Unknown
 from policies.resources import CPU, ONE_CPU
 
 SPAN = RATE_WINDOW + 120  # what to read: cAdvisor's samples must enclose the node's
@@ -38,21 +38,27 @@ class Scrapes:
     started: Points = ()  # the kubelet's count of the pods that it has started
 
     def system_use(self, capacity: int, now: float) -> Sample | Unknown:
-        moments = self._enclosed
+        moments = self._enclosed(now)
         if self.resource != CPU and len(moments) >= FEWEST_READINGS:
-            sample = latest_level(self._memory(), self.resource, capacity, now)
+            differences = self._memory(moments)
+            sample = latest_level(differences, self.resource, capacity, now)
         elif self.resource == CPU and moments and moments[-1][0] - moments[0][0] >= _SHORTEST_RATE:
-            sample = mean_rate(self._cpu(), capacity, now)
+            differences = self._cpu(moments)
+            sample = mean_rate(differences, capacity, now)
         else:
             return Unknown("the series are too young, or have too few samples")
         # Without the kubelet's count, pods that are never sampled leave no trace.
-        return sample._replace(rough=True) if self.each_pod and not self._counted else sample
+        uncounted = self.each_pod and not self._counted
+        # Pods that vary can hide a change between rare samples, and then no error shows it.
+        varying = max(each.whole_error for each in differences) > (USUAL_SWING - 1) * sample.use
+        rare = self._cgroups.usual_gap > 1.5 * STEP
+        return sample._replace(rough=True) if uncounted or (rare and varying) else sample
 
-    def _memory(self) -> list[Difference]:
+    def _memory(self, node: Points) -> list[Difference]:
         """Bytes at each of the node's samples."""
         cgroups, differences = self._cgroups, []
         periods = self._unseen_periods(_shows_size)
-        for at, used in self._enclosed:
+        for at, used in node:
             pods = cgroups.total(at)
             # Under the scraper's timestamps, what a pod holds now may only show a little later.
             later = cgroups.total(min(at + USUAL_AGE, cgroups.end)) if cgroups.even else pods
@@ -64,11 +70,11 @@ class Scrapes:
             differences.append(Difference(at, at, use, error, unseen, guessed=ahead))
         return differences
 
-    def _cpu(self) -> list[Difference]:
+    def _cpu(self, node: Points) -> list[Difference]:
         """Millicores from each of the node's samples to the next."""
         cgroups, differences = self._cgroups, []
         periods = self._unseen_periods(_shows_rate)
-        moments = [(at, *self._outside(at, busy)) for at, busy in self._enclosed]
+        moments = [(at, *self._outside(at, busy)) for at, busy in node]
         skew = _AGE_JITTER if cgroups.aged else cgroups.skew
         for (begin, before, cores0, error0), (end, after, cores1, error1) in pairwise(moments):
             unit = ONE_CPU / (end - begin)
@@ -137,10 +143,12 @@ class Scrapes:
     def _counted(self) -> bool:
         return len(self.started) > 1 and self._cgroups.end - self.started[-1][0] < 3 * STEP
 
-    @cached_property
-    def _enclosed(self) -> Points:
+    def _enclosed(self, now: float) -> Points:
         """The node's samples for which the pods' samples and the kubelet's count are in."""
         begin, end = self._cgroups.begin, self._cgroups.end
+        if self.each_pod and self.resource == CPU:
+            # A pod whose last sample is too old to be read may have run on.
+            begin = max(begin, now - SPAN + self._cgroups.reach)
         if self._counted:
             end = min(end, self.started[-1][0])
         apart = 0.9 * min(STEP, 2 * self._cgroups.gap)  # closer ones would share their errors

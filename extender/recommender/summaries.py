@@ -62,7 +62,9 @@ def _says_nothing(use: float, error: float, capacity: int) -> bool:
 def _within(share: float, differences: Sequence[Difference]) -> list[Difference]:
     """Those whose error is at most this share of the use, if there are two or more."""
     best = sorted(differences, key=lambda each: each.error)[:FEWEST_READINGS]
-    limit = share * abs(median_low([each.use for each in best] or [0]))
+    use = abs(median_low([each.use for each in best] or [0]))
+    # Else two that are far too high would make their own errors look small.
+    limit = share * min([use, *(abs(each.use) + each.error for each in best)])
     found = [each for each in differences if each.error <= limit]
     return found if len(found) > 1 else []
 

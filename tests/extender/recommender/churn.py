@@ -115,6 +115,16 @@ class Services:
             yield Load([*steps, (seconds + 60, 0, 0)])
 
 
+@dataclass(frozen=True)
+class Swings:
+    """One pod that never ends, goes between 10 and 30 cores, and fills and frees 80 GiB."""
+
+    def pods(self, rng, seconds):
+        moments = range(0, seconds + 60, 3)
+        steps = [(t, 10 + 20 * (t // 47 % 2), (20 + 80 * (t % 410) / 410) * GIB) for t in moments]
+        yield Load([*steps, (seconds + 63, 0, 0)])
+
+
 WORKLOADS = {
     "none": [],
     "long": [Jobs(1, (600, 1800), (60, 900))],
@@ -124,7 +134,10 @@ WORKLOADS = {
     "seconds": [Jobs(1, (2, 25), (20, 300))],
     "waves": [Waves(32, 400, 733)],
     "cron": [Jobs(3, (2, 10), (30, 60), share=0.01)],
+    "mixed": [Jobs(3, (20, 400), (10, 200), share=0.5), Jobs(1, (3, 12), (40, 80), share=0.02)],
     "noisy": [Services(60)],
+    "web": [Services(8), Jobs(1, (200, 900), (60, 400), share=0.25)],
+    "swings": [Swings()],
     "crowded": [Jobs(16, (60, 400), (0, 5))],
     "flood": [Jobs(2, (2, 12), (0, 5))],
 }
@@ -161,6 +174,7 @@ STACKS = {
     "kept": Stack(pods_cgroup=True),
     "restamped": Stack(cadvisor_interval=30, own_timestamps=False),
     "no-kubelet": Stack(kubelet_metrics=False),
+    "slow": Stack(cadvisor_interval=60, exporter_interval=60),
     "kept-60": Stack(pods_cgroup=True, cadvisor_interval=60, exporter_interval=60),
     "fast": Stack(exporter_interval=5),
     "skewed": Stack(skew=2),

@@ -98,6 +98,29 @@ def test_rise_in_noisy_samples_counts_only_if_it_outlasts_one_reading(minutes, p
     assert script.round(1000).measured["cpu"].peak == pytest.approx(peak, rel=0.1)
 
 
+def test_rounds_without_a_sample_do_not_confirm_a_noisy_rise():
+    script = Script()
+    script.round(1000)
+    script.round(-math.inf, 30_000, after=600)
+    assert script.round(3000, error=250).measured["cpu"].peak == 1000
+
+
+def test_noisy_rise_is_not_kept_by_leaving_out_the_samples_that_disagree():
+    script = Script()
+    script.round(2500, error=400)
+    for use in [600, 600, 600, 600, 2500] * 12:
+        assert script.round(use, error=400).measured["cpu"].peak < 1700
+
+
+def test_peak_stays_rough_until_a_sure_sample_shows_it():
+    script = Script()
+    script.round(1000)
+    script.round(1500, 2500)
+    assert script.round(1000).rough == {"cpu"}
+    assert not script.round(1450).rough
+    assert not script.round(1000).rough
+
+
 def test_state_of_the_release_opens_whole():
     annotations = STORED["metadata"]["annotations"]
     state = annotations[STATE_ANNOTATION]

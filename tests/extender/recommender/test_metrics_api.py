@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from extender.recommender.nodes import parse_node
 from extender.recommender.usage import Sample
 from tests.lab import make_pod, object_path
 
+from .churn import Load, MetricsServer
 from .monitoring import GIB, Machine
 
 NOW = 2_000_000_000
@@ -88,7 +90,7 @@ def test_container_that_just_ended_is_not_the_system(key):
     del cluster.pod_metrics[0]
     ended = {key: {"terminated": {"finishedAt": format_time(NOW - 25)}}}
     cluster.pods[0]["status"] = {"containerStatuses": [ended]}
-    assert cluster.read()["a", "cpu"] == Sample(-math.inf, NOW, most=3000)
+    assert cluster.read()["a", "cpu"] == Sample(-math.inf, NOW, most=3000, rough=True)
 
 
 def test_first_reading_waits_out_a_pod_that_was_just_deleted():
@@ -144,3 +146,48 @@ def test_pod_that_fills_its_memory_and_is_in_one_look_only_is_not_the_system():
 
     looks = [look(0), look(60), look(120, "a"), look(180, "b"), look(240, "c")]
     assert system_use(looks, "memory", 256 * GIB, 240).use == 4 * GIB
+
+
+def cpu_of(*looks):
+    """Each look is the node's cores, its steady pods' cores by name, and its changing pods."""
+    made = []
+    for number, (cores, steady, changing) in enumerate(looks):
+        pods = {name: Use(1000 * each, 0, 60 * number - 5) for name, each in steady.items()}
+        made.append(Look(Use(1000 * cores, 0, 60 * number), pods, frozenset(changing), frozenset()))
+    return system_use(made, "cpu", 64_000, 300)
+
+
+def test_looks_with_large_errors_do_not_vouch_for_a_pod_without_metrics():
+    restarting = [(51, {"a": 25}, "b"), (51, {"b": 25}, "a"), (46, {}, "ab")]
+    sample = cpu_of(*restarting, (9, {}, "c"), (9, {}, "c"))
+    assert sample.use < 1150
+
+
+def test_pod_that_is_alike_in_its_last_looks_by_chance_is_not_the_system():
+    pod, node = (30, 10, 30, 10, 10, 10), (31, 11, 31, 11, 21, 21)
+    sample = cpu_of(*((whole, {"a": own}, "") for whole, own in zip(node, pod, strict=True)))
+    assert sample.use < 1150
+
+
+def test_two_high_looks_do_not_make_their_own_errors_look_small():
+    pod, node = (4, 10, 13, 16), (5, 11, 19, 22)
+    sample = cpu_of(*((whole, {"a": own}, "") for whole, own in zip(node, pod, strict=True)))
+    assert sample.use - 3 * sample.error < 1150
+
+
+def test_looks_cannot_tell_pods_that_are_deleted_between_them():
+    """One such pod was listed once, so the figure is rough."""
+
+    def world(system_cores, unlisted):
+        listed = Load([(295, 0.1, 0), (305, 0, 0)])
+        whole = Load.total([Load([(0, system_cores, GIB)]), listed, *unlisted])
+        server = MetricsServer(SimpleNamespace(name="a", seed=0, pods=[listed], whole=whole), NOW)
+        source = MetricsApiSource(server, 180, server.sleep)
+        for server.now in range(NOW + 60, NOW + 361, 60):
+            readings = source.read([parse_node(Fields(Machine("a").node()))], server.now)
+        return readings["a", "cpu"]
+
+    unlisted = [Load([(at, 0.5, 0), (at + 5, 0, 0)]) for at in range(0, 400, 5)]
+    busy, quiet = world(1.5, []), world(1, unlisted)
+    assert busy == quiet
+    assert quiet.rough

@@ -51,7 +51,7 @@ def follow(stack, jobs, system=TRIPLING):
 @pytest.mark.parametrize(
     ("stack", "jobs"),
     [
-        *(("default", jobs) for jobs in ("noisy", "cron", "every-minute", "waves")),
+        *(("default", jobs) for jobs in ("noisy", "cron", "every-minute", "waves", "mixed")),
         *((stack, jobs) for stack in ("fast", "skewed", "outages") for jobs in ("minutes", "cron")),
         *((f"exact-{every}", jobs) for every in (15, 30, 60) for jobs in ("one", "brief", "waves")),
         *(("restamped", jobs) for jobs in ("none", "noisy")),
@@ -224,6 +224,28 @@ def test_samples_cannot_tell_when_a_job_paused(every):
     quiet, busy = world(pause=370, extra_cores=0), world(pause=364, extra_cores=150 / every)
     assert quiet == busy
     assert measure(quiet).use == pytest.approx(USE["cpu"], rel=0.15)
+    assert measure(quiet).rough == (every == 60)
+
+
+def test_rare_samples_of_steady_pods_are_not_rough():
+    node, pod = counter(3, range(10, 371, 60)), counter(2, range(0, 421, 60))
+    assert not measure(Scrapes("cpu", node, [pod], each_pod=True, started=counter(0))).rough
+
+
+def test_pod_whose_last_sample_is_too_old_to_be_read_is_not_the_system():
+    node = [(at, 3 * at + 2.5 * min(at, 55)) for at in range(10, 311, 60)]
+    pod = counter(2, (5, 62, 128, 183, 249, 304, 368))
+    sample = measure(Scrapes("cpu", node, [pod], each_pod=True, started=counter(0)))
+    assert round(sample.use) == 1000
+
+
+def test_brief_pods_beside_a_large_one_are_not_the_system():
+    """The large pod's jitter puts an error on every step, which must not excuse the brief ones."""
+    starts = (130, 190, 250, 310)
+    node = [(at, 51 * at + 13 * sum(at > start for start in starts)) for at in SCRAPES]
+    started = [(at, sum(at > start for start in starts)) for at in SCRAPES]
+    sample = measure(Scrapes("cpu", node, [counter(50)], each_pod=True, started=started))
+    assert round(sample.use) == 1000
 
 
 def test_series_of_a_pod_that_is_not_yet_counted_stands_for_no_earlier_pod():
