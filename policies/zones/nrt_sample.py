@@ -56,8 +56,10 @@ class NrtSample(NamedTuple):
                 history, nearest, replay
             )
             return counted._replace(baseline=self._doubted(counted.baseline, predicted))
+        # The figures of an exporter that skips pods can add up by chance.
+        may_overlook = any(nearest.gap) or max(before, default=0) > 0
         return (
-            self._confirm(history, candidates, replay, may_overlook=any(nearest.gap))
+            self._confirm(history, candidates, replay, may_overlook=may_overlook)
             or self._confirm_but_for_devices(history, nearest, replay)
             or self._infer(history, nearest, replay)
         )

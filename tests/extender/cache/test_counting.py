@@ -193,6 +193,20 @@ class TestWithoutAMatch:
 
         assert rig.free() == {(3, 8)}
 
+    def test_a_pod_that_the_exporter_skips_keeps_its_zone_when_totals_agree_by_chance(self, pods):
+        rig = Rig(*machine("n", 8, 8, pods=None))
+        rig.bound(cpus("skipped", 6))
+        rig.wait(70)
+        rig.bound(cpus("small", 1))
+        rig.wait(100)
+        rig.put(nrt(7, 8, pods=pods))
+        brief = rig.bound(cpus("brief", 6))
+        rig.wait(30)
+        rig.remove(brief)
+        rig.put(nrt(7, 2, pods=pods))  # read before `brief` left
+
+        assert rig.free() == {(1, 8)}
+
     def test_a_pod_bound_after_the_write_is_never_counted_by_it(self, pods):
         rig = Rig(*machine("n", 7, 8, pods=pods))
         rig.wait(1)
