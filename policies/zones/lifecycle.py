@@ -97,9 +97,10 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
 
 
 def chance_misreported(starter: PodLifecycle, pod: PodLifecycle, now: float) -> float:
-    """That the end of `starter`'s init containers and `pod`'s admission were seen out of order."""
-    if not pod.bound < starter.initialised < NEVER:
-        return 0.0
+    """That the end of `starter`'s init containers and `pod`'s admission were seen out of order.
+
+    That end must have been seen after `pod`'s Binding.
+    """
     late = starter.initialised - min(pod.answered, now)
     return _chance_of_lag(late) if late > 0 else _SOMETIMES
 

@@ -111,7 +111,8 @@ class Replay:
 
     def _ends_meanwhile(self, pod: PodLifecycle) -> tuple[float, str]:
         """The chance that `_beside` is wrong about a pod, for the UID where that is likeliest."""
-        others = () if pod.listed else (e for e in self._starters if e.arrived < pod.arrived)
+        ended = [] if pod.listed else [e for e in self._starters if e.initialised > pod.bound]
+        others = (e for e in ended if e.arrived < pod.arrived and e.initialised < NEVER)
         return max(((chance_misreported(e, pod, self.now), e.uid) for e in others), default=(0, ""))
 
     def _overtakers(self, pod: PodLifecycle, index: int) -> _Overtakers:
