@@ -8,7 +8,7 @@ from policies.admission import hold_startup, occupy, published, release
 from policies.admission.pod_level import on_kubelet
 from policies.admission.splits import in_turn
 from policies.placement import Grant, Placement, amount_of
-from policies.resources import CPU
+from policies.resources import CPU, is_memory
 from policies.topology import KubeletSettings, Zones
 from policies.zones.lifecycle import Event, PodLifecycle
 from policies.zones.machine import PerResource
@@ -42,6 +42,9 @@ class ZoneState(NamedTuple):
     def has_room_for(self, placement: Placement) -> bool:
         """Beside the pods whose places are known. The other use may be of pods that have left."""
         layout, grants = self.zones.layout, placement.lasting + placement.lingering
+        # Memory that spans zones shifts between them as pods leave, so only its sum holds.
+        if len({each.zone for each in grants if is_memory(each.resource)}) > 1:
+            grants = tuple(each for each in grants if not is_memory(each.resource))
         used = {(e.resource, e.zone): 0 for e in grants if e.resource in layout.row}
         for each in (*self.placements(), placement):
             for _, resource, zone, amount in each.lasting + each.lingering:
