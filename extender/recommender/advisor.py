@@ -70,7 +70,10 @@ class Advisor:
             self._replay_history(nodes, now)
         advice = []
         for node in sorted(nodes, key=lambda node: node.name):
-            taken = {n: self._averaged(node, n, readings[node.name, n]) for n in RESOURCES}
+            taken = {
+                name: self._averaged(node, name, readings[node.name, name], is_rate=name == CPU)
+                for name in RESOURCES
+            }
             causes = {name: self._take(node, name, taken[name]) for name in RESOURCES}
             problems = {name: cause for name, cause in causes.items() if cause}
             rough = frozenset(
@@ -91,17 +94,20 @@ class Advisor:
                 node, known = by_name[name], self._estimates[name].get(resource)
                 for sample in samples:
                     if known is None or sample.at > known.at:
+                        # These lie too far apart to share a reading, so a rise need not wait.
                         self._take(node, resource, self._averaged(node, resource, sample))
         except ClusterError as error:
             log.warning("going on without history: %s", error)
 
-    def _averaged(self, node: Node, resource: str, reading: Sample | Unknown) -> Sample | Unknown:
+    def _averaged(
+        self, node: Node, resource: str, reading: Sample | Unknown, *, is_rate: bool = False
+    ) -> Sample | Unknown:
         """A sample with an error becomes the bounds of its average with the earlier ones."""
         if isinstance(reading, Unknown) or not math.isfinite(reading.use):
             return reading
         key = node.name, resource
         before = self._averages.get(key)
-        average = self._averages[key] = averaged(before, reading, is_rate=resource == CPU)
+        average = self._averages[key] = averaged(before, reading, is_rate=is_rate)
         low, high = average.bounds
         rough = reading.rough or average.at < reading.at  # the average left it out
         return reading._replace(use=low, most=high if low < high else reading.most, rough=rough)

@@ -105,6 +105,13 @@ def test_rounds_without_a_sample_do_not_confirm_a_noisy_rise():
     assert script.round(3000, error=250).measured["cpu"].peak == 1000
 
 
+def test_noisy_rise_in_history_counts_if_two_rounds_show_it():
+    script = Script(now=HOUR)
+    past = [Sample(use, 900 * n, error=200) for n, use in enumerate((1000, 3000, 3000, 1000))]
+    script.history = lambda *_: [(("a", "cpu"), past)]
+    assert script.round(1000).measured["cpu"].peak > 2500
+
+
 def test_noisy_rise_is_not_kept_by_leaving_out_the_samples_that_disagree():
     script = Script()
     script.round(2500, error=400)
