@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import fmean, median, median_low
+from statistics import fmean, harmonic_mean, median, median_low
 
 from extender.recommender.differences import FEWEST_READINGS, Difference, Unseen, believed
 from extender.recommender.usage import NEGLIGIBLE_ERROR, USUAL_SWING, Sample
@@ -45,7 +45,9 @@ def usual_level(
     own = sorted(each.error for each in kept)[:FEWEST_READINGS]
     if _says_nothing(use, own[-1], capacity):
         return at_most
-    error = max(spread, _MEDIAN_ERROR * median(own)) / math.sqrt(len(kept))
+    # All of them are counted below, so the best few must not stand for the error of all.
+    usual = max(median(own), harmonic_mean([each.error for each in kept]))
+    error = max(spread, _MEDIAN_ERROR * usual) / math.sqrt(len(kept))
     return Sample(min(use, _most_that_lasted(differences, kept)), at, error=error, rough=rough)
 
 

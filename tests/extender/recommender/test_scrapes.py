@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from statistics import median
 
 import pytest
 from hypothesis import given, settings
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 from extender.fields import Fields
 from extender.recommender.advisor import Advisor
 from extender.recommender.average import averaged
+from extender.recommender.differences import Difference
 from extender.recommender.nodes import RESOURCES, parse_node
 from extender.recommender.scrapes import Scrapes
+from extender.recommender.summaries import usual_level
 from policies.reservation import DEFAULT_TUNINGS
 
 from .churn import BYTES, CORES, STACKS, WORKLOADS, BatchNode, Jobs, Load, Sampled, Waves
@@ -129,6 +132,15 @@ def test_24_cores_that_end_at_any_moment(end):
     node = [(at, 1.5 * at + 24 * min(at, end)) for at in SCRAPES]
     pods = [counter(0.5, range(7, 421, 15)), counter(24, range(3, end, 15))]
     assert measure(Scrapes("cpu", node, pods, each_pod=True)).use == pytest.approx(1000, rel=0.03)
+
+
+def test_error_of_a_level_allows_for_its_worse_readings():
+    """Two good readings among poor ones, which all agree by chance."""
+    errors, rng = [GIB, GIB, *[4 * GIB] * 7], random.Random(0)
+    readings = [Difference(at, at, 4 * GIB, error) for at, error in enumerate(errors)]
+    medians = [median(rng.gauss(0, error) for error in errors) for _ in range(2000)]
+    scatter = math.hypot(*medians) / math.sqrt(len(medians))
+    assert usual_level(readings, "memory", BYTES, 420).error == pytest.approx(scatter, rel=0.2)
 
 
 def test_container_that_runs_between_two_samples_is_not_the_system():
