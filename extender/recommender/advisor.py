@@ -71,7 +71,7 @@ class Advisor:
         advice = []
         for node in sorted(nodes, key=lambda node: node.name):
             taken = {
-                name: self._averaged(node, name, readings[node.name, name], is_rate=name == CPU)
+                name: self._averaged(node, name, readings[node.name, name], may_wait=name == CPU)
                 for name in RESOURCES
             }
             causes = {name: self._take(node, name, taken[name]) for name in RESOURCES}
@@ -100,14 +100,14 @@ class Advisor:
             log.warning("going on without history: %s", error)
 
     def _averaged(
-        self, node: Node, resource: str, reading: Sample | Unknown, *, is_rate: bool = False
+        self, node: Node, resource: str, reading: Sample | Unknown, *, may_wait: bool = False
     ) -> Sample | Unknown:
         """A sample with an error becomes the bounds of its average with the earlier ones."""
         if isinstance(reading, Unknown) or not math.isfinite(reading.use):
             return reading
         key = node.name, resource
         before = self._averages.get(key)
-        average = self._averages[key] = averaged(before, reading, is_rate=is_rate)
+        average = self._averages[key] = averaged(before, reading, may_wait=may_wait)
         low, high = average.bounds
         rough = reading.rough or average.at < reading.at  # the average left it out
         return reading._replace(use=low, most=high if low < high else reading.most, rough=rough)

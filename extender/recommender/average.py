@@ -25,15 +25,18 @@ class Average(NamedTuple):
         return self.use - margin, self.use + margin
 
 
-def averaged(before: Average | None, sample: Sample, *, is_rate: bool = False) -> Average:
-    """A Kalman filter, which starts again when the use has clearly changed."""
+def averaged(before: Average | None, sample: Sample, *, may_wait: bool = False) -> Average:
+    """A Kalman filter, which starts again when the use has clearly changed.
+
+    With `may_wait`, an odd rise counts only once it has lasted.
+    """
     if before is None or sample.error <= NEGLIGIBLE_ERROR * abs(sample.use):
         return Average(sample.use, sample.error, sample.at)
     periods = max(0, sample.at - before.at) / _INDEPENDENT_AFTER
     variance = before.error**2 + (_DRIFT * before.use) ** 2 * periods
     deviations = abs(sample.use - before.use) / math.sqrt(variance + sample.error**2)
     # If falls waited too, an average that is too high would hear only the samples that agree.
-    rising = is_rate and sample.use > before.use
+    rising = may_wait and sample.use > before.use
     since = min(before.rising_since, sample.at)
     if rising and _ODD < deviations < _BEYOND_DOUBT and sample.at - since < _INDEPENDENT_AFTER:
         # One reading whose error was put too low is in all rates of a period.
