@@ -18,6 +18,7 @@ from benchmarks.burst.journal import Journal, Life
 from extender.kube import resources
 from extender.kube.client import connect
 from extender.kube.watch import Watcher
+from policies.zones.estimate import HOLD
 from tests.lab import ControlPlane, Json, Numafit, free_port
 from tests.lab.kubelet import GI, DevicePool, KubeletConfig, Machine, Node, agent_on
 
@@ -29,7 +30,7 @@ EVERY_POLICY = tuple(
     for scope in ("container", "pod")
 )
 _CONTROLLERS = "deployment,replicaset,statefulset,job"
-_QUIET = 3.0  # seconds; longer than the scheduler's first backoff and the kubelet's relist
+_QUIET = HOLD + 2  # seconds; longer than a doubt and then the scheduler's first backoff
 
 
 @dataclass(frozen=True)
