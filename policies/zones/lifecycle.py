@@ -81,9 +81,10 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
     """That the kubelet freed what `leaver` held before it admitted `pod`, which was bound first."""
     answered = min(pod.answered, now)
     # The kubelet hears of a Binding and of a deletion in their order, however late it reports.
-    # But a finalizer, such as a Job's, delays the removal while the kubelet already ends the pod.
-    is_sudden = leaver.is_forced and leaver.terminating + _CLEAN_UP > pod.bound
-    if is_sudden and leaver.exited > answered and not pod.listed:
+    if leaver.is_forced and leaver.exited > answered and not pod.listed:
+        # A finalizer, such as a Job's, delays the removal while the kubelet already ends the pod.
+        if leaver.terminating + _CLEAN_UP <= pod.bound:
+            return _SOMETIMES if leaver.gone < answered + LONGEST_REPORT_LAG else 0.0
         # Of what reaches it in one batch, it takes removals first.
         is_close = leaver.gone - pod.bound < _USUAL_REPORT_LAG
         return (_SOMETIMES if is_close else _RARELY) if leaver.gone <= answered else 0.0

@@ -107,7 +107,20 @@ def test_a_pod_whose_removal_a_finalizer_delays_may_have_been_freed_before_it(ri
     rig.wait(0.2)
     rig.remove(a)
 
-    assert rig.free() == {(8, 4), (4, 8)}
+    assert (rig.likely(), rig.free()) == ((8, 4), {(8, 4), (4, 8)})
+
+
+def test_a_binding_most_likely_comes_before_the_forced_removal_of_a_terminating_pod(rig):
+    a = rig.bound(cpus("a", 6))
+    a["metadata"] |= {"deletionTimestamp": stamp(rig.now + 30), "deletionGracePeriodSeconds": 30}
+    rig.put(a)
+    rig.wait(10)
+    b = rig.bound(cpus("b", 4), phase="Pending")
+    rig.wait(0.2)
+    rig.remove(a)
+    rig.put(on("n", b))
+
+    assert rig.likely() == (8, 4)
 
 
 def test_a_list_does_not_tell_when_a_missing_pod_was_removed():
