@@ -1,6 +1,6 @@
 """One possible state of a node's zones."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -42,10 +42,10 @@ class ZoneState(NamedTuple):
     def has_room_for(self, placement: Placement) -> bool:
         """Beside the pods whose places are known. The other use may be of pods that have left."""
         layout, grants = self.zones.layout, placement.lasting + placement.lingering
-        # Memory that spans zones shifts between them as pods leave, so only its sum holds.
-        if len({each.zone for each in grants if is_memory(each.resource)}) > 1:
-            grants = tuple(each for each in grants if not is_memory(each.resource))
-        used = {(e.resource, e.zone): 0 for e in grants if e.resource in layout.row}
+        # Memory that spans zones shifts between them as pods leave, so no one zone's share holds.
+        shares = Counter(each[:2] for each in grants if is_memory(each.resource))
+        fixed = (e for e in grants if e.resource in layout.row and shares[e[:2]] < 2)
+        used = {(each.resource, each.zone): 0 for each in fixed}
         for each in (*self.placements(), placement):
             for _, resource, zone, amount in each.lasting + each.lingering:
                 if (resource, zone) in used:

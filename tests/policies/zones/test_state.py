@@ -24,6 +24,7 @@ def memory(zone, size):
         ([cpu(0, 6)], [cpu(0, 3)], False),
         ([cpu(0, 6)], [cpu(1, 8)], True),
         ([memory(0, 12)], [memory(0, 6)], False),
+        ([memory(0, 12)], [memory(0, 6), memory(1, 1)._replace(container="other")], False),
         ([memory(0, 16), memory(1, 2)], [memory(0, 6), memory(1, 0)], True),
         ([cpu(0, 6), memory(0, 16), memory(1, 2)], [cpu(0, 3), memory(0, 1), memory(1, 1)], False),
     ],
