@@ -396,8 +396,8 @@ class TestRestart:
 
         assert restarted.likely() == (1, 8)
 
-        restarted.bound(cpus("d", 1))  # a later event has the NRT counted again
-        assert restarted.likely() == (0, 8)
+        restarted.remove(survivor)  # a departure has the NRT counted again
+        assert restarted.likely() == (2, 8)
 
     def test_a_survivor_does_not_pass_for_the_deleted_pod_that_the_nrt_counts(self, rig):
         """`b` is in zone 1, and a little larger than what the figures show in zone 0."""
