@@ -21,7 +21,6 @@ _MAX_SUBSETS = 32
 _UNLIKELY = 0.04  # the chance below which a predicted state is no guide to the inference
 _OUTDATED = 0.9  # the chance that figures which do not add up count pods gone before a restart
 _WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
-_LATE = 5.0  # from an exporter's look to its write, as a rule at most
 _ROUNDING = 1.0  # of the API server's times
 
 
@@ -49,10 +48,6 @@ class NrtSample(NamedTuple):
             return self._distance(counted.gap, before), unproven, -len(events)
 
         candidates, replay = self._candidates(history), self._replay(history, now)
-        if self._may_predate_the_list(history) and not candidates[0].identified:
-            # A pod that was bound since must not pass for one that was deleted before.
-            older = [e for e in candidates if all(history.pods[uid].listed for uid in e.present)]
-            candidates = older or candidates
         # The earliest point is the safe one: it takes no later pod's zones for granted.
         candidates.sort(key=lambda e: (self._distance(e.gap, before), bool(e.early), e.length))
         nearest = min(candidates, key=rank)
@@ -80,8 +75,6 @@ class NrtSample(NamedTuple):
         if named := [each for each in found if each.identified]:
             nearest = min(named, key=lambda each: self._distance(each.gap, ()))
             return self._infer(history, nearest, self._replay(history, now))
-        if baseline.then:
-            return None  # it is doubted, and totals that agree by chance must not end that
         history = self._shown_at_most(history, now)
         found, replay = self._candidates(history, thorough=False), self._replay(history, now)
         exact = [each for each in reversed(found) if _events(history, each) and not any(each.gap)]
@@ -102,20 +95,15 @@ class NrtSample(NamedTuple):
 
     def _seems_outdated(self, history: History, counted: CountedEvents) -> bool:
         """Whether it may count pods that were deleted before this process listed the others."""
+        is_first = self.expects_more and history.baseline is None
+        names_others = self.matches is not None and not counted.identified
         # Other pods may come nearest to those figures, so they can seem short as well as over.
         # Pods of the same size even make them add up, and are then left over.
         listed = [pod for pod in history.pods.values() if pod.listed]
         is_off = not self._adds_up(counted.gap) or any(
             pod.uid not in counted.present and self.machine.pins(pod.demand) for pod in listed
         )
-        return self._may_predate_the_list(history) and not counted.identified and is_off
-
-    def _may_predate_the_list(self, history: History) -> bool:
-        """The first NRT, or one written just after it. Only a fingerprint can then tell."""
-        listed = [pod.arrived for pod in history.pods.values() if pod.listed]
-        if not (self.infers and self.expects_more and self.matches and listed):
-            return False
-        return history.baseline is None or self.received < max(listed) + _LATE
+        return self.infers and is_first and names_others and is_off and bool(listed)
 
     def _doubted(self, baseline: Baseline, predicted: list[tuple[ZoneState, float]]) -> Baseline:
         """A live exporter would replace an outdated NRT within a period, or two if it is late."""

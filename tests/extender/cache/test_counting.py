@@ -379,26 +379,6 @@ class TestRestart:
         restarted.put(nrt(5, 3, pods="bc"))
         assert restarted.free() == {(5, 3)}
 
-    def test_an_nrt_written_just_after_the_restart_may_count_a_deleted_pod_too(self, rig):
-        restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
-        restarted.wait(1)
-        restarted.put(nrt(2, 3, pods="ab"))
-
-        assert restarted.likely() == (8, 3)
-        assert (2, 3) in restarted.free()
-
-    def test_a_pod_bound_since_does_not_pass_for_that_deleted_pod(self, rig):
-        survivor = rig.bound(cpus("a", 1))
-        restarted = Rig(*machine("n", 7, 8, pods="a"), survivor, now=START + 5)
-        restarted.bound(cpus("c", 6))
-        restarted.wait(1)
-        restarted.put(nrt(7, 2, pods="ab"))  # `b` had six CPUs of zone 1
-
-        assert restarted.likely() == (1, 8)
-
-        restarted.remove(survivor)  # a departure has the NRT counted again
-        assert restarted.likely() == (2, 8)
-
     def test_a_survivor_does_not_pass_for_the_deleted_pod_that_the_nrt_counts(self, rig):
         """`b` is in zone 1, and a little larger than what the figures show in zone 0."""
         restarted = Rig(*machine("n", 4, 8, pods="a"), self.survivors(rig), now=START + 5)
