@@ -175,11 +175,20 @@ def test_its_crd_outlives_upgrades_and_the_release(cluster, helm):
 
 @pytest.mark.parametrize("version", ["v1alpha2", "v1alpha1"])
 def test_anothers_crd_is_left_alone(cluster, helm, version):
+    def written_by_clients():
+        """The API server goes on adding conditions to a new CRD's status."""
+        crd = cluster.api.get(CRD_PATH)
+        metadata = crd["metadata"]
+        writers = [
+            each for each in metadata["managedFields"] if each.get("subresource") != "status"
+        ]
+        return metadata | {"resourceVersion": "", "managedFields": writers}, crd["spec"]
+
     cluster.install_nrt_crd([version])
-    theirs = cluster.api.get(CRD_PATH)
+    theirs = written_by_clients()
     assert ("lacks v1alpha2" in helm.run(*INSTALL, AGENT)) == (version == "v1alpha1")
     helm.run("uninstall", "numafit")
-    assert cluster.api.get(CRD_PATH) == theirs
+    assert written_by_clients() == theirs
 
 
 def test_its_crd_keeps_what_other_exporters_write_and_refuses_nonsense(cluster):
