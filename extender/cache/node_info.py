@@ -79,7 +79,8 @@ class NodeInfo(NamedTuple):
         trust = self.trust.topology_written(nrt, now)
         if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
             trust = trust.something_changed()
-        topology = Topology(nrt, now, listed) if nrt else None
+        first = self.topology.first_received if self.topology else now
+        topology = Topology(nrt, now, listed, first) if nrt else None
         return self._replace(topology=topology, trust=trust)._sampled()
 
     def with_unreadable_topology(self, now: float) -> "NodeInfo":

@@ -19,12 +19,14 @@ from policies.zones.tracker import OVERDUE
 
 # A mismatch has lasted after this many of the exporter's periods.
 LASTING_PERIODS = 2
+_LATE = 10.0  # seconds from an exporter's read to its write, as a rule at most
 
 
 class Topology(NamedTuple):
     nrt: Nrt
     received: float
     listed: bool  # a listed NRT may be of any age; one from a watch has just been written
+    first_received: float  # of this node's NRTs
     outlived_its_node: bool = False
 
     def sample(self, node: Node, period: float, *, expects_more: bool) -> NrtSample | None:
@@ -60,6 +62,7 @@ class Topology(NamedTuple):
             report.exclusive_only,
             unhealthy,
             expects_more=expects_more,
+            is_early=self.received < self.first_received + _LATE,
         )
 
     def exact_state(self, sample: NrtSample) -> ExactState | None:

@@ -36,6 +36,7 @@ class NrtSample(NamedTuple):
     unhealthy: Amounts = ()
     infers: bool = True  # False takes the figures at face value
     expects_more: bool = False  # False for one look at a cluster, where no later NRT comes
+    is_early: bool = False  # whether it may have been read before this process listed the pods
     is_prompt: bool = False
 
     def first_count(self, history: History, now: float) -> Counted:
@@ -95,15 +96,18 @@ class NrtSample(NamedTuple):
 
     def _seems_outdated(self, history: History, counted: CountedEvents) -> bool:
         """Whether it may count pods that were deleted before this process listed the others."""
-        is_first = self.expects_more and history.baseline is None
-        names_others = self.matches is not None and not counted.identified
+        is_early = self.expects_more and (self.is_early or history.baseline is None)
+        if not (self.infers and is_early and self.matches) or counted.identified:
+            return False
         # Other pods may come nearest to those figures, so they can seem short as well as over.
-        # Pods of the same size even make them add up, and are then left over.
-        listed = [pod for pod in history.pods.values() if pod.listed]
+        # A pod of the same size even makes them add up: a later one, or a listed one beside
+        # which another is left over.
+        pods = history.pods.values()
         is_off = not self._adds_up(counted.gap) or any(
-            pod.uid not in counted.present and self.machine.pins(pod.demand) for pod in listed
+            pod.listed != (pod.uid in counted.present) and self.machine.pins(pod.demand)
+            for pod in pods
         )
-        return self.infers and is_first and names_others and is_off and bool(listed)
+        return is_off and any(pod.listed for pod in pods)
 
     def _doubted(self, baseline: Baseline, predicted: list[tuple[ZoneState, float]]) -> Baseline:
         """A live exporter would replace an outdated NRT within a period, or two if it is late."""

@@ -217,7 +217,7 @@ class ZoneTracker(NamedTuple):
             tracker = self._without(counted.events)._replace(
                 baseline=counted.baseline, progress=None
             )
-            if self.baseline is None and counted.baseline.then:  # pods have only just left
+            if counted.baseline.then:  # pods have only just left, or the watch is behind
                 tracker = tracker._replace(changed_at=now)
         # Events that are too fresh to be in an unchanged source now will not be in a period.
         is_fresh = tracker.events and now < self.noted_at + source.period

@@ -379,6 +379,59 @@ class TestRestart:
         restarted.put(nrt(5, 3, pods="bc"))
         assert restarted.free() == {(5, 3)}
 
+    def test_an_nrt_written_just_after_the_restart_may_count_a_deleted_pod_too(self, rig):
+        restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
+        restarted.wait(1)
+        restarted.put(nrt(2, 3, pods="ab"))
+
+        assert restarted.likely() == (8, 3)
+        assert (2, 3) in restarted.free()
+
+    def test_a_pod_bound_since_does_not_pass_for_that_deleted_pod(self, rig):
+        survivor = rig.bound(cpus("a", 1))
+        restarted = Rig(*machine("n", 7, 8, pods="a"), survivor, now=START + 5)
+        restarted.bound(cpus("c", 6))
+        restarted.wait(1)
+        restarted.put(nrt(7, 2, pods="ab"))  # `b` had six CPUs of zone 1
+
+        assert restarted.likely() == (1, 8)
+
+        restarted.remove(survivor)  # a departure has the NRT counted again
+        assert restarted.likely() == (2, 8)
+
+    def test_that_pod_is_charged_once_if_the_nrt_did_count_it(self, rig):
+        restarted = Rig(*machine("n", 7, 8, pods="ax"), rig.bound(cpus("a", 1)), now=START + 5)
+        restarted.bound(cpus("c", 6))
+        restarted.wait(1)
+        restarted.put(nrt(1, 8, pods="acx"))  # a fingerprint that never matches
+
+        for _ in range(4):
+            assert restarted.free() == {(1, 8)}
+            restarted.wait(50)
+            restarted.cache.catch_up()
+
+    def test_an_early_nrt_that_is_ahead_of_the_watch_holds_a_pod_until_that_catches_up(self, rig):
+        restarted = Rig(*machine("n", 7, 8, pods="a"), rig.bound(cpus("a", 1)), now=START + 5)
+        restarted.wait(5)
+        restarted.put(nrt(1, 2, pods="acd"))
+        assert "ZonesUncertain" in restarted.bind(cpus("e", 6))
+
+        restarted.wait(1)
+        for name in "cd":
+            restarted.put(on("n", cpus(name, 6), startTime=stamp(restarted.now)))
+        assert restarted.free() == {(1, 2)}
+
+    def test_a_later_list_does_not_make_an_nrt_early(self, rig):
+        known = rig.bound(cpus("a", 1))
+        restarted = Rig(*machine("n", 7, 8, pods="a"), known, now=START + 5)
+        restarted.wait(1000)
+        missed = on("n", cpus("b", 1), startTime=stamp(restarted.now - 20))
+        restarted.service.feeds.pods.replace([known, missed])
+        restarted.wait(1)
+        restarted.put(nrt(0, 2, pods="abcd"))
+
+        assert restarted.free() == {(0, 2)}
+
     def test_a_survivor_does_not_pass_for_the_deleted_pod_that_the_nrt_counts(self, rig):
         """`b` is in zone 1, and a little larger than what the figures show in zone 0."""
         restarted = Rig(*machine("n", 4, 8, pods="a"), self.survivors(rig), now=START + 5)
