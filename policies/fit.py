@@ -108,8 +108,7 @@ class Judge:
         if estimate is None or not self._checks_numa:
             return _NOTHING_PINNED
         admitter = self._admitter(estimate.machine)
-        starting = None if estimate.certain else self._weigh(estimate).starting
-        zones = starting or self.deciding(estimate)
+        zones = estimate.likely if estimate.certain else self._weigh(estimate).met
         return self._never.get(estimate.machine) or admitter.admit(zones)
 
     def chance(self, node: NodeView) -> float:
@@ -131,13 +130,13 @@ class Judge:
             return score(scoring, demand, None, None, None, node.allocatable, node.requested)
         zones, share, placement = estimate.likely, 1.0, _NOTHING_PINNED
         if self._checks_numa:
-            admitter, starting = self._admitter(estimate.machine), None
+            met = zones
             if not estimate.certain:
                 odds = self._weigh(estimate)
-                zones, starting = odds.zones, odds.starting
+                zones, met = odds.zones, odds.met
                 share = odds.chance / 2 if odds.doubt else odds.chance
             # An init container's memory decides the pod's zones, but not how full they will be.
-            verdict = admitter.admit(starting or zones)
+            verdict = self._admitter(estimate.machine).admit(met)
             if isinstance(verdict, Refusal):
                 return 0
             placement = verdict

@@ -120,6 +120,11 @@ class Zones(NamedTuple):
     memory_groups: tuple[Mask, ...]  # the mask that each zone's memory is pinned with; 0 if unused
     memory_blocks: PerZone = ()  # how many each zone has a part in. Only the agent tells
 
+    @property
+    def wide_groups(self) -> list[Mask]:
+        """The memory groups that span zones."""
+        return [mask for mask in dict.fromkeys(self.memory_groups) if mask.bit_count() > 1]
+
 
 def vacant(layout: Layout) -> Zones:
     return Zones(layout, layout.allocatable, (0,) * len(layout.ids))

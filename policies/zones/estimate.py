@@ -58,6 +58,11 @@ class Odds(NamedTuple):
     doubt: Code | None = None  # why that verdict may be wrong
     starting: Zones | None = None  # `zones` as an admitted pod meets them, if init containers run
 
+    @property
+    def met(self) -> Zones:
+        """The state in which the kubelet chooses the pod's zones."""
+        return self.starting or self.zones
+
     def after(self, waited: float) -> Code | None:
         """The verdict for a pod that this doubt has held for so long."""
         is_close = not self.code and self.chance < _GOOD_ODDS
@@ -232,9 +237,9 @@ def _likeliest(
 
 def bounds_of(states: Sequence[Zones]) -> tuple[Zones, Zones] | None:
     """None where memory spans zones, since then less room can mean another grouping."""
-    groups = list(zip(*(each.memory_groups for each in states), strict=True))
-    if len(states) == 1 or any(mask.bit_count() > 1 for masks in groups for mask in masks):
+    if len(states) == 1 or any(each.wide_groups for each in states):
         return None
+    groups = list(zip(*(each.memory_groups for each in states), strict=True))
 
     def bound(of_free: Callable[..., int], of_groups: Callable[..., int]) -> Zones:
         rows = zip(*(each.free for each in states), strict=True)

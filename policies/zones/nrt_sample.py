@@ -253,7 +253,7 @@ class NrtSample(NamedTuple):
         ]
         states: States = {at_its_word(residents, self.zones): 1.0}
         if self.infers:
-            masks = {m: None for each in predicted for m in each.zones.memory_groups if m & m - 1}
+            masks = dict.fromkeys(mask for each in predicted for mask in each.zones.wide_groups)
             states = infer(residents, self.zones, self.machine, list(masks))
         if ended:
             departures = [Event(uid, departs=True) for uid in ended]

@@ -115,7 +115,7 @@ class ZoneState(NamedTuple):
 
     def agrees_with(self, reported: Zones, shortfall: PerResource) -> bool:
         """Whether an exporter would give these figures, if it overlooked `shortfall` somewhere."""
-        if not (self.slots or self.unplaced) and any(m & m - 1 for m in self.zones.memory_groups):
+        if not (self.slots or self.unplaced) and self.zones.wide_groups:
             return False  # no NRT shows a memory group, but it ends with its last pod
         return any(
             all(
