@@ -52,11 +52,13 @@ class NrtSample(NamedTuple):
         # The earliest point is the safe one: it takes no later pod's zones for granted.
         candidates.sort(key=lambda e: (self._distance(e.gap, before), bool(e.early), e.length))
         nearest = min(candidates, key=rank)
-        if self._seems_outdated(history, nearest) and (predicted := _states_at(nearest, replay)):
-            counted = self._confirm(history, [nearest], replay) or self._infer(
-                history, nearest, replay
-            )
-            return counted._replace(baseline=self._doubted(counted.baseline, predicted))
+        if self._seems_outdated(history, nearest):
+            # Its totals are then no evidence that the kubelet took events in another order.
+            point = min((each for each in candidates if not each.early), key=rank, default=nearest)
+            if predicted := _states_at(point, replay):
+                counted = self._confirm(history, [point], replay)
+                counted = counted or self._infer(history, point, replay)
+                return counted._replace(baseline=self._doubted(counted.baseline, predicted))
         # The figures of an exporter that skips pods can add up by chance.
         may_overlook = any(nearest.gap) or max(before, default=0) > 0
         return (

@@ -399,6 +399,16 @@ class TestRestart:
         restarted.remove(survivor)  # a departure has the NRT counted again
         assert restarted.likely() == (2, 8)
 
+    def test_nor_by_being_taken_for_admitted_before_a_departure(self, rig):
+        survivor = rig.bound(cpus("a", 6))
+        restarted = Rig(*machine("n", 2, 8, pods="a"), survivor, now=START + 5)
+        restarted.remove(survivor)
+        restarted.wait(0.2)
+        restarted.bound(cpus("c", 6))
+        restarted.put(nrt(2, 2, pods="ab"))
+
+        assert restarted.likely() == (2, 8)
+
     def test_that_pod_is_charged_once_if_the_nrt_did_count_it(self, rig):
         restarted = Rig(*machine("n", 7, 8, pods="ax"), rig.bound(cpus("a", 1)), now=START + 5)
         restarted.bound(cpus("c", 6))
