@@ -18,6 +18,7 @@ LONGEST_REPORT_LAG = 2.0
 _CLEAN_UP = 0.5
 # Chances, in round figures as real kubelets gave them.
 _MORE_OFTEN_THAN_NOT, _SOMETIMES, _RARELY = 0.65, 0.2, 0.02
+_KEPT_INIT_CPUS = 0.05  # where no pod is known to have left meanwhile
 
 
 class PodLifecycle(NamedTuple):
@@ -97,6 +98,13 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
     if leaver.terminating <= answered and not pod.listed:
         return _SOMETIMES if late < LONGEST_REPORT_LAG else _RARELY
     return _chance_of_lag(late)
+
+
+def chance_init_cpus_kept(pod: PodLifecycle, others: Pods, now: float) -> float:
+    """That `pod` did not reuse them as predicted, as when another leaves between its containers."""
+    leavers = (each for each in others.values() if pod.bound < each.gone < NEVER)
+    met = max((chance_freed_first(each, pod, now) for each in leavers), default=0)
+    return _KEPT_INIT_CPUS + met / 2
 
 
 def chance_misreported(starter: PodLifecycle, pod: PodLifecycle, now: float) -> float:

@@ -23,6 +23,7 @@ from policies.zones.lifecycle import (
     Pods,
     chance_admitted_first,
     chance_freed_first,
+    chance_init_cpus_kept,
     chance_misreported,
 )
 from policies.zones.locating import locate
@@ -31,8 +32,8 @@ from policies.zones.state import LEAST_WEIGHT, MAX_STATES, States, ZoneState, li
 
 _MAX_OVERTAKERS, _LOOK_AHEAD = 3, 16  # so many of the next so many events
 _CONTRADICTED = 0.01
-_KEPT_INIT_CPUS = 0.05  # against the prediction, as when a pod leaves between two containers
-_YOUNG = 60.0  # seconds. No NRT would correct that guess, so an older pod is not suspected of it
+# Seconds. An older pod is not suspected of keeping init CPUs, as no NRT would correct that guess.
+_YOUNG = 60.0
 _MANY_CONTAINERS = 16  # with more, a pod is too dear to be admitted in several orders
 _AS_RECORDED = 4  # how much likelier a place is for having been predicted
 # That an unsure annotation is wrong. So low that it takes a refusal to make this state count.
@@ -221,8 +222,10 @@ class Replay:
             yield state, share
             others = self.pods.values() if predicted and pod.may_lack_cpus else ()
             young = (e for e in others if not e.listed and pod.arrived < e.arrived + _YOUNG)
-            tighter = (state.with_init_cpus_kept(each, self.machine.settings) for each in young)
-            yield from ((e, _KEPT_INIT_CPUS) for e in tighter if not self._placement(e, pod))
+            for suspect in young:
+                tighter = state.with_init_cpus_kept(suspect, self.machine.settings)
+                if not self._placement(tighter, pod):
+                    yield tighter, chance_init_cpus_kept(suspect, self.pods, self.now)
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
         # The annotation's `aligned` also speaks of DRA devices.

@@ -196,6 +196,28 @@ def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
     assert rig.free() == {(8, 0)}
 
 
+@pytest.mark.parametrize("raced", ["first", "second"])
+def test_the_likelier_suspect_is_a_pod_whose_admission_met_a_departure(raced):
+    rig, pods = Rig(*machine("n", 8, 0, pods=[])), {}
+    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
+    leaver = rig.bound(cpus("leaver", 2))
+    for name in ("first", "second"):
+        rig.wait(10)
+        pod = make_pod(name, {"cpu": 2, "memory": "1Gi"}, fetch, uid=name)
+        pods[name] = rig.bound(pod, phase="Pending")
+        if name == raced:
+            rig.put(on("n", leaver, "Succeeded"))
+        rig.put(on("n", pods[name], startTime=stamp(rig.now)))
+    rig.wait(10)
+    refused = rig.bound(cpus("refused", 4), phase="Pending")
+    rig.put(on("n", refused, "Failed", reason="TopologyAffinityError"))
+    rig.wait(10)
+    rig.remove(pods[raced])
+
+    assert rig.likely() == (6, 0)
+    assert rig.cache.view("n").estimate.possibilities[0].chance > 0.8
+
+
 @pytest.mark.parametrize(
     ("age", "failure"),
     [
