@@ -33,7 +33,11 @@ class Look(NamedTuple):
 
 
 def system_use(looks: Sequence[Look], resource: str, capacity: int, now: float) -> Sample:
-    differences = [_difference(looks, index, resource) for index in range(len(looks))]
+    names = {name for look in looks for name in look.steady}
+    usual_slopes = {
+        name: median_low(slopes) for name in names if (slopes := _slopes(looks, name, resource))
+    }
+    differences = [_difference(looks, index, resource, usual_slopes) for index in range(len(looks))]
     unseen = [each for each in differences if each.unseen is Unseen.LIKELY]
     if unseen and max(each.least for each in unseen) > 2 * min(each.most for each in unseen):
         # Such pods are large, and the looks are too few to count on one without any.
@@ -45,18 +49,20 @@ def system_use(looks: Sequence[Look], resource: str, capacity: int, now: float) 
     return sample._replace(rough=True) if unseen else sample
 
 
-def _difference(looks: Sequence[Look], index: int, resource: str) -> Difference:
+def _difference(
+    looks: Sequence[Look], index: int, resource: str, usual_slopes: Mapping[str, float]
+) -> Difference:
     look = looks[index]
     rest = look.node.of(resource) - math.fsum(use.of(resource) for use in look.steady.values())
     drifts = []
     for name, use in look.steady.items():
         slopes = _slopes(looks[max(0, index - 1) : index + 2], name, resource)
-        # A pod that usually varies may be alike in two looks by chance.
-        slopes += [median_low(usual)] if (usual := _slopes(looks, name, resource)) else []
         # With no other look, it may have begun to fill a minute ago, and grown since its sample.
         filling = use.memory / 60 if resource != CPU and use.at < look.node.at else 0
+        # A pod that usually varies may be alike in two looks by chance.
+        slope = max([*slopes, usual_slopes.get(name, filling)])
         # More than the mean slope: a change seldom takes all the time between two looks.
-        drifts.append(4 * max(slopes, default=filling) * abs(use.at - look.node.at))
+        drifts.append(4 * slope * abs(use.at - look.node.at))
     sizes = [
         max((each.steady[name].of(resource) for each in looks if name in each.steady), default=None)
         for name in look.changing | look.deleted
