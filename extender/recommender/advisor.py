@@ -45,14 +45,21 @@ class Advice:
         return capped_allocatable(node.allocatable[resource], node.static(resource), reserved)
 
 
+@dataclass
+class _Track:
+    """What earlier rounds showed of one resource of a node. A restart forgets it."""
+
+    confirmed: float  # when a reading last bore the estimate out
+    average: Average | None = None
+    rough_peak: bool = False
+
+
 class Advisor:
     def __init__(self, source: UsageSource, tunings: Mapping[str, Tuning]) -> None:
         self._source = source
         self._tunings = tunings
         self._estimates: dict[str, dict[str, Estimate]] = {}
-        self._confirmed: dict[Key, float] = {}
-        self._averages: dict[Key, Average] = {}
-        self._rough_peaks: dict[Key, bool] = {}
+        self._tracks: dict[Key, _Track] = {}
         self._history_read = False
 
     def advise(self, nodes: Sequence[Node], now: float) -> list[Advice]:
@@ -63,9 +70,7 @@ class Advisor:
             else _remembered(node, now)
             for node in nodes
         }
-        self._confirmed = {key: at for key, at in self._confirmed.items() if key in readings}
-        self._averages = {key: each for key, each in self._averages.items() if key in readings}
-        self._rough_peaks = {key: was for key, was in self._rough_peaks.items() if key in readings}
+        self._tracks = {key: self._tracks.get(key) or self._new_track(*key) for key in readings}
         if not self._history_read:
             self._replay_history(nodes, now)
         advice = []
@@ -80,10 +85,14 @@ class Advisor:
                 name
                 for name in RESOURCES
                 if name not in problems
-                and (_is_rough(taken[name]) or self._rough_peaks.get((node.name, name)))
+                and (_is_rough(taken[name]) or self._tracks[node.name, name].rough_peak)
             )
             advice.append(Advice(node, dict(self._estimates[node.name]), problems, rough))
         return advice
+
+    def _new_track(self, node: str, resource: str) -> _Track:
+        stored = self._estimates[node].get(resource)
+        return _Track(confirmed=stored.at if stored else -math.inf)
 
     def _replay_history(self, nodes: Sequence[Node], now: float) -> None:
         """Catch up on the time before the start. One try: the queries are heavy, and optional."""
@@ -105,9 +114,8 @@ class Advisor:
         """A sample with an error becomes the bounds of its average with the earlier ones."""
         if isinstance(reading, Unknown) or not math.isfinite(reading.use):
             return reading
-        key = node.name, resource
-        before = self._averages.get(key)
-        average = self._averages[key] = averaged(before, reading, may_wait=may_wait)
+        track = self._tracks[node.name, resource]
+        average = track.average = averaged(track.average, reading, may_wait=may_wait)
         low, high = average.bounds
         rough = reading.rough or average.at < reading.at  # the average left it out
         return reading._replace(use=low, most=high if low < high else reading.most, rough=rough)
@@ -117,21 +125,21 @@ class Advisor:
         if isinstance(reading, Unknown):
             return reading.cause
         capacity, estimates = node.capacity[resource], self._estimates[node.name]
-        before, use, key = estimates.get(resource), reading.use, (node.name, resource)
-        confirmed = reading.at
+        before, use, confirmed = estimates.get(resource), reading.use, reading.at
+        track = self._tracks[node.name, resource]
         if reading.most is not None:
             use = use_within(before, reading.use, reading.most)
             harmless = max(node.static(resource), self._tunings[resource].floor.on(capacity))
             if reading.use <= use / 2 and reading.most > harmless:
-                confirmed = self._confirmed.get(key, before.at if before else -math.inf)
+                confirmed = track.confirmed
             if use >= 0 and reading.at - confirmed > _UNCONFIRMED_FOR:
                 return _IN_DOUBT
         if fault := find_fault(resource, use, capacity):
             return fault.value
-        self._confirmed[key] = confirmed
+        track.confirmed = confirmed
         estimates[resource] = observe(before, use, reading.at, capacity, self._tunings[resource])
         if use * _ROUGH >= estimates[resource].peak:  # a peak is as rough as what last showed it
-            self._rough_peaks[key] = _is_rough(reading)
+            track.rough_peak = _is_rough(reading)
         return None
 
 
