@@ -10,8 +10,9 @@ from typing import NamedTuple, NoReturn
 from extender.errors import NumafitError
 from extender.output import some
 from extender.recommender.advisor import Advice, Advisor
-from extender.recommender.nodes import Node
+from extender.recommender.nodes import RESOURCES, Node
 from extender.recommender.publisher import Publisher
+from extender.recommender.usage import Key
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ class Recommender:
     advisor: Advisor
     publisher: Publisher | None = None
     clock: Callable[[], float] = time.time
-    _problems: dict[tuple[str, str], str] = field(default_factory=dict)
+    _problems: dict[Key, str] = field(default_factory=dict)
+    _rough: set[Key] = field(default_factory=set)
 
     def run_once(self) -> Outcome:
         nodes = list(self.list_nodes())
@@ -37,6 +39,8 @@ class Recommender:
         now = self.clock()
         advice = self.advisor.advise(nodes, now)
         self._log_changes(advice)
+        if self.publisher:
+            self._log_rough(advice)
         refused = self.publisher.publish(advice, now) if self.publisher else {}
         if refused:
             first = next(iter(refused.values()))
@@ -77,3 +81,16 @@ class Recommender:
                 log.warning("no %s measurement for %s: %s", resource, some(names), cause)
             else:
                 log.info("%s is measured again on %s", resource, some(names))
+
+    def _log_rough(self, advice: Sequence[Advice]) -> None:
+        """The loop prints no table, and a cap does not say how sure it is."""
+        before = self._rough
+        self._rough = {(each.node.name, name) for each in advice for name in each.rough}
+        sure = {(each.node.name, name) for each in advice for name in each.measured} - self._rough
+        for keys, text in (
+            (self._rough - before, "%s is rough on %s: pods' use is in doubt"),
+            (sure & before, "%s is no longer rough on %s"),
+        ):
+            for resource in RESOURCES:
+                if names := sorted(node for node, name in keys if name == resource):
+                    log.info(text, resource, some(names))

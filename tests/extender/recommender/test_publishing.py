@@ -1,5 +1,6 @@
 """Rounds against a real API server, with scripted measurements and a clock moved by hand."""
 
+import logging
 import math
 from contextlib import suppress
 from functools import partial
@@ -30,6 +31,7 @@ class Rig:
         self.control = control
         self.now = 2_000_000_000
         self.use = {"cpu": 1000, "memory": 4 * GIB}
+        self.rough = False
         control.create(Machine("a").node())
         self.restart()
 
@@ -45,7 +47,11 @@ class Rig:
     def read(self, nodes, now):
         if not self.use:
             raise ClusterError("Prometheus is down")
-        return {(n.name, name): Sample(use, now) for n in nodes for name, use in self.use.items()}
+        return {
+            (node.name, name): Sample(use, now, rough=self.rough)
+            for node in nodes
+            for name, use in self.use.items()
+        }
 
     def history(self, nodes, now):
         return []
@@ -104,6 +110,16 @@ def test_cap_runs_out_when_nothing_is_measured(rig, caplog):
     assert not rig.round(25 * MINUTE)
     assert not rig.cap.in_force(rig.now)
     assert caplog.text.count("no memory measurement for a: the sample is NaN") == 1
+
+
+def test_log_says_once_when_a_figure_becomes_rough_and_when_that_ends(rig, caplog):
+    caplog.set_level(logging.INFO)
+    for rig.rough in (False, True, True, False, False):
+        rig.round()
+    assert [line for line in caplog.messages if line.startswith("cpu")] == [
+        "cpu is rough on a: pods' use is in doubt",
+        "cpu is no longer rough on a",
+    ]
 
 
 def test_one_resource_runs_out_while_the_other_is_renewed(rig):
