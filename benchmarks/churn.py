@@ -42,12 +42,18 @@ SETTLING = 1800  # after the start, and after the rise
 MAX_AGE = 180
 
 
+class Round(NamedTuple):
+    reserved: int | None
+    rough: bool
+
+
 class Comparison(NamedTuple):
     """Recommendations with Jobs, as shares of those without. The settling times are left out."""
 
     lowest: float
     highest: float  # this one includes them
     unknown: float  # the share of rounds
+    sure: list[float]  # those that are not marked rough
 
     @property
     def close(self) -> bool:
@@ -65,7 +71,7 @@ def batch_node(stack: str, workload: str, seed: int, seconds: int) -> BatchNode:
 
 
 def follow(source, machines, epoch, before_round=lambda now: None):
-    """By node and resource, each round's recommendation or None."""
+    """By node and resource, each round by its time."""
     advisor = Advisor(source, DEFAULT_TUNINGS)
     nodes = [parse_node(Fields(machine.node())) for machine in machines]
     rounds = defaultdict(dict)
@@ -74,7 +80,8 @@ def follow(source, machines, epoch, before_round=lambda now: None):
         for advice in advisor.advise(nodes, epoch + moment):
             for resource in RESOURCES:
                 estimate = advice.measured.get(resource)
-                rounds[advice.node.name, resource][moment] = estimate and estimate.reserved
+                outcome = Round(estimate and estimate.reserved, resource in advice.rough)
+                rounds[advice.node.name, resource][moment] = outcome
     return rounds
 
 
@@ -91,15 +98,20 @@ def follow_metrics_api(machine):
 def compare(rounds, baseline, seconds, settling=SETTLING) -> Comparison:
     rise = rise_time(seconds)
     settled = [at for at in rounds if settling <= at < rise or at >= rise + settling]
-    known = [rounds[at] / baseline[at] for at in settled if rounds[at]]
+    known = {
+        at: rounds[at].reserved / baseline[at].reserved for at in settled if rounds[at].reserved
+    }
     # Just after the rise, either run may be the first to see it.
     early = [
-        rounds[at] / baseline[min(later for later in settled if later > at)]
+        rounds[at].reserved / baseline[min(later for later in settled if later > at)].reserved
         for at in rounds
-        if rounds[at] and at not in settled
+        if rounds[at].reserved and at not in settled
     ]
     return Comparison(
-        min(known, default=0), max(known + early, default=0), 1 - len(known) / len(settled)
+        lowest=min(known.values(), default=0),
+        highest=max([*known.values(), *early], default=0),
+        unknown=1 - len(known) / len(settled),
+        sure=[share for at, share in known.items() if not rounds[at].rough],
     )
 
 
@@ -167,13 +179,16 @@ def main() -> int:
         run(seed, arguments.stacks, arguments.workloads, arguments.hours * 3600)
         for seed in arguments.seeds
     ]
-    print(f"{'stack':12} {'Jobs':9} {'resource':8} {'lowest':>7} {'highest':>8} {'unknown':>8}")
+    row = "{:12} {:9} {:8} {:>7} {:>8} {:>8} {:>10}".format
+    print(row("stack", "Jobs", "resource", "lowest", "highest", "unknown", "not rough"))
     raised = False
     for key in runs[0]:
         each = [results[key] for results in runs]
         lowest, highest = min(c.lowest for c in each), max(c.highest for c in each)
         unknown = sum(c.unknown for c in each) / len(each)
-        print("{:12} {:9} {:8}".format(*key), f"{lowest:7.0%} {highest:8.0%} {unknown:8.0%}")
+        sure = [share for c in each for share in c.sure]
+        span = f"{min(sure):.0%}-{max(sure):.0%}" if sure else "-"
+        print(row(*key, f"{lowest:.0%}", f"{highest:.0%}", f"{unknown:.0%}", span))
         raised |= highest > 1 + TOLERANCE
     return int(raised)
 

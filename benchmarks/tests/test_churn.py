@@ -48,8 +48,8 @@ def against_no_jobs(rounds, stack, jobs, resource):
 @pytest.mark.parametrize(("resource", "use"), [("cpu", 1000), ("memory", 4 * GIB)])
 def test_without_jobs_it_follows_the_system(rounds, resource, use):
     quiet = rounds["default.none", resource]
-    assert quiet[1800] == pytest.approx(1.1 * use, rel=0.06)
-    assert quiet[4800] == pytest.approx(3.3 * use, rel=0.06)
+    assert quiet[1800].reserved == pytest.approx(1.1 * use, rel=0.06)
+    assert quiet[4800].reserved == pytest.approx(3.3 * use, rel=0.06)
 
 
 @pytest.mark.parametrize("resource", RESOURCES)
@@ -81,9 +81,16 @@ def test_metrics_api(jobs):
     for name in (jobs, "none"):
         rounds |= follow_metrics_api(batch_node(METRICS_API, name, SEED, SECONDS))
     for resource in RESOURCES:
-        lowest, highest, unknown = against_no_jobs(rounds, METRICS_API, jobs, resource)
+        lowest, highest, unknown, _ = against_no_jobs(rounds, METRICS_API, jobs, resource)
         assert 0.85 <= lowest <= highest <= 1.15
         assert unknown < 0.1
+
+
+def test_metrics_api_marks_cpu_that_is_far_too_low_as_rough():
+    noisy, quiet = (batch_node(METRICS_API, name, SEED, SECONDS) for name in ("noisy", "none"))
+    rounds = follow_metrics_api(noisy) | follow_metrics_api(quiet)
+    comparison = against_no_jobs(rounds, METRICS_API, "noisy", "cpu")
+    assert comparison.lowest < 0.85 <= min(comparison.sure, default=1)
 
 
 @pytest.mark.parametrize("jobs", ["crowded", "flood"])
