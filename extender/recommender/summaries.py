@@ -46,6 +46,7 @@ def usual_level(
     if _says_nothing(use, own[-1], capacity):
         return at_most
     # All of them are counted below, so the best few must not stand for the error of all.
+    # One exact reading takes this mean to 0. Allowing for that leaves more figures too low.
     usual = max(median(own), harmonic_mean([each.error for each in kept]))
     error = max(spread, _MEDIAN_ERROR * usual) / math.sqrt(len(kept))
     return Sample(min(use, _most_that_lasted(differences, kept)), at, error=error, rough=rough)
