@@ -75,6 +75,7 @@ class Advisor:
             self._replay_history(nodes, now)
         advice = []
         for node in sorted(nodes, key=lambda node: node.name):
+            # Memory does not wait: that would hold back some true rises for half an hour.
             taken = {
                 name: self._averaged(node, name, readings[node.name, name], may_wait=name == CPU)
                 for name in RESOURCES
