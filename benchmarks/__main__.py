@@ -56,6 +56,9 @@ def main() -> int:
         "--nodes", type=int, action="append", default=[], metavar="N", help="size; repeatable"
     )
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--rounds", type=int, metavar="N", help="runs of each variant in throughput; default: 3"
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         if unknown[0] in STANDALONE:
@@ -64,10 +67,13 @@ def main() -> int:
         parser.error(f"no benchmark is called {unknown[0]}; choose from {known}")
     if any(nodes < 10 for nodes in arguments.nodes):
         parser.error("--nodes must be 10 or more")
+    rounds = (1 if arguments.quick else 3) if arguments.rounds is None else arguments.rounds
+    if rounds < 1:
+        parser.error("--rounds must be 1 or more")
     reports = ROOT / "build/benchmarks"
     # Only a standard run replaces the published plots.
     images = reports if arguments.quick or arguments.nodes else ROOT / "docs/images"
-    options = Options(arguments.quick, arguments.seed, arguments.nodes, reports, images)
+    options = Options(arguments.quick, arguments.seed, arguments.nodes, rounds, reports, images)
     machine = f"{os.cpu_count()} cores, {platform.system()} on {platform.machine()}"
     print(f"{machine}, Python {platform.python_version()}, seed {options.seed}.\n")
     try:

@@ -26,6 +26,7 @@ class Options:
     quick: bool
     seed: int
     nodes: Sequence[int]  # Overrides the cluster sizes; empty for each benchmark's own.
+    rounds: int
     reports: Path
     images: Path
 

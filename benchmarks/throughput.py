@@ -140,6 +140,11 @@ def _place(control: ControlPlane, variant: str, pods: int, kubelets: Kubelets | 
     return Outcome(len(times), rate, *((after - before) / timed for before, after in cpu))
 
 
+def _spread(runs: Sequence[Outcome], baseline: Sequence[Outcome]) -> str:
+    ratios = [ours.rate / theirs.rate for ours, theirs in zip(runs, baseline, strict=True)]
+    return f"{ratio(min(ratios))} to {ratio(max(ratios))}"
+
+
 def _compare(
     control: ControlPlane, machines: Sequence[Machine], pods: int, rounds: int, *, pods_start: bool
 ) -> dict[str, float]:
@@ -156,19 +161,20 @@ def _compare(
             min(each.placed for each in runs[name]),
             f"{rate:.1f}",
             ratio(rate / rates[BASELINE]),
+            _spread(runs[name], runs[BASELINE]),
             milliseconds(median(each.extender for each in runs[name])),
             milliseconds(median(each.control_plane for each in runs[name])),
         )
         for name, rate in rates.items()
     ]
     title = f"{pods:,} pods on {len(machines):,} nodes, which {'' if pods_start else 'never '}start"
-    header = "pods placed", "pods a second", "ratio", "its CPU a pod", "the control plane's"
-    print_table(title, ("scheduler with", *header), rows)
+    header = "scheduler with", "pods placed", "pods a second", "ratio", "in single rounds"
+    print_table(title, (*header, "its CPU a pod", "the control plane's"), rows)
     return rates
 
 
 def run(options: Options) -> None:
-    results, rounds = {}, 1 if options.quick else 3
+    results = {}
     for nodes in options.sizes((500, 5000), (100,)):
         pods = 600 if 500 <= nodes < 2000 else 300
         with ControlPlane() as control:
@@ -176,7 +182,7 @@ def run(options: Options) -> None:
             machines = make_machines(nodes, _RESIDENTS_PER_NODE, options.seed)
             _in_parallel(partial(_load, control), machines)
             for start, label in ((False, "pods never start"), (True, "pods start")):
-                rates = _compare(control, machines, pods, rounds, pods_start=start)
+                rates = _compare(control, machines, pods, options.rounds, pods_start=start)
                 results[f"{nodes:,} nodes,\n{label}"] = rates
     series = {name: [each[name] for each in results.values()] for name in rates}
     with plot(options.images / "throughput.png", "A real kube-scheduler, binding included") as axes:
