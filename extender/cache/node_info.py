@@ -79,7 +79,7 @@ class NodeInfo(NamedTuple):
         trust = self.trust.topology_written(nrt, now)
         if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
             trust = trust.something_changed()
-        first = self.topology.first_received if self.topology else now
+        first = self.topology.first_listed if self.topology else now if listed else -NEVER
         topology = Topology(nrt, now, listed, first) if nrt else None
         return self._replace(topology=topology, trust=trust)._sampled()
 

@@ -26,7 +26,7 @@ class Topology(NamedTuple):
     nrt: Nrt
     received: float
     listed: bool  # a listed NRT may be of any age; one from a watch has just been written
-    first_received: float  # of this node's NRTs
+    first_listed: float  # when a list brought the first of this node's NRTs, if one did
     outlived_its_node: bool = False
 
     def sample(self, node: Node, period: float, *, expects_more: bool) -> NrtSample | None:
@@ -62,7 +62,7 @@ class Topology(NamedTuple):
             report.exclusive_only,
             unhealthy,
             expects_more=expects_more,
-            is_early=self.received < self.first_received + _LATE,
+            is_early=self.received < self.first_listed + _LATE,
         )
 
     def exact_state(self, sample: NrtSample) -> ExactState | None:

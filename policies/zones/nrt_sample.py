@@ -55,10 +55,8 @@ class NrtSample(NamedTuple):
         if self._seems_outdated(history, nearest):
             # Its totals are then no evidence that the kubelet took events in another order.
             point = min((each for each in candidates if not each.early), key=rank, default=nearest)
-            if predicted := _states_at(point, replay):
-                counted = self._confirm(history, [point], replay)
-                counted = counted or self._infer(history, point, replay)
-                return counted._replace(baseline=self._doubted(counted.baseline, predicted))
+            if counted := self._doubted(history, point, replay):
+                return counted
         # The figures of an exporter that skips pods can add up by chance.
         may_overlook = any(nearest.gap) or max(before, default=0) > 0
         return (
@@ -88,6 +86,8 @@ class NrtSample(NamedTuple):
         is_later = any(pod.assumed and pod.arrived > self.received for pod in present)
         if exact and any(baseline.gap) and not (self.matches and (is_named or is_later)):
             return self._infer(history, exact[0], replay)
+        if baseline.then and now < self.received + self.period:
+            return None  # the doubted figures would only confirm themselves
         return self._confirm(history, exact, replay)
 
     def may_show(self, pod: PodLifecycle, baseline: Baseline, now: float) -> bool:
@@ -104,19 +104,28 @@ class NrtSample(NamedTuple):
         # Other pods may come nearest to those figures, so they can seem short as well as over.
         # A pod of the same size even makes them add up: a later one, or a listed one beside
         # which another is left over.
-        pods = history.pods.values()
+        pinning = [pod for pod in history.pods.values() if self.machine.pins(pod.demand)]
         is_off = not self._adds_up(counted.gap) or any(
-            pod.listed != (pod.uid in counted.present) and self.machine.pins(pod.demand)
-            for pod in pods
+            pod.listed != (pod.uid in counted.present) for pod in pinning
         )
-        return is_off and any(pod.listed for pod in pods)
+        # Without their annotations, nothing tells better than the figures where those pods are.
+        is_recorded = all(pod.recorded for pod in pinning if pod.listed)
+        return is_off and is_recorded and any(pod.listed for pod in history.pods.values())
 
-    def _doubted(self, baseline: Baseline, predicted: list[tuple[ZoneState, float]]) -> Baseline:
-        """A live exporter would replace an outdated NRT within a period, or two if it is late."""
-        states = [(e, (1 - _OUTDATED) * n) for e, n in baseline.states.items()]
+    def _doubted(self, history: History, point: CountedEvents, replay: Replay) -> Counted | None:
+        """The predicted states beside that of the figures. None if there is no prediction."""
+        if not (predicted := _states_at(point, replay)):
+            return None
+        confirmed = self._confirm(history, [point], replay)
+        if confirmed and history.baseline and not any(point.gap):
+            return confirmed
+        events, figures = confirmed or self._infer(history, point, replay)
+        states = [(e, (1 - _OUTDATED) * n) for e, n in figures.states.items()]
         states += [(e, _OUTDATED * n) for e, n in predicted]
+        # A live exporter would replace an outdated NRT within a period, or two if it is late.
         until = self.received + 2 * self.period
-        return baseline._replace(states=likeliest(states), until=until, then=baseline)
+        doubted = figures._replace(states=likeliest(states), until=until, then=figures)
+        return Counted(events, doubted)
 
     def _shown_at_most(self, history: History, now: float) -> History:
         """Without the events that came too late to be in these figures."""

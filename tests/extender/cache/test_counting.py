@@ -409,7 +409,39 @@ class TestRestart:
 
         assert restarted.likely() == (2, 8)
 
-    def test_that_pod_is_charged_once_if_the_nrt_did_count_it(self, rig):
+    def test_nor_when_a_pod_that_pins_nothing_has_the_nrt_counted_again(self, rig):
+        pods = rig.bound(cpus("a", 1)), rig.bound(make_pod("s", {}, uid="s"))
+        restarted = Rig(*machine("n", 7, 8, pods="as"), *pods, now=START + 5)
+        restarted.bound(cpus("c", 6))
+        restarted.wait(1)
+        restarted.put(nrt(7, 2, pods="abs"))
+        assert restarted.likely() == (1, 8)
+
+        restarted.remove(pods[1])
+        assert restarted.likely() == (1, 8)
+
+    def test_an_early_nrt_is_believed_if_the_pods_have_no_annotation(self):
+        pods = (on("n", cpus(*each), startTime=stamp(START)) for each in (("a", 1), ("d", 5)))
+        restarted = Rig(*machine("n", 7, 8, pods="a"), *pods, now=START + 5)
+        restarted.wait(1)
+        restarted.put(nrt(3, 3, pods="abd"))  # `b` filled zone 0, so `d` got zone 1
+        restarted.wait(4)
+
+        assert restarted.refusal(cpus("e", 8)) is not None
+
+    def test_an_early_nrt_settles_a_race_though_its_fingerprint_never_matches(self, rig):
+        first, second = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 4))
+        restarted = Rig(*machine("n", 2, 4, pods="abx"), first, second, now=START + 5)
+        third = restarted.bound(cpus("c", 3), phase="Pending")
+        restarted.wait(0.1)
+        restarted.put(on("n", first, "Succeeded"), on("n", third, startTime=stamp(restarted.now)))
+        assert restarted.free() == {(5, 4), (8, 1)}
+
+        restarted.wait(3)
+        restarted.put(nrt(8, 1, pods="bcx"))
+        assert restarted.free() == {(8, 1)}
+
+    def test_a_pod_bound_since_is_charged_once_if_an_early_nrt_did_count_it(self, rig):
         restarted = Rig(*machine("n", 7, 8, pods="ax"), rig.bound(cpus("a", 1)), now=START + 5)
         restarted.bound(cpus("c", 6))
         restarted.wait(1)
@@ -441,6 +473,18 @@ class TestRestart:
         restarted.put(nrt(0, 2, pods="abcd"))
 
         assert restarted.free() == {(0, 2)}
+
+    @pytest.mark.parametrize("is_recreated", [False, True], ids=["rewritten", "recreated"])
+    def test_nor_does_an_nrt_shortly_before_it(self, rig, is_recreated):
+        restarted = Rig(*machine("n", 7, 8, pods="a"), rig.bound(cpus("a", 1)), now=START + 5)
+        restarted.wait(1000)
+        if is_recreated:
+            restarted.remove(nrt(7, 8))
+        restarted.put(nrt(7, 8, pods="a"))
+        restarted.wait(2)
+        restarted.put(nrt(1, 2, pods="acd"))
+
+        assert restarted.free() == {(1, 2)}
 
     def test_a_survivor_does_not_pass_for_the_deleted_pod_that_the_nrt_counts(self, rig):
         """`b` is in zone 1, and a little larger than what the figures show in zone 0."""
