@@ -1,7 +1,7 @@
 """A pod's coming and going on one node. Times are when numafit learnt of each step, in seconds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from policies.placement import Placement
@@ -100,10 +100,10 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
     return _chance_of_lag(late)
 
 
-def chance_init_cpus_kept(pod: PodLifecycle, others: Pods, now: float) -> float:
+def chance_init_cpus_kept(pod: PodLifecycle, leavers: Iterable[PodLifecycle], now: float) -> float:
     """That `pod` did not reuse them as predicted, as when another leaves between its containers."""
-    leavers = (each for each in others.values() if pod.bound < each.gone < NEVER)
-    met = max((chance_freed_first(each, pod, now) for each in leavers), default=0)
+    later = (each for each in leavers if pod.bound < each.gone and each is not pod)
+    met = max((chance_freed_first(each, pod, now) for each in later), default=0)
     return _KEPT_INIT_CPUS + met / 2
 
 

@@ -6,7 +6,7 @@ that would have changed its zones, the state splits in two. Only the likeliest s
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from policies.admission import force, release
@@ -225,7 +225,7 @@ class Replay:
             for suspect in young:
                 tighter = state.with_init_cpus_kept(suspect, self.machine.settings)
                 if not self._placement(tighter, pod):
-                    yield tighter, chance_init_cpus_kept(suspect, self.pods, self.now)
+                    yield tighter, self._chances_init_cpus_kept[suspect.uid]
             return
         placement = predicted or force(pod.demand, state.zones, self.machine.settings)
         # The annotation's `aligned` also speaks of DRA devices.
@@ -245,6 +245,12 @@ class Replay:
                 yield state.with_pod(pod.uid, other), share * _ELSEWHERE
                 share *= 1 - _ELSEWHERE
         yield state.with_pod(pod.uid, placement), share
+
+    @cached_property
+    def _chances_init_cpus_kept(self) -> dict[str, float]:
+        gone = (each for each in self.pods.values() if each.gone < NEVER and not each.refused)
+        leavers = [each for each in gone if self.machine.pins(each.demand)]
+        return {u: chance_init_cpus_kept(pod, leavers, self.now) for u, pod in self.pods.items()}
 
     def _depart(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
         if pod.uid not in state.unplaced:

@@ -200,13 +200,12 @@ def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
 def test_the_likelier_suspect_is_a_pod_whose_admission_met_a_departure(raced):
     rig, pods = Rig(*machine("n", 8, 0, pods=[])), {}
     fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
-    leaver = rig.bound(cpus("leaver", 2))
+    leaver, shared = rig.bound(cpus("leaver", 2)), rig.bound(make_pod("shared", {}, uid="shared"))
     for name in ("first", "second"):
         rig.wait(10)
         pod = make_pod(name, {"cpu": 2, "memory": "1Gi"}, fetch, uid=name)
         pods[name] = rig.bound(pod, phase="Pending")
-        if name == raced:
-            rig.put(on("n", leaver, "Succeeded"))
+        rig.put(on("n", leaver if name == raced else shared, "Succeeded"))
         rig.put(on("n", pods[name], startTime=stamp(rig.now)))
     rig.wait(10)
     refused = rig.bound(cpus("refused", 4), phase="Pending")
