@@ -78,7 +78,7 @@ def believed(differences: Sequence[Difference], resource: str, capacity: int) ->
         # The error of a pod that was hardly seen is itself a guess, so it cannot excuse much.
         # A lower limit would cut off the swings of a jumpy system, which look the same.
         [each for each in below if each.unseen < Unseen.LIKELY or each.use <= 1.4 * known],
-        rough=guessed or len(below) < len(differences) or len(clear) < len(differences),
+        rough=guessed or len(below) < len(differences) or len(clear) < 0.8 * len(differences),
     )
 
 

@@ -44,7 +44,9 @@ def system_use(looks: Sequence[Look], resource: str, capacity: int, now: float) 
         differences = [d._replace(unseen=Unseen.MANY) if d in unseen else d for d in differences]
     # A look's CPU is a mean over seconds only.
     level = usual_level if resource == CPU else latest_level
-    return level(differences, resource, capacity, now)
+    sample = level(differences, resource, capacity, now)
+    # Nothing counts the pods that start, so others like them may be in no look at all.
+    return sample._replace(rough=True) if unseen else sample
 
 
 def _difference(

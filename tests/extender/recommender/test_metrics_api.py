@@ -90,7 +90,7 @@ def test_container_that_just_ended_is_not_the_system(key):
     del cluster.pod_metrics[0]
     ended = {key: {"terminated": {"finishedAt": format_time(NOW - 25)}}}
     cluster.pods[0]["status"] = {"containerStatuses": [ended]}
-    assert cluster.read()["a", "cpu"] == Sample(-math.inf, NOW, most=3000)
+    assert cluster.read()["a", "cpu"] == Sample(-math.inf, NOW, most=3000, rough=True)
 
 
 def test_first_reading_waits_out_a_pod_that_was_just_deleted():

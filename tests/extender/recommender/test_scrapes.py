@@ -223,20 +223,27 @@ def test_steady_pods_that_are_never_sampled_are_rough(started):
     assert not measure(replace(scrapes, each_pod=False)).rough
 
 
+@pytest.mark.parametrize("jobs", ["long", "minutes", "waves"])
+def test_ordinary_jobs_are_seldom_rough(jobs):
+    rounds = follow("default", jobs, Load([(0, 1, 4 * GIB)])).values()
+    assert sum(bool(advice.rough) for advice in rounds) < len(rounds) / 10
+
+
 def test_samples_cannot_tell_a_brief_pod_from_a_swing_of_the_system():
     """Beside large Jobs only a few steps are well known, and such pods can be in most of them."""
 
     def world(pod_cores, system_cores):
-        pod = Load([(185, pod_cores, 0), (193, 0, 0)])
-        system = Load([(0, 1, 0), (180, system_cores, 0), (210, 1, 0)])
+        pod = Load([(185, pod_cores, 0), (193, 0, 0), (305, pod_cores, 0), (313, 0, 0)])
+        swings = [(180, system_cores, 0), (210, 1, 0), (300, system_cores, 0), (330, 1, 0)]
+        system = Load([(0, 1, 0), *swings])
         node = [(at, 2 * at + pod.at(at)[0] + system.at(at)[0]) for at in SCRAPES]
-        started = [(at, int(at > 185)) for at in SCRAPES]
+        started = [(at, (at > 185) + (at > 305)) for at in SCRAPES]
         return Scrapes("cpu", node, [counter(2)], each_pod=True, started=started)
 
     busy_pod, idle_pod = world(0.9375, system_cores=1), world(0, system_cores=1.25)
     assert busy_pod == idle_pod
     sample = measure(busy_pod)
-    assert sample.use == pytest.approx(1025, abs=5)
+    assert sample.use == pytest.approx(1050, abs=5)
     assert sample.rough
 
 
