@@ -14,6 +14,9 @@ from extender.recommender.nodes import RESOURCES, Node
 from extender.recommender.publisher import Publisher
 from extender.recommender.usage import Key
 
+# Under ordinary Jobs the mark comes and goes every few rounds.
+_SURE_AFTER = 3600
+
 log = logging.getLogger(__name__)
 
 
@@ -29,7 +32,7 @@ class Recommender:
     publisher: Publisher | None = None
     clock: Callable[[], float] = time.time
     _problems: dict[Key, str] = field(default_factory=dict)
-    _rough: set[Key] = field(default_factory=set)
+    _rough: dict[Key, float] = field(default_factory=dict)  # when each last was
 
     def run_once(self) -> Outcome:
         nodes = list(self.list_nodes())
@@ -40,7 +43,7 @@ class Recommender:
         advice = self.advisor.advise(nodes, now)
         self._log_changes(advice)
         if self.publisher:
-            self._log_rough(advice)
+            self._log_rough(advice, now)
         refused = self.publisher.publish(advice, now) if self.publisher else {}
         if refused:
             first = next(iter(refused.values()))
@@ -82,14 +85,17 @@ class Recommender:
             else:
                 log.info("%s is measured again on %s", resource, some(names))
 
-    def _log_rough(self, advice: Sequence[Advice]) -> None:
+    def _log_rough(self, advice: Sequence[Advice], now: float) -> None:
         """The loop prints no table, and a cap does not say how sure it is."""
-        before = self._rough
-        self._rough = {(each.node.name, name) for each in advice for name in each.rough}
-        sure = {(each.node.name, name) for each in advice for name in each.measured} - self._rough
+        listed = {each.node.name for each in advice}
+        before = {key: at for key, at in self._rough.items() if key[0] in listed}
+        last = before | {(each.node.name, name): now for each in advice for name in each.rough}
+        measured = {(each.node.name, name) for each in advice for name in each.measured}
+        sure = {key for key in measured & last.keys() if now - last[key] >= _SURE_AFTER}
+        self._rough = {key: at for key, at in last.items() if key not in sure}
         for keys, text in (
-            (self._rough - before, "%s is rough on %s: pods' use is in doubt"),
-            (sure & before, "%s is no longer rough on %s"),
+            (last.keys() - before.keys(), "%s is rough on %s: pods' use is in doubt"),
+            (sure, "%s is no longer rough on %s"),
         ):
             for resource in RESOURCES:
                 if names := sorted(node for node, name in keys if name == resource):

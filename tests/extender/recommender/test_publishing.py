@@ -114,8 +114,8 @@ def test_cap_runs_out_when_nothing_is_measured(rig, caplog):
 
 def test_log_says_once_when_a_figure_becomes_rough_and_when_that_ends(rig, caplog):
     caplog.set_level(logging.INFO)
-    for rig.rough in (False, True, True, False, False):
-        rig.round()
+    for rig.rough in (False, True, True, False, True, False, False, False, False):
+        rig.round(20 * MINUTE)
     assert [line for line in caplog.messages if line.startswith("cpu")] == [
         "cpu is rough on a: pods' use is in doubt",
         "cpu is no longer rough on a",
