@@ -260,7 +260,8 @@ class NodeInfo(NamedTuple):
             sample = self.topology.sample(
                 self.node, self.config.exporter_period, expects_more=self.is_watched
             )
-            exact = self.topology.exact_state(sample) if sample else None
+        if self.topology and sample:
+            exact = self.topology.exact_state(sample, expects_more=self.is_watched)
         hardware = (each and (each.zones.layout, each.machine.settings) for each in (old, sample))
         zones = self.zones.with_source(
             exact or sample, same_machine=next(hardware) == next(hardware)

@@ -30,7 +30,10 @@ class Topology(NamedTuple):
     outlived_its_node: bool = False
 
     def sample(self, node: Node, period: float, *, expects_more: bool) -> NrtSample | None:
-        """None if a deleted node of the same name has left this NRT behind."""
+        """None if a deleted node of the same name has left this NRT behind.
+
+        `expects_more` is False for one look at a cluster, where no later NRT comes.
+        """
         if self._is_of_another_node(node, period):
             return None
         report, state = self.nrt.report, self.nrt.agent.state
@@ -61,18 +64,17 @@ class Topology(NamedTuple):
             partial(_gives, report.fingerprint) if report.fingerprint else None,
             report.exclusive_only,
             unhealthy,
-            expects_more=expects_more,
-            is_early=self.received < self.first_listed + _LATE,
+            is_early=expects_more and self.received < self.first_listed + _LATE,
         )
 
-    def exact_state(self, sample: NrtSample) -> ExactState | None:
+    def exact_state(self, sample: NrtSample, *, expects_more: bool) -> ExactState | None:
         state = self.nrt.agent.state
         if not (state and state.holdings):
             return None
         zones = state.holdings.zones._replace(layout=sample.zones.layout)
         holdings = state.holdings._replace(zones=zones)
         times, written = (sample.received, sample.period), sample.written or NEVER
-        is_old = sample.expects_more and self.listed and written + OVERDUE < self.received
+        is_old = expects_more and self.listed and written + OVERDUE < self.received
         return ExactState(holdings, sample.machine, *times, sample.matches, written, is_old)
 
     def _is_of_another_node(self, node: Node, period: float) -> bool:

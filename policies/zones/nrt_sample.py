@@ -35,7 +35,6 @@ class NrtSample(NamedTuple):
     exclusive_only: bool = False  # whether that covers only pods that hold something
     unhealthy: Amounts = ()
     infers: bool = True  # False takes the figures at face value
-    expects_more: bool = False  # False for one look at a cluster, where no later NRT comes
     is_early: bool = False  # whether it may have been read before this process listed the pods
     is_prompt: bool = False
 
@@ -98,8 +97,7 @@ class NrtSample(NamedTuple):
 
     def _seems_outdated(self, history: History, counted: CountedEvents) -> bool:
         """Whether it may count pods that were deleted before this process listed the others."""
-        is_early = self.expects_more and (self.is_early or history.baseline is None)
-        if not (self.infers and is_early and self.matches) or counted.identified:
+        if not (self.infers and self.is_early and self.matches) or counted.identified:
             return False
         # Other pods may come nearest to those figures, so they can seem short as well as over.
         # A pod of the same size even makes them add up: a later one, or a listed one beside

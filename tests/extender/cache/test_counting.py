@@ -486,6 +486,15 @@ class TestRestart:
 
         assert restarted.free() == {(1, 2)}
 
+    def test_nor_does_a_change_of_the_machine(self):
+        restarted = Rig(*machine("n", 8, 8, pods="sx"), on("n", make_pod("s", {}, uid="s")))
+        self.survivors(restarted)
+        restarted.wait(1000)
+        restarted.put(nrt(8, 3, pods="bsx"))
+        restarted.put(machine("n", 8, 3, pods="bsx", policy="restricted")[1])
+
+        assert restarted.free() == {(8, 3)}
+
     def test_a_survivor_does_not_pass_for_the_deleted_pod_that_the_nrt_counts(self, rig):
         """`b` is in zone 1, and a little larger than what the figures show in zone 0."""
         restarted = Rig(*machine("n", 4, 8, pods="a"), self.survivors(rig), now=START + 5)
