@@ -33,6 +33,7 @@ from policies.zones.lifecycle import NEVER, PodLifecycle
 _Change = Callable[[NodeInfo], NodeInfo]
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+_LATE = 10.0  # seconds from an exporter's read to its write, as a rule at most
 
 
 class PodChange(NamedTuple):
@@ -81,6 +82,7 @@ class Cache:
         self._next_deadline = NEVER  # none is earlier
         self._observers: list[Callable[[PodChange], None]] = []
         self._loaded = False
+        self._early_until = NEVER  # an NRT until then may predate the first list of pods
 
     # Reading. A single look-up in a dictionary needs no lock.
 
@@ -185,10 +187,10 @@ class Cache:
 
     def set_topology(self, name: str, nrt: Nrt | None, *, listed: bool = False) -> None:
         now, counted = self.now(), None
-        earlier = self.current(name)
+        earlier, is_early = self.current(name), now < self._early_until
 
         def change(info: NodeInfo) -> NodeInfo:
-            info = info.with_topology(nrt, now, listed=listed)
+            info = info.with_topology(nrt, now, listed=listed, is_early=is_early)
             if counted and info.node is earlier.node:
                 return info._replace(zones=info.zones.with_count(counted, earlier.zones, now))
             return info
@@ -241,6 +243,7 @@ class Cache:
 
     def finish_loading(self) -> None:
         """Digests the first lists. Until now, events were only noted."""
+        self._early_until = self.now() + _LATE
         with self._lock:
             self._loaded, names = True, [*(self._nodes | self._queued | self._listed)]
         for name in names:

@@ -72,15 +72,16 @@ class NodeInfo(NamedTuple):
                 return info
         return info._sampled()
 
-    def with_topology(self, nrt: Nrt | None, now: float, *, listed: bool) -> "NodeInfo":
+    def with_topology(
+        self, nrt: Nrt | None, now: float, *, listed: bool, is_early: bool = False
+    ) -> "NodeInfo":
         old = self.nrt
         if nrt and listed and nrt == old:
             return self._readable()
         trust = self.trust.topology_written(nrt, now)
         if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
             trust = trust.something_changed()
-        first = self.topology.first_listed if self.topology else now if listed else -NEVER
-        topology = Topology(nrt, now, listed, first) if nrt else None
+        topology = Topology(nrt, now, listed, is_early) if nrt else None
         return self._replace(topology=topology, trust=trust)._sampled()
 
     def with_unreadable_topology(self, now: float) -> "NodeInfo":

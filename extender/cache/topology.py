@@ -19,14 +19,13 @@ from policies.zones.tracker import OVERDUE
 
 # A mismatch has lasted after this many of the exporter's periods.
 LASTING_PERIODS = 2
-_LATE = 10.0  # seconds from an exporter's read to its write, as a rule at most
 
 
 class Topology(NamedTuple):
     nrt: Nrt
     received: float
     listed: bool  # a listed NRT may be of any age; one from a watch has just been written
-    first_listed: float  # when a list brought the first of this node's NRTs, if one did
+    is_early: bool  # whether it may have been read before this process listed the pods
     outlived_its_node: bool = False
 
     def sample(self, node: Node, period: float, *, expects_more: bool) -> NrtSample | None:
@@ -64,7 +63,7 @@ class Topology(NamedTuple):
             partial(_gives, report.fingerprint) if report.fingerprint else None,
             report.exclusive_only,
             unhealthy,
-            is_early=expects_more and self.received < self.first_listed + _LATE,
+            is_early=expects_more and self.is_early,
         )
 
     def exact_state(self, sample: NrtSample, *, expects_more: bool) -> ExactState | None:

@@ -387,6 +387,25 @@ class TestRestart:
         assert restarted.likely() == (8, 3)
         assert (2, 3) in restarted.free()
 
+    def test_so_may_one_that_the_first_list_did_not_have(self, rig):
+        restarted = Rig(machine("n", 8, 8)[0], self.survivors(rig), now=START + 5)
+        restarted.wait(1)
+        restarted.put(nrt(2, 3, pods="ab"))
+
+        assert restarted.likely() == (8, 3)
+
+    def test_so_may_one_that_arrives_while_the_first_lists_take_long(self, rig):
+        service = Service(rig.cache.config, rig.api, lambda: rig.now)
+        service.feeds.nodes.replace([machine("n", 8, 8)[0]])
+        service.feeds.topologies.replace([nrt(8, 8, pods=[])])
+        survivor = self.survivors(rig)
+        rig.wait(12)
+        service.feeds.topologies.put(nrt(2, 3, pods="ab"))
+        service.feeds.pods.replace([survivor])
+        service.finish_loading()
+
+        assert service.cache.view("n").estimate.likely.free[0] == (8000, 3000)
+
     def test_a_pod_bound_since_does_not_pass_for_that_deleted_pod(self, rig):
         survivor = rig.bound(cpus("a", 1))
         restarted = Rig(*machine("n", 7, 8, pods="a"), survivor, now=START + 5)
@@ -399,7 +418,7 @@ class TestRestart:
         restarted.remove(survivor)  # a departure has the NRT counted again
         assert restarted.likely() == (2, 8)
 
-    def test_nor_by_being_taken_for_admitted_before_a_departure(self, rig):
+    def test_an_early_nrt_is_no_evidence_that_a_pod_overtook_a_departure(self, rig):
         survivor = rig.bound(cpus("a", 6))
         restarted = Rig(*machine("n", 2, 8, pods="a"), survivor, now=START + 5)
         restarted.remove(survivor)
@@ -409,7 +428,7 @@ class TestRestart:
 
         assert restarted.likely() == (2, 8)
 
-    def test_nor_when_a_pod_that_pins_nothing_has_the_nrt_counted_again(self, rig):
+    def test_the_doubt_outlasts_the_departure_of_a_pod_that_pins_nothing(self, rig):
         pods = rig.bound(cpus("a", 1)), rig.bound(make_pod("s", {}, uid="s"))
         restarted = Rig(*machine("n", 7, 8, pods="as"), *pods, now=START + 5)
         restarted.bound(cpus("c", 6))
@@ -475,7 +494,7 @@ class TestRestart:
         assert restarted.free() == {(0, 2)}
 
     @pytest.mark.parametrize("is_recreated", [False, True], ids=["rewritten", "recreated"])
-    def test_nor_does_an_nrt_shortly_before_it(self, rig, is_recreated):
+    def test_an_nrt_that_soon_follows_another_is_not_early(self, rig, is_recreated):
         restarted = Rig(*machine("n", 7, 8, pods="a"), rig.bound(cpus("a", 1)), now=START + 5)
         restarted.wait(1000)
         if is_recreated:
@@ -486,7 +505,7 @@ class TestRestart:
 
         assert restarted.free() == {(1, 2)}
 
-    def test_nor_does_a_change_of_the_machine(self):
+    def test_a_change_of_the_machine_is_no_restart(self):
         restarted = Rig(*machine("n", 8, 8, pods="sx"), on("n", make_pod("s", {}, uid="s")))
         self.survivors(restarted)
         restarted.wait(1000)
