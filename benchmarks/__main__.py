@@ -57,7 +57,7 @@ def main() -> int:
     )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
-        "--rounds", type=int, metavar="N", help="runs of each variant in throughput; default: 3"
+        "--rounds", type=int, metavar="N", help="of throughput; default: 3, or 1 with --quick"
     )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
@@ -72,7 +72,8 @@ def main() -> int:
         parser.error("--rounds must be 1 or more")
     reports = ROOT / "build/benchmarks"
     # Only a standard run replaces the published plots.
-    images = reports if arguments.quick or arguments.nodes else ROOT / "docs/images"
+    is_standard = not (arguments.quick or arguments.nodes) and rounds >= 3
+    images = ROOT / "docs/images" if is_standard else reports
     options = Options(arguments.quick, arguments.seed, arguments.nodes, rounds, reports, images)
     machine = f"{os.cpu_count()} cores, {platform.system()} on {platform.machine()}"
     print(f"{machine}, Python {platform.python_version()}, seed {options.seed}.\n")
