@@ -102,7 +102,7 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
 
 def chance_init_cpus_kept(pod: PodLifecycle, leavers: Iterable[PodLifecycle], now: float) -> float:
     """That `pod` did not reuse them as predicted, as when another leaves between its containers."""
-    later = (each for each in leavers if pod.bound < each.gone and each is not pod)
+    later = (each for each in leavers if pod.bound < each.gone)
     met = max((chance_freed_first(each, pod, now) for each in later), default=0)
     return _KEPT_INIT_CPUS + met / 2
 
