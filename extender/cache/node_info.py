@@ -73,7 +73,7 @@ class NodeInfo(NamedTuple):
         return info._sampled()
 
     def with_topology(
-        self, nrt: Nrt | None, now: float, *, listed: bool, is_early: bool = False
+        self, nrt: Nrt | None, now: float, *, listed: bool, is_early: bool
     ) -> "NodeInfo":
         old = self.nrt
         if nrt and listed and nrt == old:
