@@ -44,11 +44,11 @@ class Recommender:
         self._log_changes(advice)
         if self.publisher:
             self._log_rough(advice, now)
-        refused = self.publisher.publish(advice, now) if self.publisher else {}
-        if refused:
-            first = next(iter(refused.values()))
-            log.error("cannot annotate %s: %s", some(list(refused)), first)
-        return Outcome(advice, ok=not refused and any(each.measured for each in advice))
+            if refused := self.publisher.publish(advice, now):
+                first = next(iter(refused.values()))
+                log.error("cannot annotate %s: %s", some(list(refused)), first)
+                return Outcome(advice, ok=False)
+        return Outcome(advice, ok=any(each.measured for each in advice))
 
     def run_forever(self, interval: float, sleep: Callable[[float], None] = time.sleep) -> NoReturn:
         failing = False
