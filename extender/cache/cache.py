@@ -17,6 +17,7 @@ from extender.cache.devices import DraDevices
 from extender.cache.holds import Hold, Kind, hold_after
 from extender.cache.lifecycles import listed_running
 from extender.cache.node_info import NodeInfo
+from extender.cache.topology import Topology
 from extender.cache.versions import ClusterVersion
 from extender.config.model import Config
 from extender.faults import Faults, Part
@@ -61,7 +62,8 @@ class Cache:
         self.devices = DraDevices()
         self.version = ClusterVersion(config)
         self._lock = threading.Lock()
-        self._empty = NodeInfo.empty(config, is_watched=is_watched)
+        self._is_watched = is_watched  # False for one look at a cluster
+        self._empty = NodeInfo.empty(config)
         self._nodes: dict[str, NodeInfo] = {}
         self._queued: dict[str, list[_Change]] = {}
         # By node: pods of the first list that have yet to be queued.
@@ -186,11 +188,11 @@ class Cache:
             self._change(name, partial(NodeInfo.with_node, node=node, now=self.now()))
 
     def set_topology(self, name: str, nrt: Nrt | None, *, listed: bool = False) -> None:
-        now, counted = self.now(), None
-        earlier, is_early = self.current(name), now < self._early_until
+        now, earlier, counted = self.now(), self.current(name), None
+        topology = nrt and Topology(nrt, now, listed, self._is_watched, now < self._early_until)
 
         def change(info: NodeInfo) -> NodeInfo:
-            info = info.with_topology(nrt, now, listed=listed, is_early=is_early)
+            info = info.with_topology(topology, now)
             if counted and info.node is earlier.node:
                 return info._replace(zones=info.zones.with_count(counted, earlier.zones, now))
             return info

@@ -32,7 +32,6 @@ class NodeInfo(NamedTuple):
 
     config: Config
     trust: Trust
-    is_watched: bool  # False for one look at a cluster
     node: Node | None = None
     topology: Topology | None = None
     sample: NrtSample | None = None  # None without a usable NRT
@@ -45,8 +44,8 @@ class NodeInfo(NamedTuple):
     deadline: float = NEVER  # when the view changes by itself
 
     @classmethod
-    def empty(cls, config: Config, *, is_watched: bool) -> "NodeInfo":
-        return cls(config, Trust(DOUBT_PERIODS * config.exporter_period), is_watched)
+    def empty(cls, config: Config) -> "NodeInfo":
+        return cls(config, Trust(DOUBT_PERIODS * config.exporter_period))
 
     @property
     def nrt(self) -> Nrt | None:
@@ -72,16 +71,14 @@ class NodeInfo(NamedTuple):
                 return info
         return info._sampled()
 
-    def with_topology(
-        self, nrt: Nrt | None, now: float, *, listed: bool, is_early: bool
-    ) -> "NodeInfo":
-        old = self.nrt
-        if nrt and listed and nrt == old:
+    def with_topology(self, topology: Topology | None, now: float) -> "NodeInfo":
+        old, nrt = self.nrt, topology.nrt if topology else None
+        listed = topology and topology.listed
+        if listed and nrt == old:
             return self._readable()
         trust = self.trust.topology_written(nrt, now)
         if (old or not listed) and (old and old.report.zones) != (nrt and nrt.report.zones):
             trust = trust.something_changed()
-        topology = Topology(nrt, now, listed, is_early) if nrt else None
         return self._replace(topology=topology, trust=trust)._sampled()
 
     def with_unreadable_topology(self, now: float) -> "NodeInfo":
@@ -258,11 +255,8 @@ class NodeInfo(NamedTuple):
     def _sampled(self) -> "NodeInfo":
         old, sample, exact = self.sample, None, None
         if self.node and self.topology:
-            sample = self.topology.sample(
-                self.node, self.config.exporter_period, expects_more=self.is_watched
-            )
-        if self.topology and sample:
-            exact = self.topology.exact_state(sample, expects_more=self.is_watched)
+            sample = self.topology.sample(self.node, self.config.exporter_period)
+            exact = sample and self.topology.exact_state(sample)
         hardware = (each and (each.zones.layout, each.machine.settings) for each in (old, sample))
         zones = self.zones.with_source(
             exact or sample, same_machine=next(hardware) == next(hardware)

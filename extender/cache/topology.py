@@ -25,14 +25,12 @@ class Topology(NamedTuple):
     nrt: Nrt
     received: float
     listed: bool  # a listed NRT may be of any age; one from a watch has just been written
+    expects_more: bool  # False for one look at a cluster, where no later NRT comes
     is_early: bool  # whether it may have been read before this process listed the pods
     outlived_its_node: bool = False
 
-    def sample(self, node: Node, period: float, *, expects_more: bool) -> NrtSample | None:
-        """None if a deleted node of the same name has left this NRT behind.
-
-        `expects_more` is False for one look at a cluster, where no later NRT comes.
-        """
+    def sample(self, node: Node, period: float) -> NrtSample | None:
+        """None if a deleted node of the same name has left this NRT behind."""
         if self._is_of_another_node(node, period):
             return None
         report, state = self.nrt.report, self.nrt.agent.state
@@ -54,6 +52,8 @@ class Topology(NamedTuple):
             settings.policy,
             state.machine.units if state else None,
         )
+        # A live exporter would replace an outdated NRT within a period, or two if it is late.
+        until = self.received + 2 * period if self.expects_more and self.is_early else -NEVER
         return NrtSample(
             zones,
             machine_type(zones.layout, settings),
@@ -63,17 +63,17 @@ class Topology(NamedTuple):
             partial(_gives, report.fingerprint) if report.fingerprint else None,
             report.exclusive_only,
             unhealthy,
-            is_early=expects_more and self.is_early,
+            suspect_until=until,
         )
 
-    def exact_state(self, sample: NrtSample, *, expects_more: bool) -> ExactState | None:
+    def exact_state(self, sample: NrtSample) -> ExactState | None:
         state = self.nrt.agent.state
         if not (state and state.holdings):
             return None
         zones = state.holdings.zones._replace(layout=sample.zones.layout)
         holdings = state.holdings._replace(zones=zones)
         times, written = (sample.received, sample.period), sample.written or NEVER
-        is_old = expects_more and self.listed and written + OVERDUE < self.received
+        is_old = self.expects_more and self.listed and written + OVERDUE < self.received
         return ExactState(holdings, sample.machine, *times, sample.matches, written, is_old)
 
     def _is_of_another_node(self, node: Node, period: float) -> bool:

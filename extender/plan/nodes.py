@@ -92,7 +92,7 @@ def new_node(like: NodeInfo, daemons: Sequence[Pod], now: float) -> NodeInfo:
         zones=vacant(like.sample.zones.layout), matches=None, unhealthy=(), received=now
     )
     zones = ZoneTracker().with_source(sample, same_machine=False)
-    info = NodeInfo.empty(like.config, is_watched=False)
+    info = NodeInfo.empty(like.config)
     info = info._replace(node=node, sample=sample, zones=zones).advanced(now)
     running = [pod for pod in like.pods.values() if pod.traits.is_per_node and not pod.is_leaving]
     replaced = _namesakes(running, daemons)

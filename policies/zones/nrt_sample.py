@@ -35,7 +35,7 @@ class NrtSample(NamedTuple):
     exclusive_only: bool = False  # whether that covers only pods that hold something
     unhealthy: Amounts = ()
     infers: bool = True  # False takes the figures at face value
-    is_early: bool = False  # whether it may have been read before this process listed the pods
+    suspect_until: float = -NEVER  # of having been read before this process listed the pods
     is_prompt: bool = False
 
     def first_count(self, history: History, now: float) -> Counted:
@@ -51,7 +51,7 @@ class NrtSample(NamedTuple):
         # The earliest point is the safe one: it takes no later pod's zones for granted.
         candidates.sort(key=lambda e: (self._distance(e.gap, before), bool(e.early), e.length))
         nearest = min(candidates, key=rank)
-        if self._seems_outdated(history, nearest):
+        if now < self.suspect_until and self._seems_outdated(history, nearest):
             # Its totals are then no evidence that the kubelet took events in another order.
             point = min((each for each in candidates if not each.early), key=rank, default=nearest)
             if counted := self._doubted(history, point, replay):
@@ -97,7 +97,7 @@ class NrtSample(NamedTuple):
 
     def _seems_outdated(self, history: History, counted: CountedEvents) -> bool:
         """Whether it may count pods that were deleted before this process listed the others."""
-        if not (self.infers and self.is_early and self.matches) or counted.identified:
+        if not (self.infers and self.matches) or counted.identified:
             return False
         # Other pods may come nearest to those figures, so they can seem short as well as over.
         # A pod of the same size even makes them add up: a later one, or a listed one beside
@@ -120,9 +120,7 @@ class NrtSample(NamedTuple):
         events, figures = confirmed or self._infer(history, point, replay)
         states = [(e, (1 - _OUTDATED) * n) for e, n in figures.states.items()]
         states += [(e, _OUTDATED * n) for e, n in predicted]
-        # A live exporter would replace an outdated NRT within a period, or two if it is late.
-        until = self.received + 2 * self.period
-        doubted = figures._replace(states=likeliest(states), until=until, then=figures)
+        doubted = figures._replace(states=likeliest(states), until=self.suspect_until, then=figures)
         return Counted(events, doubted)
 
     def _shown_at_most(self, history: History, now: float) -> History:

@@ -544,6 +544,25 @@ class TestRestart:
         restarted.wait(2)
         assert restarted.free() == {(2, 3)}
 
+    def test_nor_does_a_later_change_of_the_node_revive_the_doubt(self, rig):
+        restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
+        restarted.wait(1000)
+        upgraded, _ = machine("n", 8, 8)
+        upgraded["status"]["nodeInfo"] = {"kubeletVersion": "v1.33.0"}
+        restarted.put(upgraded)
+
+        assert restarted.likely() == (2, 3)
+
+    def test_nor_is_an_nrt_doubted_that_has_stood_through_very_long_first_lists(self, rig):
+        service = Service(rig.cache.config, rig.api, lambda: rig.now)
+        service.feeds.nodes.replace([machine("n", 8, 8)[0]])
+        service.feeds.topologies.replace([nrt(2, 3, pods="xb")])
+        service.feeds.pods.replace([self.survivors(rig)])
+        rig.wait(121)
+        service.finish_loading()
+
+        assert service.cache.view("n").estimate.likely.free[0] == (2000, 3000)
+
     def test_the_next_nrt_is_believed_though_its_fingerprint_never_matches(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
         restarted.wait(10)
