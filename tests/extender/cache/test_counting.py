@@ -520,14 +520,23 @@ class TestRestart:
 
         assert restarted.likely() == (8, 3)
 
-    def test_nor_for_one_of_its_own_size(self, rig):
+    def test_nor_if_that_nrt_is_written_just_after_the_restart(self, rig):
+        restarted = Rig(*machine("n", 8, 8, pods=[]), self.survivors(rig), now=START + 5)
+        restarted.wait(1)
+        restarted.put(nrt(4, 8, pods="a"))
+
+        assert restarted.likely() == (8, 3)
+
+    @pytest.mark.parametrize("size", [5, 3])
+    def test_nor_for_one_of_its_own_size(self, rig, size):
         survivor = self.survivors(rig)
         rig.wait(5)
-        successor = rig.bound(cpus("c", 5))
+        successor = rig.bound(cpus("c", size))
         restarted = Rig(*machine("n", 3, 8, pods="x"), survivor, successor, now=START + 10)
         restarted.wait(4)
 
-        assert (restarted.likely(), restarted.refusal(cpus("d", 4))) == ((3, 3), AFFINITY)
+        assert restarted.likely() == (8 - size, 3)
+        assert restarted.refusal(cpus("d", 9 - size)) == AFFINITY
 
     def test_a_pod_that_needs_that_zone_is_held_as_by_any_other_doubt(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="ab"), self.survivors(rig), now=START + 5)

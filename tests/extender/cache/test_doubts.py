@@ -11,6 +11,7 @@ GPU = "example.com/gpu"
 POD = cpus("pod", 4)
 ALIGNING = {"nodePools": [{"kubelet": {"topologyManagerPolicy": "single-numa-node"}}]}
 UNPINNED = make_pod("shared", [{"name": "app", "resources": {"requests": {"cpu": "1"}}}])
+NO_DEVICE = {"reason": "UnexpectedAdmissionError", "message": "Allocate failed due to rpc error"}
 
 
 def refused_by_kubelet(rig, name, reason="TopologyAffinityError"):
@@ -196,16 +197,21 @@ def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
     assert rig.free() == {(8, 0)}
 
 
+@pytest.mark.parametrize("was_refused", [False, True], ids=["shared", "refused"])
 @pytest.mark.parametrize("raced", ["first", "second"])
-def test_the_likelier_suspect_is_a_pod_whose_admission_met_a_departure(raced):
+def test_the_likelier_suspect_is_a_pod_whose_admission_met_a_departure(raced, was_refused):
+    """The other admission meets the end of a pod that held nothing."""
     rig, pods = Rig(*machine("n", 8, 0, pods=[])), {}
     fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
     leaver, shared = rig.bound(cpus("leaver", 2)), rig.bound(make_pod("shared", {}, uid="shared"))
     for name in ("first", "second"):
         rig.wait(10)
         pod = make_pod(name, {"cpu": 2, "memory": "1Gi"}, fetch, uid=name)
+        ending = on("n", leaver if name == raced else shared, "Succeeded")
+        if was_refused and name != raced:
+            ending = on("n", rig.bound(cpus("failing", 1), phase="Pending"), "Failed", **NO_DEVICE)
         pods[name] = rig.bound(pod, phase="Pending")
-        rig.put(on("n", leaver if name == raced else shared, "Succeeded"))
+        rig.put(ending)
         rig.put(on("n", pods[name], startTime=stamp(rig.now)))
     rig.wait(10)
     refused = rig.bound(cpus("refused", 4), phase="Pending")
@@ -220,7 +226,7 @@ def test_the_likelier_suspect_is_a_pod_whose_admission_met_a_departure(raced):
 @pytest.mark.parametrize(
     ("age", "failure"),
     [
-        (10, {"reason": "UnexpectedAdmissionError", "message": "Allocate failed due to rpc error"}),
+        (10, NO_DEVICE),
         (3600, {"reason": "TopologyAffinityError"}),
     ],
     ids=["a-device-plugin-failed", "the-pod-is-old"],

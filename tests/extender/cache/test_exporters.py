@@ -7,7 +7,7 @@ import pytest
 
 from tests.commands import numafit, saved
 from tests.lab.objects import container, make_node, make_nrt, make_pod
-from tests.rig import Rig, cpus, machine, on
+from tests.rig import Rig, cpus, machine, on, stamp
 
 DATA = Path(__file__).parents[2] / "data"
 GPU, NIC = "example.com/gpu", "example.com/nic"
@@ -220,6 +220,22 @@ def test_a_pod_in_the_fingerprint_and_partly_in_the_figures_stays_charged(delay,
 
     assert rig.refusal(cpus("b", 4)) == AFFINITY
     assert rig.refusal(cpus("c", 2)) is None
+
+
+def test_figures_read_between_two_containers_still_settle_an_earlier_race():
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+    first, _ = rig.bound(cpus("a", 6)), rig.bound(cpus("b", 4))
+    rig.wait(15)
+    third = rig.bound(cpus("c", 3), phase="Pending")
+    rig.wait(0.1)
+    rig.put(on("n", first, "Succeeded"), on("n", third, startTime=stamp(rig.now)))
+    rig.wait(5)
+    both = [container(name, {"cpu": n, "memory": "1Gi"}) for name, n in (("x", 2), ("y", 4))]
+    rig.bound(make_pod("d", both, uid="d"))
+    assert rig.free() == {(3, 0), (2, 1)}
+
+    rig.put(machine("n", 6, 1, pods="bcd")[1])  # without `y`
+    assert rig.free() == {(2, 1)}
 
 
 def test_a_finished_pod_does_not_pass_for_what_was_read_in_mid_admission():
