@@ -41,7 +41,6 @@ class _Choice(NamedTuple):
     claims: tuple[tuple[int, Mask, int], ...]  # CPUs and devices: row, where they can be, amount
     spread: tuple[tuple[int, Mask, int], ...]  # the claims on several zones, split at the end
     lingering: tuple[Grant, ...]
-    strays: bool
 
 
 class MaskSearch:
@@ -75,11 +74,9 @@ class MaskSearch:
         for row in layout.memory_rows:
             for mask in self._groups:
                 self._left[self._cell(row, mask)] = sum(use[row][zone] for zone in members(mask))
-        self._weights = [(sum(row) or 1) ** -2.0 for row in use for _ in row]
         # After that comes what is free, where leftovers must find room.
         self._spare = len(self._left)
         self._left += [amount for row in zones.free for amount in row]
-        self._weights += [0.0] * self._spare
         self._choices: dict[object, list[_Choice]] = {}
         self._chosen: list[_Choice] = []
         self._dead_ends: set[object] = set()
@@ -115,7 +112,7 @@ class MaskSearch:
             choices = choices[choices.index(twins[-1]) :] if twins else choices
         self._limit.spend(1 + (len(choices) + len(spread)) // 4)
         found = False
-        for choice in sorted(filter(self._fits, choices), key=self._rank):
+        for choice in filter(self._fits, choices):
             for cell, amount in choice.takes:
                 left[cell] -= amount
             self._chosen.append(choice)
@@ -129,13 +126,6 @@ class MaskSearch:
                     left[cell] += amount
         if not (found or sorts_twins):
             self._dead_ends.add(state)
-
-    def _rank(self, choice: _Choice) -> tuple[bool, float]:
-        """Where most is unaccounted for goes first, so that all zones come out even together."""
-        pull = 0.0
-        for cell, amount in choice.takes:
-            pull += amount * self._left[cell] * self._weights[cell]
-        return choice.strays, -pull
 
     def _fits(self, choice: _Choice) -> bool:
         left = self._left
@@ -217,4 +207,4 @@ class MaskSearch:
                     Grant(e.container, layout.resources[e.row], layout.ids[z], n)
                     for e, z, n in kept
                 )
-                yield _Choice(mask, (*takes, *room), claims, spread, lingering, mask != reach)
+                yield _Choice(mask, (*takes, *room), claims, spread, lingering)
