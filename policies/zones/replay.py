@@ -48,6 +48,14 @@ class Step(NamedTuple):
     states: States
 
 
+class _Beside(NamedTuple):
+    """The pods whose init containers held memory while another pod was admitted."""
+
+    uids: frozenset[str] = frozenset()
+    chance: float = 0.0  # that this is wrong about the next,
+    unsure: str = ""  # which is the pod for which that is likeliest
+
+
 class Replay:
     """One node's `events`, played from `states` as they are known at `now`.
 
@@ -66,6 +74,7 @@ class Replay:
         self.steps, self._known = [Step(None, states)], known
         self.pods, self.events, self.machine, self.now = pods, events, machine, now
         self._searched: dict[str, set[object]] = defaultdict(set)  # for each leaving pod
+        self._besides: dict[str, _Beside] = {}  # for each arriving pod
         started = (
             pod for pod in pods.values() if pod.initialised > pod.arrived and not pod.refused
         )
@@ -83,8 +92,7 @@ class Replay:
             pod = self.pods[event.uid]
             pins = self.machine.pins(pod.demand)
             overtakers = self._overtakers(pod, index) if pins and not event.departs else []
-            beside = [each.uid for each in self._beside(pod)], self._ends_meanwhile(pod)
-            inputs = event, overtakers, pod.admitted < NEVER, pod.refused, beside
+            inputs = event, overtakers, pod.admitted < NEVER, pod.refused, self._beside(pod)
             if index < len(self._known) and self._known[index].inputs == inputs:
                 states = self._known[index].states
             else:
@@ -103,18 +111,18 @@ class Replay:
         """The pods whose init containers hold memory at this moment."""
         return [e for e in self._starters if e.arrived <= moment < min(e.initialised, e.gone)]
 
-    def _beside(self, pod: PodLifecycle) -> list[PodLifecycle]:
-        """Of those, the ones that this pod's admission met."""
+    def _beside(self, pod: PodLifecycle) -> _Beside:
         if pod.listed or not self._starters:
-            return []
-        starting = self.starting(min(pod.answered, self.now))
-        return [each for each in starting if each.arrived < pod.arrived]
-
-    def _ends_meanwhile(self, pod: PodLifecycle) -> tuple[float, str]:
-        """The chance that `_beside` is wrong about a pod, for the UID where that is likeliest."""
-        ended = [] if pod.listed else [e for e in self._starters if e.initialised > pod.bound]
-        others = (e for e in ended if e.arrived < pod.arrived and e.initialised < NEVER)
-        return max(((chance_misreported(e, pod, self.now), e.uid) for e in others), default=(0, ""))
+            return _Beside()
+        if pod.uid not in self._besides:
+            starting = self.starting(min(pod.answered, self.now))
+            earlier = (each for each in self._starters if each.arrived < pod.arrived)
+            ended = (each for each in earlier if pod.bound < each.initialised < NEVER)
+            self._besides[pod.uid] = _Beside(
+                frozenset(each.uid for each in starting if each.arrived < pod.arrived),
+                *max(((chance_misreported(e, pod, self.now), e.uid) for e in ended), default=()),
+            )
+        return self._besides[pod.uid]
 
     def _overtakers(self, pod: PodLifecycle, index: int) -> _Overtakers:
         """The later events that most likely came before this pod's admission, with that chance."""
@@ -178,8 +186,11 @@ class Replay:
             return self._arrive(state, pod)
         return iter([(state, 1.0)]) if pod.refused else self._depart(state, pod)
 
-    def _verdict(self, state: ZoneState, pod: PodLifecycle) -> Placement | Refusal:
-        return predict(self.machine, pod.demand, state.while_starting(self._beside(pod)))
+    def _verdict(self, state: ZoneState, pod: PodLifecycle, but: str = "") -> Placement | Refusal:
+        """`but` is a pod about whose init containers `_beside` is taken to be wrong."""
+        uids = self._beside(pod).uids ^ {but}
+        zones = state.while_starting(each for each in self._starters if each.uid in uids)
+        return predict(self.machine, pod.demand, zones)
 
     def _placement(self, state: ZoneState, pod: PodLifecycle) -> Placement | None:
         verdict = self._verdict(state, pod)
@@ -203,13 +214,9 @@ class Replay:
         return placement
 
     def _arrive(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
-        verdict, (chance, uid) = self._verdict(state, pod), self._ends_meanwhile(pod)
-        verdicts = {verdict: 1.0}
-        if chance:
-            beside = {each.uid for each in self._beside(pod)} ^ {uid}
-            zones = state.while_starting(each for each in self._starters if each.uid in beside)
-            if (other := predict(self.machine, pod.demand, zones)) != verdict:
-                verdicts = {verdict: 1 - chance, other: chance}
+        verdict, (_, chance, unsure) = self._verdict(state, pod), self._beside(pod)
+        other = self._verdict(state, pod, but=unsure) if chance else verdict
+        verdicts = {verdict: 1.0} if other == verdict else {verdict: 1 - chance, other: chance}
         for each, weight in verdicts.items():
             yield from ((e, weight * share) for e, share in self._with_verdict(state, pod, each))
 
