@@ -84,6 +84,11 @@ class KubeletSettings(NamedTuple):
     cpus: CpuTopology = CpuTopology()
     rules: KubeletRules = KubeletRules()
 
+    @property
+    def has_pod_affinity(self) -> bool:
+        """Whether all of a pod's containers share one affinity."""
+        return self.scope is Scope.POD and self.policy is not Policy.NONE
+
 
 @dataclass(frozen=True, slots=True)
 class Layout:

@@ -7,7 +7,7 @@ from policies.pods.demand import ContainerDemand, Demand
 from policies.pods.spec import Role
 from policies.refusal import Code, Refusal
 from policies.resources import CPU, Amounts, freeze, is_memory
-from policies.topology import KubeletSettings, Policy, Scope
+from policies.topology import KubeletSettings
 from policies.versions import PodLevel
 
 # It stands for the pod's own CPUs and memory among the containers. None can have this name.
@@ -21,7 +21,7 @@ def on_kubelet(demand: Demand, settings: KubeletSettings) -> Demand:
     ignoring, by_container, as_block = readings(demand)
     if settings.rules.pod_level is PodLevel.IGNORED:
         return ignoring
-    return as_block if _pins_as_block(settings) else by_container
+    return as_block if settings.has_pod_affinity else by_container
 
 
 def without_memory(demand: Demand, settings: KubeletSettings) -> frozenset[str]:
@@ -55,16 +55,12 @@ def pod_level_refusal(demand: Demand, settings: KubeletSettings) -> Refusal | No
     rule, block = settings.rules.pod_level, demand.pod_level
     if block is not None and rule is PodLevel.REFUSED:
         return Refusal(Code.POD_LEVEL_UNSUPPORTED)
-    if block and rule is PodLevel.MANAGED and _pins_as_block(settings):
+    if block and rule is PodLevel.MANAGED and settings.has_pod_affinity:
         for resource, amount in block:
             is_managed = settings.static_cpu if resource == CPU else settings.static_memory
             if is_managed and (name := _left_with_nothing(demand, resource, amount)):
                 return Refusal(Code.EMPTY_SHARED_POOL, resource, amount, container=name)
     return None
-
-
-def _pins_as_block(settings: KubeletSettings) -> bool:
-    return settings.scope is Scope.POD and settings.policy is not Policy.NONE
 
 
 def _left_with_nothing(demand: Demand, resource: str, total: int) -> str:

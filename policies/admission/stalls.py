@@ -10,7 +10,7 @@ from policies.pods.demand import ContainerDemand, Demand
 from policies.pods.spec import Qos, Role
 from policies.refusal import Code, Refusal
 from policies.resources import CPU, freeze
-from policies.topology import KubeletSettings, Layout, Policy, Scope
+from policies.topology import KubeletSettings, Layout, Policy
 
 # Seconds. Meanwhile the kubelet admits no other pod, and its lists can take gigabytes.
 LONGEST_ADMISSION = 50
@@ -41,9 +41,8 @@ def _seconds(demand: Demand, layout: Layout, settings: KubeletSettings) -> float
     if settings.rules.is_assumed:
         return 0
     pod, policy, count = requests_of(demand, layout, settings), settings.policy, len(layout.ids)
-    is_whole = settings.scope is Scope.POD and policy is not Policy.NONE
     seconds = 0.0
-    for request in (pod.whole,) if is_whole else pod.containers:
+    for request in (pod.whole,) if settings.has_pod_affinity else pod.containers:
         # Given no affinity, the memory manager lists the sets itself.
         seconds += _MEMORY * 2**count * bool(request.memory)
         for row, _ in () if policy is Policy.NONE else request.counted:

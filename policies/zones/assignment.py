@@ -7,7 +7,7 @@ from policies.admission.requests import requests_of
 from policies.admission.scope import least_widths
 from policies.placement import Placement
 from policies.pods.demand import Demand
-from policies.topology import KubeletSettings, Layout, Policy, Scope, vacant
+from policies.topology import KubeletSettings, Layout, vacant
 from policies.zones.lifecycle import PodLifecycle
 from policies.zones.locating import locate
 from policies.zones.machine import MachineType, predict
@@ -62,7 +62,7 @@ def spans_too_many(
     if len(placement.zones) <= 1:
         return False
     pod = requests_of(demand, layout, settings)
-    if settings.scope is Scope.POD and settings.policy is not Policy.NONE:
+    if settings.has_pod_affinity:
         return len(placement.zones) > max(least_widths(pod.whole, layout), default=1)
 
     def zones_of(name: str) -> Iterable[int]:

@@ -8,7 +8,7 @@ from policies.admission.requests import Needs, PodRequests, Request, requests_of
 from policies.admission.scope import least_widths
 from policies.pods.demand import Demand
 from policies.resources import CPU
-from policies.topology import KubeletSettings, Layout, Policy, Scope
+from policies.topology import KubeletSettings, Layout, Policy
 
 
 class Leftover(NamedTuple):
@@ -55,7 +55,7 @@ def units_of(
     if more := max(kept - sum(e.amount for e in leftovers if e.row == layout.row.get(CPU)), 0):
         leftovers.append(Leftover("", layout.row[CPU], more, None))
     lasting = tuple(each for each in pod.containers if not each.is_init)
-    if _shares_affinity(settings):
+    if settings.has_pod_affinity:
         units = [unit(lasting, pod.whole)] if lasting else []
     else:
         units = [unit((each,), each) for each in lasting]
@@ -78,7 +78,7 @@ def leftovers_of(pod: PodRequests, settings: KubeletSettings) -> list[Leftover]:
                 held[row] = before._replace(amount=amount, beside=request.name)
     leftovers = [each for each in held.values() if each.amount]
     lasting = [each.name for each in pod.containers if not each.is_init]
-    if _shares_affinity(settings) and lasting:
+    if settings.has_pod_affinity and lasting:
         return [each._replace(beside=each.beside or lasting[0]) for each in leftovers]
     return leftovers
 
@@ -97,7 +97,3 @@ def summed(needs: Iterable[Needs]) -> Needs:
         for row, amount in each:
             totals[row] = totals.get(row, 0) + amount
     return tuple(sorted([each for each in totals.items() if each[1] > 0]))
-
-
-def _shares_affinity(settings: KubeletSettings) -> bool:
-    return settings.scope is Scope.POD and settings.policy is not Policy.NONE
