@@ -17,7 +17,6 @@ from policies.doubts import Doubt
 from policies.fit import NodeView
 from policies.refusal import Code
 from policies.resources import PODS, is_device
-from policies.versions import KubeletRules
 from policies.zones.estimate import ZoneEstimate
 from policies.zones.exact_state import ExactState
 from policies.zones.lifecycle import NEVER, PodLifecycle
@@ -219,7 +218,7 @@ class NodeInfo(NamedTuple):
             allocatable = {**allocatable, **caps}
         mode = (node.pool and node.pool.mode) or self.config.mode
         doubts = self.trust.doubts(node, has_topology=estimate is not None, now=now)
-        if doubts and self._rules(node).pins_pod_level:
+        if doubts and declared_settings(node, self.nrt).rules.pins_pod_level:
             doubts = tuple(each._replace(of_pod_level=True) for each in doubts)
         return NodeView(
             node.name,
@@ -233,9 +232,6 @@ class NodeInfo(NamedTuple):
             enforced=mode is Mode.ENFORCE,
             images=node.images,
         )
-
-    def _rules(self, node: Node) -> KubeletRules:
-        return declared_settings(node, self.nrt.agent.state if self.nrt else None).rules
 
     def _charging(self, uid: str, pod: Pod | None) -> "NodeInfo":
         """Replaces what a pod adds to the node's totals."""

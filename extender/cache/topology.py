@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from extender.objects.fingerprint import fingerprint
 from extender.objects.nodes import Node
-from extender.objects.state_annotation import AgentState
 from extender.objects.topology import Nrt
 from policies.admission.settings import DeclaredSettings, resolve_settings
 from policies.zones.devices import square
@@ -34,7 +33,7 @@ class Topology(NamedTuple):
         if self._is_of_another_node(node, period):
             return None
         report, state = self.nrt.report, self.nrt.agent.state
-        declared = declared_settings(node, state)
+        declared = declared_settings(node, self.nrt)
         if foreign := report.foreign:
             # Its figures list CPUs and memory whatever the kubelet's managers are.
             declared = declared._replace(
@@ -84,11 +83,11 @@ class Topology(NamedTuple):
         return self.outlived_its_node or is_older
 
 
-def declared_settings(node: Node, state: AgentState | None) -> DeclaredSettings:
+def declared_settings(node: Node, nrt: Nrt | None) -> DeclaredSettings:
     """The node's pool fills in only what the agent does not tell."""
     declared = node.pool.kubelet if node.pool else DeclaredSettings()
     version = declared.version or node.version
-    if state is None:
+    if nrt is None or (state := nrt.agent.state) is None:
         return declared._replace(version=version)
     declared = state.settings or declared
     cpus = declared.cpus._replace(

@@ -104,7 +104,7 @@ def _findings(
             yield Finding(Check.POOLS, message, "correct or remove the pool", is_problem=False)
     if not isinstance(answer, Answer):
         return
-    ours = _declared(node, info)
+    ours = declared_settings(node, info.nrt)
     theirs = _of_answer(answer, ours)
     contrary = list(_contrary(ours, theirs))
     if info.nrt and info.sample:
@@ -129,10 +129,6 @@ def _findings(
 def _said(difference: _Difference, holder: str) -> str:
     setting, ours, theirs = (str(e).lower() if isinstance(e, bool) else e for e in difference)
     return f"{holder} {setting}: {ours}, but the kubelet has {theirs}"
-
-
-def _declared(node: Node, info: NodeInfo) -> DeclaredSettings:
-    return declared_settings(node, info.nrt.agent.state if info.nrt else None)
 
 
 def _of_agent(info: NodeInfo) -> DeclaredSettings | None:
@@ -223,7 +219,7 @@ def _whole_cores(survey: Survey, answers: Answers) -> Iterator[Finding]:
     for node, info in survey.nodes():
         if node.name not in refused or _of_agent(info):
             continue
-        ours = _declared(node, info)
+        ours = declared_settings(node, info.nrt)
         answer = answers.get(node.name)
         if isinstance(answer, Answer) and not _of_answer(answer, ours).cpu_options.full_pcpus_only:
             continue  # the option has been turned off since
