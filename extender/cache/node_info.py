@@ -143,7 +143,7 @@ class NodeInfo(NamedTuple):
 
     def without_zones(self, now: float) -> "NodeInfo":
         """Keeps pods that pin something away, until the next NRT or the end of that doubt."""
-        trust = self.trust._replace(unreadable_since=now)
+        trust = self.trust._replace(unreadable_until=now + self.trust.limit)
         return self._replace(sample=None, trust=trust).at_face_value(now)
 
     def with_last_view(self, now: float) -> "NodeInfo":
@@ -245,7 +245,7 @@ class NodeInfo(NamedTuple):
 
     def _readable(self) -> "NodeInfo":
         """Goes on from the last good NRT, which a fault may have put aside."""
-        info = self._replace(trust=self.trust._replace(unreadable_since=None))
+        info = self._replace(trust=self.trust._replace(unreadable_until=NEVER))
         return info if self.sample else info._sampled()
 
     def _sampled(self) -> "NodeInfo":

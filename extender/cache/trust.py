@@ -19,12 +19,8 @@ class Trust(NamedTuple):
     limit: float  # a doubt ends after this many seconds, whatever the evidence
     bans: Mapping[Demand, Ban] = {}
     reboot: Doubt | None = None
-    unreadable_since: float | None = None
+    unreadable_until: float = NEVER  # NEVER while the NRT is readable
     kubelet_down: Doubt | None = None  # as the agent tells
-
-    @property
-    def unreadable_until(self) -> float:
-        return NEVER if self.unreadable_since is None else self.unreadable_since + self.limit
 
     def node_changed(self, old: Node, new: Node, nrt: Nrt | None, now: float) -> "Trust":
         in_zones = offered_by(nrt)
@@ -42,10 +38,10 @@ class Trust(NamedTuple):
         offered, down = offered_by(nrt), None
         if nrt and nrt.agent.state and nrt.agent.state.is_kubelet_down:
             down = Doubt(Code.KUBELET_DOWN, min(nrt.written or now, now) + self.limit, offered)
-        return self._reported(offered)._replace(unreadable_since=None, kubelet_down=down)
+        return self._reported(offered)._replace(unreadable_until=NEVER, kubelet_down=down)
 
     def topology_unreadable(self, now: float) -> "Trust":
-        return self._replace(unreadable_since=self.unreadable_since or now)
+        return self._replace(unreadable_until=min(self.unreadable_until, now + self.limit))
 
     def kubelet_refused(self, demand: Demand, when: float) -> "Trust":
         bans = {shape: ban for shape, ban in self.bans.items() if not ban.is_forgotten(when)}
@@ -61,7 +57,7 @@ class Trust(NamedTuple):
             for demand, ban in self.bans.items()
         ]
         doubts += filter(None, (self.reboot, self.kubelet_down))
-        if self.unreadable_since is not None:
+        if self.unreadable_until < NEVER:
             doubts.append(Doubt(Code.UNREADABLE_TOPOLOGY, self.unreadable_until, _alignable(node)))
         elif not has_topology and node.pool and node.pool.kubelet.aligns and node.created:
             until = node.created + self.limit
