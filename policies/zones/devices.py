@@ -3,17 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
 
 from policies.admission.masks import members
 from policies.resources import Amounts, is_device
 from policies.topology import Layout, Mask, PerZone, Policy, Zones, at_face_value
-
-
-class Squared(NamedTuple):
-    zones: Zones
-    # Unhealthy devices that the NRT shows as available. Nothing tells which zones they are in.
-    unhealthy: Amounts = ()
 
 
 def square(
@@ -23,9 +16,10 @@ def square(
     allocatable: Mapping[str, int],
     policy: Policy,
     attached: Mapping[str, Mapping[int, tuple[int, ...]]] | None = None,
-) -> Squared:
-    """`available` is as the exporter wrote it, negative figures included.
+) -> tuple[Zones, Amounts]:
+    """The zones, and the unhealthy devices that they show as available, nobody knows where.
 
+    `available` is as the exporter wrote it, negative figures included.
     `attached` has the zones of each healthy device, where the agent tells them.
     """
     layout = reported.layout
@@ -62,7 +56,7 @@ def square(
             layout, capacity=tuple(capacities), zoneless=frozenset(zoneless), shared=tuple(shared)
         )
         reported = at_face_value(layout, tuple(free))
-    return Squared(reported, tuple(unhealthy))
+    return reported, tuple(unhealthy)
 
 
 def without_unhealthy(zones: Zones, unhealthy: Amounts) -> Iterator[Zones]:
