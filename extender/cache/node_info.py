@@ -185,12 +185,8 @@ class NodeInfo(NamedTuple):
         )
         return {name for name in unlisted if name not in node.allocatable or name in claimed}
 
-    def without(self, gone: Collection[str], now: float) -> NodeView | None:
-        """The view once these pods have left."""
-        return self.after_departures(gone, now).view
-
     def after_departures(self, gone: Collection[str], now: float) -> "NodeInfo":
-        """For a what-if."""
+        """For a what-if: the node once these pods have left."""
         if not gone:
             return self
         info = self

@@ -78,7 +78,7 @@ def _site(cache: Cache, pod: Pod, place: Rank, info: NodeInfo, view: NodeView) -
         if stored.progress.admitted or not stored.node:
             return Site(view, resident=True)
         # The kubelet has yet to answer, so the question is what it finds without this pod.
-        return Site(info.without({pod.uid}, cache.now()) or view)
+        return Site(info.after_departures({pod.uid}, cache.now()).view or view)
     holds = holds_before(info, place, {pod.uid})
     room = room_on(cache, info, holds, in_either_order=True) if holds else None
     if room is None:

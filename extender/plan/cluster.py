@@ -261,7 +261,7 @@ class ClusterCopy:
 
     def _view_without(self, name: str, gone: frozenset[str]) -> NodeView:
         info = self.infos[name]
-        view = info.without(gone | leaving(info, self.now), self.now)
+        view = info.after_departures(gone | leaving(info, self.now), self.now).view
         assert view
         view = once_started(view)
         for judge in judges(self.cache, self.holders(name)):

@@ -74,7 +74,7 @@ def room_on(
     if info.view is None or not holds:
         return Room.of(info.view) if info.view else None
     gone = leaving(info, cache.now())
-    later = info.without(gone, cache.now()) if gone else None
+    later = info.after_departures(gone, cache.now()).view if gone else None
     holders = judges(cache, (each.pod for each in holds))
     return Room.of(info.view, holders, later, in_either_order=in_either_order)
 
@@ -83,7 +83,7 @@ def room_without(
     cache: Cache, info: NodeInfo, holds: Sequence[Hold], victims: Collection[str]
 ) -> Room | None:
     """The node once these pods are gone, and those that are leaving anyway."""
-    view = info.without({*victims, *leaving(info, cache.now())}, cache.now())
+    view = info.after_departures({*victims, *leaving(info, cache.now())}, cache.now()).view
     holders = judges(cache, (each.pod for each in holds))
     return Room.of(view, holders, in_either_order=True) if view else None
 
