@@ -47,7 +47,7 @@ def _admit(pod: PodRequests, state: Allocation, settings: KubeletSettings) -> Pl
         if request.name in pod.lacking_memory and not state.has_zones_for_no_memory(affinity):
             return Refusal(Code.POD_LEVEL_UNSUPPORTED, container=request.name)
     placement = state.placement(aligned=aligned)
-    if hinted or all(_is_narrow(each, placement, state.layout) for each in pod.containers):
+    if hinted or all(is_narrow(each, placement, state.layout) for each in pod.containers):
         return placement
     return placement._replace(aligned=False)
 
@@ -60,8 +60,8 @@ def _no_affinity(request: Request, hints: list[Hints], state: Allocation) -> Ref
     )
 
 
-def _is_narrow(request: Request, placement: Placement, layout: Layout) -> bool:
-    """Whether a container that was given no affinity ended up aligned all the same."""
+def is_narrow(request: Request, placement: Placement, layout: Layout) -> bool:
+    """Whether a container has no more zones than it needs, with or without an affinity."""
     grants = placement.init if request.is_init else placement.lasting
     width = len({grant.zone for grant in grants if grant.container == request.name})
     return width <= 1 or width <= max(least_widths(request, layout))

@@ -1,10 +1,10 @@
 """Gives each pod on a node one placement, for people to read. No verdict depends on it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from policies.admission import occupy
 from policies.admission.requests import requests_of
-from policies.admission.scope import least_widths
+from policies.admission.scope import is_narrow, least_widths
 from policies.placement import Placement
 from policies.pods.demand import Demand
 from policies.topology import KubeletSettings, Layout, vacant
@@ -64,8 +64,4 @@ def spans_too_many(
     pod = requests_of(demand, layout, settings)
     if settings.has_pod_affinity:
         return len(placement.zones) > max(least_widths(pod.whole, layout), default=1)
-
-    def zones_of(name: str) -> Iterable[int]:
-        return (grant.zone for grant in placement.lasting if grant.container == name)
-
-    return any(len({*zones_of(e.name)}) > max(least_widths(e, layout)) for e in pod.containers)
+    return not all(each.is_init or is_narrow(each, placement, layout) for each in pod.containers)
