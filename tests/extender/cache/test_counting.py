@@ -553,7 +553,21 @@ class TestRestart:
         restarted.wait(2)
         assert restarted.free() == {(2, 3)}
 
-    def test_nor_does_a_later_change_of_the_node_revive_the_doubt(self, rig):
+    @pytest.mark.parametrize("policy", ["single-numa-node", "best-effort"])
+    @pytest.mark.parametrize("delay", [10, 70])
+    def test_a_pod_that_takes_the_deleted_ones_place_is_not_charged_twice(self, delay, policy):
+        """Names and figures are as before, so the exporter has nothing to write."""
+        survivor = self.survivors(Rig(*machine("n", 8, 8, pods=[], policy=policy)))
+        restarted = Rig(*machine("n", 2, 3, pods="abx", policy=policy), survivor, now=START + 5)
+        restarted.wait(delay)
+        restarted.bound(cpus("a", 6, uid="a-again"))
+        for _ in range(30):
+            restarted.wait(10)
+            restarted.cache.catch_up()
+
+        assert restarted.free() == {(2, 3)}
+
+    def test_a_later_change_of_the_node_does_not_revive_the_doubt(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
         restarted.wait(1000)
         upgraded, _ = machine("n", 8, 8)
