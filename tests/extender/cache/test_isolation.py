@@ -332,3 +332,18 @@ def test_a_shape_that_is_slow_to_judge_is_left_in_the_middle_and_taken_up_again(
     monkeypatch.setattr("time.thread_time", itertools.count(step=0.004).__next__)
     rig.put(POD, *(machine(name, 2, 3)[1] for name in names), machine("n7", 8, 8)[1])
     assert rig.nudges(30) == ["pod"]
+
+
+def test_nodes_that_are_deleted_in_the_middle_of_that_work_do_not_end_it(monkeypatch):
+    machines = {f"n{index}": machine(f"n{index}", 3, 3) for index in range(20)}
+    rig = Rig(*itertools.chain(*machines.values()))
+    assert rig.filter(POD, list(machines))["NodeNames"] == []
+
+    monkeypatch.setattr("time.thread_time", itertools.count(step=0.004).__next__)
+    rig.put(POD, *(machine(name, 2, 3)[1] for name in machines))
+    rig.step()
+    del machines["n7"]
+    rig.remove(*itertools.chain(*machines.values()))
+    rig.put(machine("n7", 8, 8)[1])
+
+    assert (rig.nudges(30), sum(rig.cache.faults.counts().values())) == (["pod"], 0)
