@@ -20,8 +20,6 @@ _MAX_TRIES = 16  # points in the history at which predictions are set against th
 _MAX_SUBSETS = 32
 _UNLIKELY = 0.04  # the chance below which a predicted state is no guide to the inference
 _OUTDATED = 0.9  # the chance that figures which do not add up count pods gone before a restart
-# The same once the doubt is over: so low that only the kubelet's answers can make it count.
-_STILL_OUTDATED = 0.008
 _WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
 _ROUNDING = 1.0  # of the API server's times
 
@@ -87,7 +85,7 @@ class NrtSample(NamedTuple):
         is_later = any(pod.assumed and pod.arrived > self.received for pod in present)
         if exact and any(baseline.gap) and not (self.matches and (is_named or is_later)):
             return self._infer(history, exact[0], replay)
-        if baseline.then and now < self.received + self.period:
+        if baseline.then:
             return None  # the doubted figures would only confirm themselves
         return self._confirm(history, exact, replay)
 
@@ -120,14 +118,10 @@ class NrtSample(NamedTuple):
         if confirmed and history.baseline and not any(point.gap):
             return confirmed
         events, figures = confirmed or self._infer(history, point, replay)
-
-        def outdated(chance: float) -> Baseline:
-            states = [(each, (1 - chance) * n) for each, n in figures.states.items()]
-            states += [(each, chance * n) for each, n in predicted]
-            return figures._replace(states=likeliest(states))
-
-        then = outdated(_STILL_OUTDATED)
-        return Counted(events, outdated(_OUTDATED)._replace(until=self.suspect_until, then=then))
+        states = [(e, (1 - _OUTDATED) * n) for e, n in figures.states.items()]
+        states += [(e, _OUTDATED * n) for e, n in predicted]
+        doubted = figures._replace(states=likeliest(states), until=self.suspect_until, then=figures)
+        return Counted(events, doubted)
 
     def _shown_at_most(self, history: History, now: float) -> History:
         """Without the events that came too late to be in these figures."""
