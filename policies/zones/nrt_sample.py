@@ -85,7 +85,7 @@ class NrtSample(NamedTuple):
         is_later = any(pod.assumed and pod.arrived > self.received for pod in present)
         if exact and any(baseline.gap) and not (self.matches and (is_named or is_later)):
             return self._infer(history, exact[0], replay)
-        if baseline.then:
+        if baseline.then and now < self.received + self.period:
             return None  # the doubted figures would only confirm themselves
         return self._confirm(history, exact, replay)
 

@@ -100,21 +100,6 @@ class Replay:
             self.steps.append(Step(inputs, states))
         return self.steps[count].states
 
-    def is_refuted(self) -> bool:
-        """Whether the kubelet has admitted a pod for which no state and no order had room."""
-        for index, event in enumerate(self.events):
-            pod = self.pods[event.uid]
-            if not (event.departs or pod.refused) and self.machine.pins(pod.demand):
-                overtakers = self._overtakers(pod, index)
-                weight_left = sum(
-                    weight * share
-                    for state, weight in self.after(index).items()
-                    for _, share in self._in_turn(state, event, overtakers, 0)
-                )
-                if round(weight_left, 6) <= _CONTRADICTED:
-                    return True
-        return False
-
     def ahead_of_turn(self, state: ZoneState, event: Event) -> _Weighted:
         if event in state.early or not self.machine.pins(self.pods[event.uid].demand):
             yield state, 1.0

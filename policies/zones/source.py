@@ -16,8 +16,8 @@ class Baseline(NamedTuple):
     adds_up: bool = True  # whether that is nothing, or only how exporters count wide memory
     in_admission: bool = False  # whether all of it could be the newest pod's
     identified: bool = True  # False if the source names other pods than the counted ones
-    until: float = NEVER  # when it gives way to the next, unless the kubelet has refuted that
-    then: "Baseline | None" = None  # at the same point in the history
+    until: float = NEVER  # when it gives way to the next, at the same point in the history
+    then: "Baseline | None" = None
 
 
 class History(NamedTuple):

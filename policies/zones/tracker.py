@@ -201,10 +201,8 @@ class ZoneTracker(NamedTuple):
 
     def _counted(self, source: Source, now: float) -> "ZoneTracker":
         """With the newest baseline that the source gives."""
-        if (old := self.baseline) and old.then and now >= old.until:
-            replay = Replay(old.then.states, self.pods, self.events, source.machine, now)
-            baseline = old._replace(until=NEVER, then=None) if replay.is_refuted() else old.then
-            return self._replace(baseline=baseline, progress=None)._counted(source, now)
+        if self.baseline and now >= self.baseline.until:
+            return self._replace(baseline=self.baseline.then, progress=None)._counted(source, now)
         if self.is_counted and now < self.recount_at:
             return self
         tracker = self

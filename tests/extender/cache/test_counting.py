@@ -10,8 +10,8 @@ from tests.rig import START, Rig, cpus, machine, on, stamp
 AFFINITY = "TopologyAffinityError"
 
 
-def nrt(*free, method=None, written=None, **options):
-    _, topology = machine("n", *free, **options)
+def nrt(*free, pods=None, method=None, written=None):
+    _, topology = machine("n", *free, pods=pods)
     if method:
         topology["attributes"][-1]["value"] = method
     if written:
@@ -553,50 +553,18 @@ class TestRestart:
         restarted.wait(2)
         assert restarted.free() == {(2, 3)}
 
-    @pytest.mark.parametrize("written", [None, START + 2])
-    @pytest.mark.parametrize("policy", ["single-numa-node", "best-effort"])
-    @pytest.mark.parametrize("delay", [10, 70])
-    def test_not_if_the_kubelet_has_admitted_a_pod_that_they_had_no_room_for(
-        self, delay, policy, written
-    ):
-        """It replaces its deleted namesake, so the exporter has nothing to write."""
-        survivor = self.survivors(Rig(*machine("n", 8, 8, pods=[], policy=policy)))
-        topology = nrt(2, 3, pods="abx", written=written, policy=policy)
-        restarted = Rig(machine("n", 8, 8)[0], topology, survivor, now=START + 5)
-        restarted.wait(delay)
+    @pytest.mark.parametrize(("pods", "written"), [("ab", START + 2), ("abx", None)])
+    def test_a_pod_that_replaces_its_deleted_namesake_is_charged_once(self, rig, pods, written):
+        """Names and figures are as before, so the exporter has nothing to write."""
+        topology = nrt(2, 3, pods=pods, written=written)
+        restarted = Rig(machine("n", 8, 8)[0], topology, self.survivors(rig), now=START + 5)
+        restarted.wait(10)
         restarted.bound(cpus("a", 6, uid="a-again"))
         for _ in range(30):
             restarted.wait(10)
             restarted.cache.catch_up()
 
-        assert (restarted.likely(), restarted.refusal(cpus("c", 3))) == ((2, 3), None)
-
-    @pytest.mark.parametrize("status", ["refused", "unanswered", "raced"])
-    def test_no_other_pod_refutes_them(self, rig, status):
-        survivor = self.survivors(rig)
-        restarted = Rig(*machine("n", 2, 3, pods="xb"), survivor, now=START + 5)
-        restarted.wait(10)
-        pod = restarted.bound(cpus("c", 4), phase="Pending")
-        if status == "refused":
-            restarted.put(on("n", pod, "Failed", reason="SMTAlignmentError"))
-        elif status == "raced":
-            started = on("n", pod, startTime=stamp(restarted.now))
-            restarted.put(on("n", survivor, "Succeeded"), started)
-        restarted.wait(120)
-        restarted.remove(pod)
-
-        assert restarted.likely() == ((2, 8) if status == "raced" else (2, 3))
-
-    def test_the_doubted_figures_do_not_confirm_themselves_after_a_period(self, rig):
-        survivor = self.survivors(rig)
-        rig.wait(5)
-        successor = rig.bound(cpus("c", 5))
-        restarted = Rig(*machine("n", 3, 8, pods="x"), survivor, successor, now=START + 10)
-        restarted.wait(1)
-        restarted.remove(successor)
-        restarted.wait(90)
-
-        assert restarted.likely() == (8, 3)
+        assert restarted.free() == {(2, 3)}
 
     def test_a_later_change_of_the_node_does_not_revive_the_doubt(self, rig):
         restarted = Rig(*machine("n", 2, 3, pods="xb"), self.survivors(rig), now=START + 5)
