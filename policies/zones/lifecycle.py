@@ -84,11 +84,13 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
     # The kubelet hears of a Binding and of a deletion in their order, however late it reports.
     if leaver.is_forced and leaver.exited > answered and not pod.listed:
         # A finalizer, such as a Job's, delays the removal while the kubelet already ends the pod.
+        is_delayed = leaver.terminating <= pod.bound and leaver.gone < answered + LONGEST_REPORT_LAG
         if leaver.terminating + _CLEAN_UP <= pod.bound:
-            return _SOMETIMES if leaver.gone < answered + LONGEST_REPORT_LAG else 0.0
+            return _SOMETIMES if is_delayed else 0.0
+        if leaver.gone > answered:
+            return _RARELY if is_delayed else 0.0
         # Of what reaches it in one batch, it takes removals first.
-        is_close = leaver.gone - pod.bound < _USUAL_REPORT_LAG
-        return (_SOMETIMES if is_close else _RARELY) if leaver.gone <= answered else 0.0
+        return _SOMETIMES if leaver.gone - pod.bound < _USUAL_REPORT_LAG else _RARELY
     if pod.bound < leaver.terminating == leaver.leaving <= answered and not pod.listed:
         return _RARELY
     # It reports an end and an admission through one queue, so as a rule they keep the true order.

@@ -98,11 +98,12 @@ def test_a_forced_deletion_counts_from_the_removal_and_not_from_its_timestamp(ri
     assert rig.likely() == (8, 4)
 
 
-def test_a_pod_whose_removal_a_finalizer_delays_may_have_been_freed_before_it(rig):
+@pytest.mark.parametrize("delay", [0.3, 0.8])
+def test_a_pod_whose_removal_a_finalizer_delays_may_have_been_freed_before_it(rig, delay):
     a = rig.bound(cpus("a", 6))
     a["metadata"] |= {"deletionTimestamp": stamp(rig.now), "deletionGracePeriodSeconds": 0}
     rig.put(a)
-    rig.wait(0.8)
+    rig.wait(delay)
     rig.bound(cpus("b", 4))
     rig.wait(0.2)
     rig.remove(a)
