@@ -190,10 +190,12 @@ def may_displace(estimate: ZoneEstimate, demand: Demand, admitter: Admitter) -> 
 
 
 def is_sure(estimate: ZoneEstimate, demand: Demand, placement: Placement) -> bool:
-    """Whether no other state, and no other order of admission, would give the pod other zones."""
+    """Whether no other state, and no other order of events, would give the pod other zones."""
     states = [zones for e in estimate.possibilities for zones in (e.zones, e.starting) if zones]
     if any(each != demand for each in estimate.arriving):
         states += estimate.turns[:1]
+    if estimate.only_shape != demand:
+        states += (release(estimate.likely, each) for each in estimate.leaving)
     return all(predict(estimate.machine, demand, zones) == placement for zones in states)
 
 

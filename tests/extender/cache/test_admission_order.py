@@ -179,3 +179,17 @@ def test_an_init_container_that_ends_near_an_admission_leaves_both_zones_possibl
     rig.put(first if answers_first else second)
 
     assert rig.free() == free
+
+
+@pytest.mark.parametrize(("size", "is_sure"), [(2, True), (4, False), (6, True)])
+def test_a_placement_is_unsure_if_a_terminating_pod_would_change_it(size, is_sure):
+    """A pod of 2 gets zone 0 either way, and it is of no account which slot a pod of 6 gets."""
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+    leaver = rig.bound(cpus("leaver", 6))
+    leaver["metadata"]["deletionTimestamp"] = stamp(rig.now + 30)
+    rig.put(leaver)
+    rig.wait(5)
+
+    annotations = rig.bound(cpus("new", size))["metadata"]["annotations"]
+
+    assert json.loads(annotations["numafit.dev/placement"])["sure"] is is_sure
