@@ -241,7 +241,7 @@ class Replay:
             recorded = recorded._replace(aligned=placement.aligned)
         if recorded and recorded != placement and _can_be(recorded, placement, ids):
             # The process that bound it knew of pods that have been deleted since.
-            odds = _AS_RECORDED ** (2 if pod.recorded_sure else 0.5)
+            odds = _AS_RECORDED**2 if pod.recorded_sure else _AS_RECORDED
             if state.has_room_for(recorded):
                 yield state.with_pod(pod.uid, recorded), odds / (odds + 1)
             share /= odds + 1

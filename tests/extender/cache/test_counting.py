@@ -360,6 +360,17 @@ class TestRestart:
 
         assert (restarted.likely(), restarted.refusal(cpus("d", 6))) == (free, code)
 
+    def test_two_pods_bound_beside_a_terminating_one_leave_its_zone_open(self, rig):
+        leaver = rig.bound(cpus("a", 8))
+        leaver["metadata"]["deletionTimestamp"] = stamp(rig.now + 30)
+        rig.put(leaver)
+        rig.wait(5)
+        pods = [rig.bound(cpus(name, 2)) for name in "bc"]
+        restarted = Rig(*machine("n", 0, 4, pods="abc"), *pods, now=START + 10)
+        restarted.wait(9)
+
+        assert restarted.refusal(cpus("d", 8)) is None
+
     def test_many_unsure_annotations_tip_no_verdict(self):
         node = machine("n", 40, 40, size=40, pods=[])
         rig = Rig(*node)
