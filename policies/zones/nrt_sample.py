@@ -78,13 +78,12 @@ class NrtSample(NamedTuple):
         history = self._shown_at_most(history, now)
         found, replay = self._candidates(history, thorough=False), self._replay(history, now)
         exact = [each for each in reversed(found) if _events(history, each) and not any(each.gap)]
-        if self.matches and baseline.identified and any(baseline.gap) and min(baseline.gap) >= 0:
-            # A shortfall among pods that a fingerprint has named is the exporter's, whoever leaves.
-            return self._confirm(history, [each for each in exact if not each.early], replay)
-        # A pod that was bound later would have changed the fingerprint.
+        # A shortfall among pods that a fingerprint has named is the exporter's, whoever leaves,
+        # and a pod that was bound later would have changed the fingerprint.
+        is_named = baseline.identified and min(baseline.gap, default=0) >= 0
         present = [pods[uid] for uid in exact[0].present] if exact else []
         is_later = any(pod.assumed and pod.arrived > self.received for pod in present)
-        if exact and any(baseline.gap) and not (self.matches and is_later):
+        if exact and any(baseline.gap) and not (self.matches and (is_named or is_later)):
             return self._infer(history, exact[0], replay)
         if baseline.then and now < self.received + self.period:
             return None  # the doubted figures would only confirm themselves

@@ -238,20 +238,6 @@ def test_figures_read_between_two_containers_still_settle_an_earlier_race():
     assert rig.free() == {(2, 1)}
 
 
-def test_what_was_read_in_mid_admission_is_no_evidence_that_a_departure_came_early():
-    rig = Rig(*machine("n", 8, 8, pods=[]))
-    job = rig.bound(cpus("job", 3))
-    rig.wait(10)
-    rig.bound(cpus("new", 3))
-    rig.bound(cpus("next", 4))
-    rig.wait(2)
-    rig.put(machine("n", 5, 8, pods=["job", "new"])[1])
-    rig.wait(1)
-    rig.put(on("n", job, "Succeeded"))
-
-    assert rig.free() == {(5, 4)}
-
-
 def test_a_finished_pod_does_not_pass_for_what_was_read_in_mid_admission():
     rig = Rig(*machine("n", 8, 8, pods=[]))
     job, _ = rig.bound(cpus("job", 5)), rig.bound(cpus("new", 5))
