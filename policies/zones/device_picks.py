@@ -16,18 +16,22 @@ def repicked(
     state: ZoneState, uids: Sequence[str], reported: Zones, moves: int = _MAX_MOVES
 ) -> Iterator[ZoneState]:
     """The state with devices of these pods moved to the zones in which the figures show them."""
-    if not (move := _next_move(state.zones, reported)):
+    if not (options := _next_moves(state.zones, reported)):
         yield state
     elif moves:
         slots = dict(state.slots)
-        moved = ((uid, _moved(each, *move)) for uid in uids for each in slots.get(uid, ()))
+        held = ((uid, each) for uid in uids for each in slots.get(uid, ()))
+        moved = ((uid, _moved(each, *move)) for uid, each in held for move in options)
         for uid, placement in islice(((k, each) for k, each in moved if each), _MAX_SUSPECTS):
             after = state.without_slot(uid, slots[uid], 0).with_pod(uid, placement)
             yield from repicked(after, uids, reported, moves - 1)
 
 
-def _next_move(ours: Zones, reported: Zones) -> tuple[str, int, int] | None:
-    """A resource, a zone that is charged too much of it, and one that is charged too little."""
+def _next_moves(ours: Zones, reported: Zones) -> list[tuple[str, int, int]]:
+    """A resource, each zone that is charged too much of it, and one that is charged too little.
+
+    Any of the former may only seem so, because the exporter read before a pod had its devices.
+    """
     layout = ours.layout
     for resource in filter(is_device, layout.resources):
         row = layout.row[resource]
@@ -35,8 +39,8 @@ def _next_move(ours: Zones, reported: Zones) -> tuple[str, int, int] | None:
             continue  # such a device has a grant in each of its zones, and none moves alone
         excess = sorted(zip(less(ours.free[row], reported.free[row]), layout.ids, strict=True))
         if excess[0][0] < 0 < excess[-1][0]:
-            return resource, excess[0][1], excess[-1][1]
-    return None
+            return [(resource, zone, excess[-1][1]) for amount, zone in excess if amount < 0]
+    return []
 
 
 def _moved(placement: Placement, resource: str, source: int, target: int) -> Placement | None:

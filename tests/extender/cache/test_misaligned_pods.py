@@ -37,43 +37,56 @@ def test_cpus_spill_into_the_socket_with_the_fewest(costs, declared, free):
     assert rig.likely() == free
 
 
-def test_a_device_in_another_zone_than_predicted_leaves_every_pods_zones_known():
-    def nrt(free_cpus, free_nics, pods):
-        zones = [e | {NIC: (n, 1)} for e, n in zip(cpu_zones(*free_cpus), free_nics, strict=True)]
-        return make_nrt("n", zones, "best-effort", pods=[("default", each) for each in pods])
+def with_nic(name, count):
+    return make_pod(name, {"cpu": count, "memory": "1Gi", NIC: 1}, uid=name)
 
-    def with_nic(name, count):
-        return make_pod(name, {"cpu": count, "memory": "1Gi", NIC: 1}, uid=name)
 
-    rig = Rig(NODE, nrt((8, 8, 8, 8), (1, 1, 1, 1), ""))
+def one_nic_each(free_cpus, free_nics, pods, policy="best-effort"):
+    zones = [e | {NIC: (n, 1)} for e, n in zip(cpu_zones(*free_cpus), free_nics, strict=True)]
+    return make_nrt("n", zones, policy, pods=[("default", each) for each in pods])
+
+
+def full_with_a_misaligned_pod():
+    """`e` has CPUs of zone 0, and is predicted to have the NIC of zone 1."""
+    rig = Rig(NODE, one_nic_each((8, 8, 8, 8), (1, 1, 1, 1), ""))
     pods = [with_nic("a", 4), cpus("b", 8), cpus("c", 8), cpus("d", 8), with_nic("e", 4)]
     stored = {each["metadata"]["name"]: rig.bound(each) for each in pods}
     assert (rig.likely(), rig.likely(resource=NIC)) == ((0, 0, 0, 0), (0, 0, 1, 1))
-
     rig.wait(10)
-    rig.put(nrt((0, 0, 0, 0), (0, 1, 1, 0), "abcde"))
+    return rig, stored
+
+
+def test_a_device_in_another_zone_than_predicted_leaves_every_pods_zones_known():
+    rig, stored = full_with_a_misaligned_pod()
+
+    rig.put(one_nic_each((0, 0, 0, 0), (0, 1, 1, 0), "abcde"))
     rig.remove(stored["c"])
     assert rig.free() == {(0, 0, 8, 0)}
     rig.remove(stored["e"])
     assert (rig.free(), rig.likely(resource=NIC)) == ({(4, 0, 8, 0)}, (0, 1, 1, 1))
 
 
+def test_a_device_is_corrected_by_an_nrt_that_was_read_in_mid_admission_too():
+    rig, stored = full_with_a_misaligned_pod()
+    rig.remove(stored["a"])
+    rig.bound(with_nic("f", 4))
+    rig.wait(10)
+
+    rig.put(one_nic_each((4, 0, 0, 0), (1, 1, 1, 0), "bcdef"))
+    rig.remove(stored["c"])
+
+    assert (rig.free(), rig.likely(resource=NIC)) == ({(0, 0, 8, 0)}, (0, 1, 1, 0))
+
+
 @pytest.mark.parametrize("policy", ["single-numa-node", "restricted"])
 def test_no_device_is_moved_away_from_its_cpus_where_the_kubelet_aligns(policy):
-    def nrt(free_cpus, free_nics, pods):
-        zones = [e | {NIC: (n, 1)} for e, n in zip(cpu_zones(*free_cpus), free_nics, strict=True)]
-        return make_nrt("n", zones, policy, pods=[("default", each) for each in pods])
-
-    def with_nic(name, count):
-        return make_pod(name, {"cpu": count, "memory": "1Gi", NIC: 1}, uid=name)
-
     old = [on("n", cpus(name, 8)) for name in "abc"]
-    rig = Rig(NODE, nrt((8, 0, 0, 0), (1, 1, 1, 1), "abc"), *old)
+    rig = Rig(NODE, one_nic_each((8, 0, 0, 0), (1, 1, 1, 1), "abc", policy), *old)
     unpinned = rig.bound(with_nic("d", "500m"))  # predicted in zone 0, but it gets zone 2
     rig.wait(10)
     rig.put(on("n", with_nic("e", 4), startTime=stamp(rig.now)))  # so this fits zone 0 after all
     rig.wait(10)
-    rig.put(nrt((4, 0, 0, 0), (0, 1, 0, 1), "abcde"))
+    rig.put(one_nic_each((4, 0, 0, 0), (0, 1, 0, 1), "abcde", policy))
     rig.remove(unpinned)
     rig.wait(10)
 
@@ -88,7 +101,7 @@ def test_a_device_that_is_attached_to_two_zones_is_never_freed_in_one_alone():
 
     rig = Rig(NODE, nrt(8, (2, 2, 2, 2), ""))
     for name in "abc":
-        last = rig.bound(make_pod(name, {"cpu": 1, "memory": "1Gi", NIC: 1}, uid=name))
+        last = rig.bound(with_nic(name, 1))
         rig.wait(5)
     assert rig.likely(resource=NIC) == (0, 0, 0, 1, 1)
 
