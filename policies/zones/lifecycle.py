@@ -16,6 +16,7 @@ _USUAL_REPORT_LAG = 0.05
 LONGEST_REPORT_LAG = 2.0
 # It frees a pod at its next look at the runtime after the containers have exited, and no sooner.
 _CLEAN_UP = 0.5
+_RELIST_PERIOD = 1.0  # between two such looks
 # Chances, in round figures as real kubelets gave them.
 _MORE_OFTEN_THAN_NOT, _SOMETIMES, _RARELY = 0.65, 0.2, 0.02
 _KEPT_INIT_CPUS = 0.05  # where no pod is known to have left meanwhile
@@ -99,7 +100,9 @@ def chance_freed_first(leaver: PodLifecycle, pod: PodLifecycle, now: float) -> f
         return _MORE_OFTEN_THAN_NOT
     if leaver.terminating <= answered and not pod.listed:
         return _SOMETIMES if late < LONGEST_REPORT_LAG else _RARELY
-    return _chance_of_lag(late)
+    if leaver.exited + _RELIST_PERIOD <= pod.bound and late < LONGEST_REPORT_LAG:
+        return max(_chance_of_lag(late, pod), _RARELY)  # its end is overdue
+    return _chance_of_lag(late, pod)
 
 
 def chance_init_cpus_kept(pod: PodLifecycle, leavers: Iterable[PodLifecycle], now: float) -> float:
@@ -115,9 +118,13 @@ def chance_misreported(starter: PodLifecycle, pod: PodLifecycle, now: float) -> 
     That end must have been seen after `pod`'s Binding.
     """
     late = starter.initialised - min(pod.answered, now)
-    return _chance_of_lag(late) if late > 0 else _SOMETIMES
+    return _chance_of_lag(late, pod) if late > 0 else _SOMETIMES
 
 
-def _chance_of_lag(late: float) -> float:
-    """That the kubelet did first what it reported so much later than something else."""
-    return 0.5 / (1 + late / _USUAL_REPORT_LAG) ** 2 if late < LONGEST_REPORT_LAG else 0.0
+def _chance_of_lag(late: float, pod: PodLifecycle) -> float:
+    """That the kubelet did first what it reported so much later than `pod`'s admission."""
+    if late >= LONGEST_REPORT_LAG:
+        return 0.0
+    # The time that it took to answer shows how slow its reports are just now.
+    usual = max(_USUAL_REPORT_LAG, (pod.answered - pod.bound) / 2)
+    return 0.5 / (1 + late / usual) ** 2

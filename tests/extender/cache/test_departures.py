@@ -129,6 +129,32 @@ class TestAPodWhoseContainersHaveExited:
         assert rig.refusal(cpus("next", 2)) is None
 
 
+@pytest.mark.parametrize(
+    ("exited", "answer", "late", "may_have_been_first"),
+    [
+        (0.6, 0.05, 0.6, False),
+        (0.6, 0.6, 0.6, True),
+        (1.2, 0.05, 1.1, True),
+        (1.2, 0.6, 2.1, False),
+    ],
+)
+def test_an_end_may_precede_an_admission_by_longer_if_reports_are_slow_or_it_is_overdue(
+    exited, answer, late, may_have_been_first
+):
+    """These are the seconds between the old pod's exit, the Binding, the answer and the end."""
+    rig = Rig(*machine("n", 8, 8, pods=[]))
+    old, new = rig.bound(cpus("old", 5, restartPolicy="Never")), cpus("new", 6)
+    rig.put(on("n", old, containerStatuses=EXITED))
+    rig.wait(exited)
+    rig.put(on("n", new, "Pending"))
+    rig.wait(answer)
+    rig.put(on("n", new, "Pending", startTime=stamp(rig.now)))
+    rig.wait(late)
+    rig.put(on("n", old, "Succeeded"))
+
+    assert rig.free() == ({(8, 2), (2, 8)} if may_have_been_first else {(8, 2)})
+
+
 class TestADoubtAboutTheState:
     """A pod of 2 CPUs has left zone 0, with its three like it, or zone 1, with its one."""
 
