@@ -51,9 +51,9 @@ class Step(NamedTuple):
 class _Beside(NamedTuple):
     """The pods whose init containers held memory while another pod was admitted."""
 
-    uids: frozenset[str] = frozenset()
-    chance: float = 0.0  # that this is wrong about the next,
-    unsure: str = ""  # which is the pod for which that is likeliest
+    uids: tuple[str, ...] = ()
+    otherwise: tuple[str, ...] = ()  # if the likeliest of them was reported out of order,
+    chance: float = 0.0  # and the chance of that
 
 
 class Replay:
@@ -115,12 +115,15 @@ class Replay:
         if pod.listed or not self._starters:
             return _Beside()
         if pod.uid not in self._besides:
-            starting = self.starting(min(pod.answered, self.now))
-            earlier = (each for each in self._starters if each.arrived < pod.arrived)
+            starting = {each.uid for each in self.starting(min(pod.answered, self.now))}
+            earlier = [each for each in self._starters if each.arrived < pod.arrived]
             ended = (each for each in earlier if pod.bound < each.initialised < NEVER)
+            chances = ((chance_misreported(each, pod, self.now), each.uid) for each in ended)
+            chance, unsure = max(chances, default=(0.0, None))
             self._besides[pod.uid] = _Beside(
-                frozenset(each.uid for each in starting if each.arrived < pod.arrived),
-                *max(((chance_misreported(e, pod, self.now), e.uid) for e in ended), default=()),
+                tuple(e.uid for e in earlier if e.uid in starting),
+                tuple(e.uid for e in earlier if (e.uid in starting) != (e.uid == unsure)),
+                chance,
             )
         return self._besides[pod.uid]
 
@@ -186,10 +189,13 @@ class Replay:
             return self._arrive(state, pod)
         return iter([(state, 1.0)]) if pod.refused else self._depart(state, pod)
 
-    def _verdict(self, state: ZoneState, pod: PodLifecycle, but: str = "") -> Placement | Refusal:
-        """`but` is a pod about whose init containers `_beside` is taken to be wrong."""
-        uids = self._beside(pod).uids ^ {but}
-        zones = state.while_starting(each for each in self._starters if each.uid in uids)
+    def _verdict(self, state: ZoneState, pod: PodLifecycle) -> Placement | Refusal:
+        return self._verdict_beside(self._beside(pod).uids, state, pod)
+
+    def _verdict_beside(
+        self, starting: Sequence[str], state: ZoneState, pod: PodLifecycle
+    ) -> Placement | Refusal:
+        zones = state.while_starting(self.pods[uid] for uid in starting)
         return predict(self.machine, pod.demand, zones)
 
     def _placement(self, state: ZoneState, pod: PodLifecycle) -> Placement | None:
@@ -214,8 +220,8 @@ class Replay:
         return placement
 
     def _arrive(self, state: ZoneState, pod: PodLifecycle) -> _Weighted:
-        verdict, (_, chance, unsure) = self._verdict(state, pod), self._beside(pod)
-        other = self._verdict(state, pod, but=unsure) if chance else verdict
+        verdict, (_, otherwise, chance) = self._verdict(state, pod), self._beside(pod)
+        other = self._verdict_beside(otherwise, state, pod) if chance else verdict
         verdicts = {verdict: 1.0} if other == verdict else {verdict: 1 - chance, other: chance}
         for each, weight in verdicts.items():
             yield from ((e, weight * share) for e, share in self._with_verdict(state, pod, each))
