@@ -85,8 +85,8 @@ class KubeletSettings(NamedTuple):
     rules: KubeletRules = KubeletRules()
 
     @property
-    def has_pod_affinity(self) -> bool:
-        """Whether all of a pod's containers share one affinity."""
+    def aligns_whole_pods(self) -> bool:
+        """Whether all of a pod's containers share one NUMA affinity."""
         return self.scope is Scope.POD and self.policy is not Policy.NONE
 
 

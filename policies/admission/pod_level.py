@@ -21,7 +21,7 @@ def on_kubelet(demand: Demand, settings: KubeletSettings) -> Demand:
     ignoring, by_container, as_block = readings(demand)
     if settings.rules.pod_level is PodLevel.IGNORED:
         return ignoring
-    return as_block if settings.has_pod_affinity else by_container
+    return as_block if settings.aligns_whole_pods else by_container
 
 
 def without_memory(demand: Demand, settings: KubeletSettings) -> frozenset[str]:
@@ -55,7 +55,7 @@ def pod_level_refusal(demand: Demand, settings: KubeletSettings) -> Refusal | No
     rule, block = settings.rules.pod_level, demand.pod_level
     if block is not None and rule is PodLevel.REFUSED:
         return Refusal(Code.POD_LEVEL_UNSUPPORTED)
-    if block and rule is PodLevel.MANAGED and settings.has_pod_affinity:
+    if block and rule is PodLevel.MANAGED and settings.aligns_whole_pods:
         for resource, amount in block:
             is_managed = settings.static_cpu if resource == CPU else settings.static_memory
             if is_managed and (name := _left_with_nothing(demand, resource, amount)):

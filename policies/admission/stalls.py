@@ -42,7 +42,7 @@ def _seconds(demand: Demand, layout: Layout, settings: KubeletSettings) -> float
         return 0
     pod, policy, count = requests_of(demand, layout, settings), settings.policy, len(layout.ids)
     seconds = 0.0
-    for request in (pod.whole,) if settings.has_pod_affinity else pod.containers:
+    for request in (pod.whole,) if settings.aligns_whole_pods else pod.containers:
         # Given no affinity, the memory manager lists the sets itself.
         seconds += _MEMORY * 2**count * bool(request.memory)
         for row, _ in () if policy is Policy.NONE else request.counted:

@@ -62,6 +62,6 @@ def spans_too_many(
     if len(placement.zones) <= 1:
         return False
     pod = requests_of(demand, layout, settings)
-    if settings.has_pod_affinity:
+    if settings.aligns_whole_pods:
         return len(placement.zones) > max(least_widths(pod.whole, layout), default=1)
     return not all(each.is_init or is_narrow(each, placement, layout) for each in pod.containers)

@@ -55,7 +55,7 @@ def units_of(
     if more := max(kept - sum(e.amount for e in leftovers if e.row == layout.row.get(CPU)), 0):
         leftovers.append(Leftover("", layout.row[CPU], more, None))
     lasting = tuple(each for each in pod.containers if not each.is_init)
-    if settings.has_pod_affinity:
+    if settings.aligns_whole_pods:
         units = [unit(lasting, pod.whole)] if lasting else []
     else:
         units = [unit((each,), each) for each in lasting]
@@ -78,7 +78,7 @@ def leftovers_of(pod: PodRequests, settings: KubeletSettings) -> list[Leftover]:
                 held[row] = before._replace(amount=amount, beside=request.name)
     leftovers = [each for each in held.values() if each.amount]
     lasting = [each.name for each in pod.containers if not each.is_init]
-    if settings.has_pod_affinity and lasting:
+    if settings.aligns_whole_pods and lasting:
         return [each._replace(beside=each.beside or lasting[0]) for each in leftovers]
     return leftovers
 
