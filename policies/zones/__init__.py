@@ -12,7 +12,7 @@ exact_state  the agent's state as a source of baselines
 nrt_sample   a plain NRT as a source of baselines
 counting     which events an NRT already shows
 devices      an NRT's devices, squared with the Node
-device_picks devices that the kubelet has picked in other zones than predicted
+picks        CPUs and devices that the kubelet has picked in other zones than predicted
 inference    what an NRT hides
 locating     where a leaving pod is, if nobody saw it placed
 units, groupings, mask_search    the solver behind those two

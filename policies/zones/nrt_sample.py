@@ -8,10 +8,10 @@ from policies.admission.splits import added, less
 from policies.resources import Amounts
 from policies.topology import Zones, vacant
 from policies.zones.counting import CountedEvents, Counting
-from policies.zones.device_picks import repicked
 from policies.zones.inference import Resident, at_its_word, infer
 from policies.zones.lifecycle import NEVER, Event, PodLifecycle
 from policies.zones.machine import MachineType, PerResource, shown_total, shown_use
+from policies.zones.picks import repicked
 from policies.zones.replay import Replay
 from policies.zones.source import Baseline, Counted, History
 from policies.zones.state import States, ZoneState, likeliest
@@ -60,7 +60,7 @@ class NrtSample(NamedTuple):
         may_overlook = any(nearest.gap) or max(before, default=0) > 0
         return (
             self._confirm(history, candidates, replay, may_overlook=may_overlook)
-            or self._confirm_but_for_devices(history, nearest, replay)
+            or self._confirm_but_for_picks(history, nearest, replay)
             or self._infer(history, nearest, replay)
         )
 
@@ -232,10 +232,10 @@ class NrtSample(NamedTuple):
                 return self._counted(history, counted, likeliest(agreeing))
         return None
 
-    def _confirm_but_for_devices(
+    def _confirm_but_for_picks(
         self, history: History, counted: CountedEvents, replay: Replay
     ) -> Counted | None:
-        """One wrong guess at a device must not cost all that is known of the pods' zones."""
+        """One wrong guess at CPUs or a device must not cost all that is known of the pods."""
         if self.machine.settings.policy.aligns:
             return None  # its kubelet admits no misaligned pod, so a state with one is wrong
         newest_first = [uid for uid in reversed([*history.pods]) if uid in counted.present]

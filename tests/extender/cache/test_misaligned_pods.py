@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.lab.objects import make_node, make_nrt, make_pod
-from tests.rig import Rig, cpu_zones, cpus, on, stamp
+from tests.lab.objects import container, make_node, make_nrt, make_pod
+from tests.rig import Rig, cpu_zones, cpus, machine, on, stamp
 
 NIC = "example.com/nic"
 NODE = make_node("n", {"cpu": 32, "memory": "64Gi", NIC: 4})
@@ -76,6 +76,22 @@ def test_a_device_is_corrected_by_an_nrt_that_was_read_in_mid_admission_too():
     rig.remove(stored["c"])
 
     assert (rig.free(), rig.likely(resource=NIC)) == ({(0, 0, 8, 0)}, (0, 1, 1, 0))
+
+
+def test_cpus_in_other_zones_than_predicted_leave_every_pods_zones_known():
+    """The init container of `a` keeps two CPUs of zone 0, which the NRT shows as free."""
+    rig = Rig(*machine("n", 8, 8, 8, 8, pods=[], policy="best-effort"))
+    unpack = [container("unpack", {"cpu": 8, "memory": "1Gi"})]
+    rig.bound(make_pod("a", {"cpu": 6, "memory": "1Gi"}, unpack, uid="a"))
+    _, c, _, e = (rig.bound(cpus(*each)) for each in zip("bcde", (6, 6, 6, 4), strict=True))
+    assert rig.likely() == (0, 0, 0, 2)
+    rig.wait(10)
+
+    rig.put(machine("n", 2, 2, 0, 0, pods="abcde", policy="best-effort")[1])
+    rig.remove(c)
+    assert rig.free() == {(0, 2, 6, 0)}
+    rig.remove(e)
+    assert rig.free() == {(0, 2, 8, 2)}
 
 
 @pytest.mark.parametrize("policy", ["single-numa-node", "restricted"])
