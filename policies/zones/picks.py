@@ -3,17 +3,18 @@
 The kubelet picks among equal devices at random, and its pick of CPUs depends on their ids.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from policies.admission import published
 from policies.admission.splits import less
-from policies.placement import Placement
+from policies.placement import Grant, Placement
 from policies.resources import CPU, is_device
 from policies.topology import Zones
 from policies.zones.state import ZoneState
 
-_MAX_MOVES, _MAX_SUSPECTS = 4, 2  # and pods that are tried for each move
+_MAX_MOVES, _MAX_TRIES = 4, 2  # in a row, and ways to make each
 
 
 def repicked(
@@ -26,7 +27,7 @@ def repicked(
         slots = dict(state.slots)
         held = ((uid, each) for uid in uids for each in slots.get(uid, ()))
         moved = ((uid, _moved(each, *move)) for uid, each in held for move in options)
-        for uid, placement in islice(((k, each) for k, each in moved if each), _MAX_SUSPECTS):
+        for uid, placement in islice(((k, each) for k, each in moved if each), _MAX_TRIES):
             after = state.without_slot(uid, slots[uid], 0).with_pod(uid, placement)
             yield from repicked(after, uids, reported, moves - 1)
 
@@ -51,11 +52,20 @@ def _next_moves(state: ZoneState, reported: Zones) -> list[tuple[str, int, int, 
 def _moved(
     placement: Placement, resource: str, source: int, target: int, most: int
 ) -> Placement | None:
-    for grant in () if placement.aligned else placement.lasting:
+    grants = placement.lasting
+    for grant in () if placement.aligned else grants:
         if (grant.resource, grant.zone) == (resource, source):
-            moved = grant._replace(zone=target, amount=min(grant.amount, most))
-            parts = grant._replace(amount=grant.amount - moved.amount), moved
-            others = list(placement.lasting)
-            others.remove(grant)
-            return placement._replace(lasting=(*others, *(each for each in parts if each.amount)))
+            taken = grant._replace(amount=-min(grant.amount, most))
+            given = grant._replace(zone=target, amount=-taken.amount)
+            return placement._replace(lasting=_merged((*grants, taken, given), resource))
     return None
+
+
+def _merged(grants: Sequence[Grant], resource: str) -> tuple[Grant, ...]:
+    """In the order of a prediction, so that equal placements are equal. Memory lists 0 too."""
+    amounts = Counter[tuple[str, str, int]]()
+    for each in grants:
+        amounts[each[:3]] += each.amount
+    order = [each[:2] for each in grants]
+    keys = sorted(amounts, key=lambda each: (order.index(each[:2]), each[2]))
+    return tuple(Grant(*key, amounts[key]) for key in keys if amounts[key] or key[1] != resource)
