@@ -11,15 +11,16 @@ from policies.zones.counting import CountedEvents, Counting
 from policies.zones.inference import Resident, at_its_word, infer
 from policies.zones.lifecycle import NEVER, Event, PodLifecycle
 from policies.zones.machine import MachineType, PerResource, shown_total, shown_use
-from policies.zones.picks import repicked
+from policies.zones.picks import has_other_cpus, repicked
 from policies.zones.replay import Replay
 from policies.zones.source import Baseline, Counted, History
-from policies.zones.state import States, ZoneState, likeliest
+from policies.zones.state import States, ZoneState, either, likeliest
 
 _MAX_TRIES = 16  # points in the history at which predictions are set against the figures
 _MAX_SUBSETS = 32
 _UNLIKELY = 0.04  # the chance below which a predicted state is no guide to the inference
 _OUTDATED = 0.9  # the chance that figures which do not add up count pods gone before a restart
+_MISPICKED = 0.9  # that CPUs which fit the figures once they are moved were only picked otherwise
 _WATCH_LAG = 5.0  # how far the watch of pods may trail that of NRTs
 _ROUNDING = 1.0  # of the API server's times
 
@@ -118,9 +119,8 @@ class NrtSample(NamedTuple):
         if confirmed and history.baseline and not any(point.gap):
             return confirmed
         events, figures = confirmed or self._infer(history, point, replay)
-        states = [(e, (1 - _OUTDATED) * n) for e, n in figures.states.items()]
-        states += [(e, _OUTDATED * n) for e, n in predicted]
-        doubted = figures._replace(states=likeliest(states), until=self.suspect_until, then=figures)
+        states = either(predicted, figures.states.items(), _OUTDATED)
+        doubted = figures._replace(states=states, until=self.suspect_until, then=figures)
         return Counted(events, doubted)
 
     def _shown_at_most(self, history: History, now: float) -> History:
@@ -240,12 +240,19 @@ class NrtSample(NamedTuple):
             return None  # its kubelet admits no misaligned pod, so a state with one is wrong
         newest_first = [uid for uid in reversed([*history.pods]) if uid in counted.present]
         agreeing = [
-            (each, weight)
+            (each, weight, has_other_cpus(each, state))
             for state, weight in _states_at(counted, replay)
             for each in repicked(state, newest_first, self.zones)
             if each.agrees_with(self.zones, counted.gap)
         ]
-        return self._counted(history, counted, likeliest(agreeing)) if agreeing else None
+        if not agreeing:
+            return None
+        states = likeliest((each, weight) for each, weight, _ in agreeing)
+        if all(is_moved for *_, is_moved in agreeing):
+            # No pick of CPUs is random. The cause may be another order, or unreused init CPUs.
+            inferred = self._infer(history, counted, replay).baseline.states
+            states = either(states.items(), inferred.items(), _MISPICKED)
+        return self._counted(history, counted, states)
 
     def _infer(self, history: History, counted: CountedEvents, replay: Replay) -> Counted:
         ended = self._still_shown(history, counted)

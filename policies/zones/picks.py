@@ -32,6 +32,11 @@ def repicked(
             yield from repicked(after, uids, reported, moves - 1)
 
 
+def has_other_cpus(state: ZoneState, before: ZoneState) -> bool:
+    row = state.zones.layout.row.get(CPU)
+    return row is not None and state.zones.free[row] != before.zones.free[row]
+
+
 def _next_moves(state: ZoneState, reported: Zones) -> list[tuple[str, int, int, int]]:
     """A resource, each zone that is charged too much of it, one charged too little, and how much.
 

@@ -148,3 +148,13 @@ def likeliest(states: Iterable[tuple[ZoneState, float]]) -> States:
     ranked = [each for each in ranked if each[1] >= ranked[0][1] * LEAST_WEIGHT]
     total = sum(weight for _, weight in ranked)
     return {state: weight / total for state, weight in ranked}
+
+
+def either(
+    some: Iterable[tuple[ZoneState, float]],
+    others: Iterable[tuple[ZoneState, float]],
+    chance: float,
+) -> States:
+    """The states of two explanations, of which the first has this chance."""
+    shares = (some, chance), (others, 1 - chance)
+    return likeliest((state, weight * share) for each, share in shares for state, weight in each)

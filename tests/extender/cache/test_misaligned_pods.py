@@ -78,7 +78,7 @@ def test_a_device_is_corrected_by_an_nrt_that_was_read_in_mid_admission_too():
     assert (rig.free(), rig.likely(resource=NIC)) == ({(0, 0, 8, 0)}, (0, 1, 1, 0))
 
 
-def test_cpus_in_other_zones_than_predicted_leave_every_pods_zones_known():
+def test_cpus_in_other_zones_than_predicted_leave_the_other_pods_likeliest_where_they_were():
     """The init container of `a` keeps two CPUs of zone 0, which the NRT shows as free."""
     rig = Rig(*machine("n", 8, 8, 8, 8, pods=[], policy="best-effort"))
     unpack = [container("unpack", {"cpu": 8, "memory": "1Gi"})]
@@ -89,9 +89,23 @@ def test_cpus_in_other_zones_than_predicted_leave_every_pods_zones_known():
 
     rig.put(machine("n", 2, 2, 0, 0, pods="abcde", policy="best-effort")[1])
     rig.remove(c)
-    assert rig.free() == {(0, 2, 6, 0)}
+    assert rig.likely() == (0, 2, 6, 0)
     rig.remove(e)
-    assert rig.free() == {(0, 2, 8, 2)}
+    assert rig.likely() == (0, 2, 8, 2)
+
+
+def test_a_pod_whose_cpus_are_in_other_zones_may_not_have_reused_its_init_containers():
+    rig = Rig(*machine("n", 8, 8, 8, 8, pods=[], policy="best-effort"))
+    for name in "abcd":
+        rig.bound(cpus(name, 5))
+    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
+    rig.bound(make_pod("e", {"cpu": 5, "memory": "1Gi"}, fetch, uid="e"))
+    assert rig.likely() == (0, 1, 3, 3)
+    rig.wait(10)
+
+    rig.put(machine("n", 3, 3, 0, 1, pods="abcde", policy="best-effort")[1])
+
+    assert {sum(each) for each in rig.free()} == {5, 7}
 
 
 @pytest.mark.parametrize("policy", ["single-numa-node", "restricted"])
