@@ -163,17 +163,24 @@ def test_a_node_scores_low_while_an_init_container_would_leave_the_pod_misaligne
 
 
 @pytest.mark.parametrize(
-    ("answers_first", "seconds", "free"),
-    [(False, 0, {(6, 8), (7, 7)}), (True, 0.01, {(6, 8), (7, 7)}), (True, 3, {(7, 7)})],
+    ("answers_first", "lag", "seconds", "free"),
+    [
+        (False, 0, 0, {(6, 8), (7, 7)}),
+        (True, 0, 0.01, {(6, 8), (7, 7)}),
+        (True, 0, 0.6, {(7, 7)}),
+        (True, 0.6, 0.6, {(6, 8), (7, 7)}),
+        (True, 0, 3, {(7, 7)}),
+    ],
 )
 def test_an_init_container_that_ends_near_an_admission_leaves_both_zones_possible(
-    answers_first, seconds, free
+    answers_first, lag, seconds, free
 ):
     rig = two_zones()
     model = start_loading(rig)
     other = rig.bound(make_pod("other", {"cpu": 1, "memory": "8Gi"}, uid="other"), phase="Pending")
     first, second = on("n", model), on("n", other, "Pending", startTime=stamp(rig.now))
 
+    rig.wait(lag)
     rig.put(second if answers_first else first)
     rig.wait(seconds)
     rig.put(first if answers_first else second)

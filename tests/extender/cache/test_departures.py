@@ -134,6 +134,7 @@ class TestAPodWhoseContainersHaveExited:
     [
         (0.6, 0.05, 0.6, False),
         (0.6, 0.6, 0.6, True),
+        (0.6, 2, 2.1, False),
         (1.2, 0.05, 1.1, True),
         (1.2, 0.6, 2.1, False),
     ],
