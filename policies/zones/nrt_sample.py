@@ -239,19 +239,21 @@ class NrtSample(NamedTuple):
         if self.machine.settings.policy.aligns:
             return None  # its kubelet admits no misaligned pod, so a state with one is wrong
         newest_first = [uid for uid in reversed([*history.pods]) if uid in counted.present]
+        predicted = dict(likeliest(_states_at(counted, replay)))
         agreeing = [
-            (each, weight, has_other_cpus(each, state))
-            for state, weight in _states_at(counted, replay)
+            (each, state)
+            for state in predicted
             for each in repicked(state, newest_first, self.zones)
             if each.agrees_with(self.zones, counted.gap)
         ]
         if not agreeing:
             return None
-        states = likeliest((each, weight) for each, weight, _ in agreeing)
-        if all(is_moved for *_, is_moved in agreeing):
+        states = likeliest((each, predicted[state]) for each, state in agreeing)
+        if any(has_other_cpus(*each) for each in agreeing):
             # No pick of CPUs is random. The cause may be another order, or unreused init CPUs.
             inferred = self._infer(history, counted, replay).baseline.states
-            states = either(states.items(), inferred.items(), _MISPICKED)
+            share = sum(predicted[state] for state in {state for _, state in agreeing})
+            states = either(states.items(), inferred.items(), _MISPICKED * share)
         return self._counted(history, counted, states)
 
     def _infer(self, history: History, counted: CountedEvents, replay: Replay) -> Counted:
