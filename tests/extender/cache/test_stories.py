@@ -6,6 +6,9 @@ import pytest
 
 from tests.extender.cache.story import Story
 
+# Measuring coverage makes a story take over four times as long.
+pytestmark = pytest.mark.no_cover
+
 # Each of these once showed a fault.
 FAILED_ONCE = (5, 7, 25, 29, 48, 63, 65, 77, 95, 101, 105, 115, 131, 10671, 10994)
 FAILED_ONCE += (30445, 30470, 30489, 30725, 30864, 30893, 50338)
