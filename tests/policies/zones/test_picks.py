@@ -120,6 +120,12 @@ class TestTheStatesAfterAnNrt:
 
         assert self.after(predicted, true)[true] == pytest.approx(then)
 
+    def test_corrected_states_keep_their_odds(self):
+        likely, other = self.state(a=(0, 1), b=(1, 1)), self.state(a=(1, 1), b=(0, 1))
+        predicted = {self.state(a=(0, 0), b=(1, 1)): 0.8, self.state(a=(1, 0), b=(0, 1)): 0.2}
+
+        assert self.after(predicted, likely) == pytest.approx({likely: 0.8, other: 0.2})
+
     def test_the_newest_pods_are_suspected_first(self):
         predicted = self.state(a=(0, 0), b=(0, 0), c=(0, 0))
         of_b, of_c = (
