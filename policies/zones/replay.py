@@ -273,6 +273,8 @@ class Replay:
             if not held:
                 yield state, 1.0
             return
+        if kept := state.own_slot(pod.uid):
+            state = state.without_slot(pod.uid, kept, 0)
         rest = state._replace(unplaced=tuple(uid for uid in state.unplaced if uid != pod.uid))
         others = [self.pods[uid].demand for uid in rest.unplaced if uid in self.pods]
         expected = pod.recorded and pod.recorded.zones

@@ -39,6 +39,10 @@ class ZoneState(NamedTuple):
                     return key, placements
         return pod.uid, ()
 
+    def own_slot(self, uid: str) -> tuple[Placement, ...]:
+        """Of an unplaced pod, it has only the CPUs that an init container is thought to keep."""
+        return dict(self.slots).get(uid, ())
+
     def has_room_for(self, placement: Placement) -> bool:
         """Beside the pods whose places are known. The other use may be of pods that have left."""
         layout, grants = self.zones.layout, placement.lasting + placement.lingering
@@ -82,15 +86,22 @@ class ZoneState(NamedTuple):
 
     def with_init_cpus_kept(self, pod: PodLifecycle, settings: KubeletSettings) -> "ZoneState":
         """The state if the pod has reused none of its init containers' CPUs."""
-        (layout, free, *_), (key, held) = self.zones, self.slots_of(pod)
-        init = [grant.zone for each in held[:1] for grant in each.init if grant.resource == CPU]
-        if not init:
+        (layout, free, *_), is_unplaced = self.zones, pod.uid in self.unplaced
+        key, held = (pod.uid, self.own_slot(pod.uid)) if is_unplaced else self.slots_of(pod)
+        old = min(held, key=lambda each: amount_of(CPU, each.lingering), default=Placement())
+        init = [grant.zone for grant in old.init if grant.resource == CPU]
+        # An inference does not place init containers. Where any zone will do, that is no loss.
+        is_anywhere = settings.static_cpu and CPU in layout.row and not settings.policy.aligns
+        if not (init or (is_anywhere and (held or is_unplaced))):
             return self
-        more = on_kubelet(pod.demand, settings).most_init_cpu - amount_of(CPU, held[0].lingering)
-        near = sorted(range(len(layout.ids)), key=lambda zone: layout.ids[zone] != init[0])
-        taken = zip(layout.ids, in_turn(free[layout.row[CPU]], max(more, 0), near), strict=True)
-        kept = (*held[0].lingering, *(Grant("", CPU, zone, n) for zone, n in taken if n))
-        return self.without_slot(key, held, 0).with_pod(key, held[0]._replace(lingering=kept))
+        more = on_kubelet(pod.demand, settings).most_init_cpu - amount_of(CPU, old.lingering)
+        if more <= 0:
+            return self
+        near = sorted(range(len(layout.ids)), key=lambda zone: layout.ids[zone] not in init[:1])
+        taken = zip(layout.ids, in_turn(free[layout.row[CPU]], more, near), strict=True)
+        kept = (*old.lingering, *(Grant("", CPU, zone, n) for zone, n in taken if n))
+        rest = self.without_slot(key, held, held.index(old)) if held else self
+        return rest.with_pod(key, old._replace(lingering=kept))
 
     def while_starting(self, pods: Iterable[PodLifecycle]) -> Zones:
         """The zones while these pods' init containers still hold their memory."""

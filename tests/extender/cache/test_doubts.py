@@ -12,6 +12,7 @@ POD = cpus("pod", 4)
 ALIGNING = {"nodePools": [{"kubelet": {"topologyManagerPolicy": "single-numa-node"}}]}
 UNPINNED = make_pod("shared", [{"name": "app", "resources": {"requests": {"cpu": "1"}}}])
 NO_DEVICE = {"reason": "UnexpectedAdmissionError", "message": "Allocate failed due to rpc error"}
+NO_CPUS = {"reason": "UnexpectedAdmissionError", "message": "not enough cpus available"}
 
 
 def refused_by_kubelet(rig, name, reason="TopologyAffinityError"):
@@ -195,6 +196,24 @@ def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
 
     rig.remove(etl)
     assert rig.free() == {(8, 0)}
+
+
+@pytest.mark.parametrize(("init", "app", "shown"), [(2, 4, (2, 0)), (4, 2, (2, 4))])
+def test_a_refusal_shows_unreused_init_cpus_of_pods_whose_zones_were_inferred(init, app, shown):
+    """The NRT has the zones the other way round. Only one of the pods can have kept more."""
+    rig = Rig(*machine("n", 8, 8, pods=[], policy="best-effort"))
+    fetch = [container("fetch", {"cpu": init, "memory": "1Gi"})]
+    pods = [rig.bound(make_pod(e, {"cpu": app, "memory": "1Gi"}, fetch, uid=e)) for e in "ab"]
+    rig.bound(cpus("c", 6))
+    rig.wait(10)
+    rig.put(machine("n", *shown, pods="abc", policy="best-effort")[1])
+    refused = rig.bound(cpus("refused", 2), phase="Pending")
+    rig.put(on("n", refused, "Failed", **NO_CPUS))
+    rig.wait(10)
+    assert rig.refusal(cpus("other", 1)) == "UnexpectedAdmissionError"
+
+    rig.remove(*pods)
+    assert {sum(each) for each in rig.free()} == {10}
 
 
 @pytest.mark.parametrize("was_refused", [False, True], ids=["shared", "refused"])
