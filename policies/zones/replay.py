@@ -234,7 +234,9 @@ class Replay:
         if pod.refused:
             yield state, share
             others = self.pods.values() if predicted and pod.may_lack_cpus else ()
-            young = (e for e in others if not e.listed and pod.arrived < e.arrived + _YOUNG)
+            # One that is not there would cast suspicion on the slots of identical pods.
+            present = (e for e in others if not e.refused and e.arrived < pod.arrived < e.gone)
+            young = (e for e in present if not e.listed and pod.arrived < e.arrived + _YOUNG)
             for suspect in young:
                 tighter = state.with_init_cpus_kept(suspect, self.machine.settings)
                 if not self._placement(tighter, pod):

@@ -198,22 +198,44 @@ def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
     assert rig.free() == {(8, 0)}
 
 
-@pytest.mark.parametrize(("init", "app", "shown"), [(2, 4, (2, 0)), (4, 2, (2, 4))])
-def test_a_refusal_shows_unreused_init_cpus_of_pods_whose_zones_were_inferred(init, app, shown):
-    """The NRT has the zones the other way round. Only one of the pods can have kept more."""
-    rig = Rig(*machine("n", 8, 8, pods=[], policy="best-effort"))
-    fetch = [container("fetch", {"cpu": init, "memory": "1Gi"})]
-    pods = [rig.bound(make_pod(e, {"cpu": app, "memory": "1Gi"}, fetch, uid=e)) for e in "ab"]
-    rig.bound(cpus("c", 6))
-    rig.wait(10)
-    rig.put(machine("n", *shown, pods="abc", policy="best-effort")[1])
-    refused = rig.bound(cpus("refused", 2), phase="Pending")
-    rig.put(on("n", refused, "Failed", **NO_CPUS))
-    rig.wait(10)
-    assert rig.refusal(cpus("other", 1)) == "UnexpectedAdmissionError"
+class TestInitCpusOfPodsWhoseZonesWereInferred:
+    def with_init(self, name, init, app):
+        fetch = [container("fetch", {"cpu": init, "memory": "1Gi"})]
+        return make_pod(name, {"cpu": app, "memory": "1Gi"}, fetch, uid=name)
 
-    rig.remove(*pods)
-    assert {sum(each) for each in rig.free()} == {10}
+    def inferred(self, init, app, shown):
+        """The NRT has the zones the other way round. Only one of the pods can have kept more."""
+        rig = Rig(*machine("n", 8, 8, pods=[], policy="best-effort"))
+        pods = [rig.bound(self.with_init(name, init, app)) for name in "ab"]
+        rig.bound(cpus("c", 6))
+        rig.wait(10)
+        rig.put(machine("n", *shown, pods="abc", policy="best-effort")[1])
+        return rig, pods
+
+    def refuse(self, rig, pod):
+        rig.put(on("n", pod, "Pending"))
+        rig.put(on("n", pod, "Failed", **NO_CPUS))
+        rig.wait(10)
+
+    @pytest.mark.parametrize(("init", "app", "shown"), [(2, 4, (2, 0)), (4, 2, (2, 4))])
+    def test_are_charged_from_a_refusal_until_the_pods_leave(self, init, app, shown):
+        rig, pods = self.inferred(init, app, shown)
+        self.refuse(rig, cpus("refused", 2))
+        assert rig.refusal(cpus("other", 1)) == "UnexpectedAdmissionError"
+
+        rig.remove(*pods)
+        assert {sum(each) for each in rig.free()} == {10}
+
+    def test_are_not_suspected_for_a_young_replica_that_has_left(self):
+        rig, pods = self.inferred(4, 2, (2, 4))
+        rig.wait(30)
+        rig.remove(pods[0])
+        rig.wait(100)
+        rig.remove(rig.bound(self.with_init("young", 4, 2)))
+        rig.wait(5)
+        self.refuse(rig, cpus("refused", 6))
+
+        assert {sum(each) for each in rig.free()} == {6}
 
 
 @pytest.mark.parametrize("was_refused", [False, True], ids=["shared", "refused"])
