@@ -233,11 +233,7 @@ class Replay:
         share = self._fit(pod, verdict)
         if pod.refused:
             yield state, share
-            others = self.pods.values() if predicted and pod.may_lack_cpus else ()
-            # One that is not there would cast suspicion on the slots of identical pods.
-            present = (e for e in others if not e.refused and e.arrived < pod.arrived < e.gone)
-            young = (e for e in present if not e.listed and pod.arrived < e.arrived + _YOUNG)
-            for suspect in young:
+            for suspect in self._suspects(state, pod) if predicted and pod.may_lack_cpus else ():
                 tighter = state.with_init_cpus_kept(suspect, self.machine.settings)
                 if not self._placement(tighter, pod):
                     yield tighter, self._chances_init_cpus_kept[suspect.uid]
@@ -260,6 +256,14 @@ class Replay:
                 yield state.with_pod(pod.uid, other), share * _ELSEWHERE
                 share *= 1 - _ELSEWHERE
         yield state.with_pod(pod.uid, placement), share
+
+    def _suspects(self, state: ZoneState, pod: PodLifecycle) -> Iterator[PodLifecycle]:
+        """The young pods that a refused one met. Any other would cast doubt on a replica's slot."""
+        for each in self.pods.values():
+            came_first = each.bound < pod.bound or Event(each.uid) in state.early
+            is_young = not each.listed and pod.arrived < each.arrived + _YOUNG
+            if came_first and is_young and not each.refused and pod.bound < each.gone:
+                yield each
 
     @cached_property
     def _chances_init_cpus_kept(self) -> dict[str, float]:

@@ -20,6 +20,11 @@ def refused_by_kubelet(rig, name, reason="TopologyAffinityError"):
     rig.put(on("n", pod, "Failed", reason=reason, startTime=stamp(rig.now)))
 
 
+def with_init(name, init, app):
+    fetch = [container("fetch", {"cpu": init, "memory": "1Gi"})]
+    return make_pod(name, {"cpu": app, "memory": "1Gi"}, fetch, uid=name)
+
+
 class TestKubeletRefusals:
     @pytest.fixture
     def rig(self):
@@ -185,8 +190,7 @@ class TestMalformedObjects:
 def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
     """No NRT would ever show them, so other shapes would go on being refused there."""
     rig = Rig(*machine("n", 8, 0, pods=[]))
-    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
-    etl = rig.bound(make_pod("etl", {"cpu": 4, "memory": "1Gi"}, fetch, uid="etl"))
+    etl = rig.bound(with_init("etl", 2, 4))
     rig.wait(10)
     refused = rig.bound(cpus("refused", 4), phase="Pending")
     rig.put(on("n", refused, "Failed", reason="TopologyAffinityError"))
@@ -199,14 +203,10 @@ def test_a_refusal_shows_that_an_init_containers_cpus_were_not_reused():
 
 
 class TestInitCpusOfPodsWhoseZonesWereInferred:
-    def with_init(self, name, init, app):
-        fetch = [container("fetch", {"cpu": init, "memory": "1Gi"})]
-        return make_pod(name, {"cpu": app, "memory": "1Gi"}, fetch, uid=name)
-
     def inferred(self, init, app, shown):
         """The NRT has the zones the other way round. Only one of the pods can have kept more."""
         rig = Rig(*machine("n", 8, 8, pods=[], policy="best-effort"))
-        pods = [rig.bound(self.with_init(name, init, app)) for name in "ab"]
+        pods = [rig.bound(with_init(name, init, app)) for name in "ab"]
         rig.bound(cpus("c", 6))
         rig.wait(10)
         rig.put(machine("n", *shown, pods="abc", policy="best-effort")[1])
@@ -226,16 +226,47 @@ class TestInitCpusOfPodsWhoseZonesWereInferred:
         rig.remove(*pods)
         assert {sum(each) for each in rig.free()} == {10}
 
-    def test_are_not_suspected_for_a_young_replica_that_has_left(self):
+    @pytest.mark.parametrize("replica", ["has left", "was refused", "comes later"])
+    def test_are_not_suspected_for_a_young_replica_that_is_not_there(self, replica):
         rig, pods = self.inferred(4, 2, (2, 4))
         rig.wait(30)
         rig.remove(pods[0])
         rig.wait(100)
-        rig.remove(rig.bound(self.with_init("young", 4, 2)))
-        rig.wait(5)
-        self.refuse(rig, cpus("refused", 6))
+        young, refused = with_init("young", 4, 2), cpus("refused", 6)
+        if replica == "comes later":
+            rig.put(on("n", refused, "Pending"))
+        rig.put(on("n", young, "Pending"))
+        if replica == "was refused":
+            rig.put(on("n", refused, "Pending"), on("n", young, "Failed", **NO_DEVICE))
+        elif replica == "has left":
+            rig.remove(young)
+            rig.wait(5)
+        self.refuse(rig, refused)
+        rig.remove(young)
 
         assert {sum(each) for each in rig.free()} == {6}
+
+
+def test_a_pod_is_suspected_if_its_binding_came_first_though_its_call_did_not():
+    rig = Rig(*machine("n", 8, 0, pods=[]))
+    refused, etl = cpus("refused", 4), with_init("etl", 2, 4)
+    assert [rig.bind(refused), rig.bind(etl)] == ["", ""]
+
+    rig.put(on("n", etl, startTime=stamp(rig.now)), on("n", refused, "Pending"))
+    rig.put(on("n", refused, "Failed", reason="TopologyAffinityError"))
+
+    assert rig.likely() == (2, 0)
+
+
+def test_a_pod_is_suspected_if_it_may_have_overtaken_the_refused_one():
+    rig = Rig(*machine("n", 5, 3, pods=[], policy="best-effort"))
+    refused, etl = cpus("refused", 4), with_init("etl", 2, 4)
+    rig.put(on("n", refused, "Pending"), on("n", etl, "Pending"))
+    rig.wait(3)
+
+    rig.put(on("n", etl, startTime=stamp(rig.now)), on("n", refused, "Failed", **NO_CPUS))
+
+    assert rig.likely() == (0, 2)
 
 
 @pytest.mark.parametrize("was_refused", [False, True], ids=["shared", "refused"])
@@ -243,11 +274,10 @@ class TestInitCpusOfPodsWhoseZonesWereInferred:
 def test_the_likelier_suspect_is_a_pod_whose_admission_met_a_departure(raced, was_refused):
     """The other admission meets the end of a pod that held nothing."""
     rig, pods = Rig(*machine("n", 8, 0, pods=[])), {}
-    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
     leaver, shared = rig.bound(cpus("leaver", 2)), rig.bound(make_pod("shared", {}, uid="shared"))
     for name in ("first", "second"):
         rig.wait(10)
-        pod = make_pod(name, {"cpu": 2, "memory": "1Gi"}, fetch, uid=name)
+        pod = with_init(name, 2, 2)
         ending = on("n", leaver if name == raced else shared, "Succeeded")
         if was_refused and name != raced:
             ending = on("n", rig.bound(cpus("failing", 1), phase="Pending"), "Failed", **NO_DEVICE)
@@ -274,8 +304,7 @@ def test_the_likelier_suspect_is_a_pod_whose_admission_met_a_departure(raced, wa
 )
 def test_other_refusals_cost_no_cpus(age, failure):
     rig = Rig(*machine("n", 8, 0, pods=[]))
-    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
-    rig.bound(make_pod("etl", {"cpu": 4, "memory": "1Gi"}, fetch, uid="etl"))
+    rig.bound(with_init("etl", 2, 4))
     rig.wait(age)
     rig.put(on("n", rig.bound(cpus("refused", 4), phase="Pending"), "Failed", **failure))
 
