@@ -6,7 +6,7 @@ import pytest
 
 from tests.extender.cache.story import Story
 
-# Measuring coverage makes a story take over four times as long.
+# Measuring coverage makes a story take about twice as long.
 pytestmark = pytest.mark.no_cover
 
 # Each of these once showed a fault.
