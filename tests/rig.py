@@ -10,7 +10,7 @@ from extender.config.loader import parse_config
 from extender.fields import Fields
 from extender.scheduling.service import Service
 from extender.web.app import create_app
-from tests.lab.objects import make_node, make_nrt, make_pod
+from tests.lab.objects import container, make_node, make_nrt, make_pod
 
 START = 2_000_000_000.0
 
@@ -22,6 +22,12 @@ def stamp(moment):
 def cpus(name, count, **spec):
     """A Guaranteed pod."""
     return make_pod(name, {"cpu": count, "memory": "1Gi"}, **{"uid": name, **spec})
+
+
+def with_init(name, init, app):
+    """A Guaranteed pod whose init container and app container have so many CPUs."""
+    fetch = [container("fetch", {"cpu": init, "memory": "1Gi"})]
+    return make_pod(name, {"cpu": app, "memory": "1Gi"}, fetch, uid=name)
 
 
 def cpu_zones(*free, size=8):

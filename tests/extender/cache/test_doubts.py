@@ -4,8 +4,8 @@ import copy
 
 import pytest
 
-from tests.lab.objects import container, make_node, make_nrt, make_pod
-from tests.rig import START, Rig, cpus, machine, on, stamp
+from tests.lab.objects import make_node, make_nrt, make_pod
+from tests.rig import START, Rig, cpus, machine, on, stamp, with_init
 
 GPU = "example.com/gpu"
 POD = cpus("pod", 4)
@@ -18,11 +18,6 @@ NO_CPUS = {"reason": "UnexpectedAdmissionError", "message": "not enough cpus ava
 def refused_by_kubelet(rig, name, reason="TopologyAffinityError"):
     pod = rig.bound(cpus(name, 4), phase="Pending")
     rig.put(on("n", pod, "Failed", reason=reason, startTime=stamp(rig.now)))
-
-
-def with_init(name, init, app):
-    fetch = [container("fetch", {"cpu": init, "memory": "1Gi"})]
-    return make_pod(name, {"cpu": app, "memory": "1Gi"}, fetch, uid=name)
 
 
 class TestKubeletRefusals:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.lab.objects import container, make_node, make_nrt, make_pod
-from tests.rig import Rig, cpu_zones, cpus, machine, on, stamp
+from tests.lab.objects import make_node, make_nrt, make_pod
+from tests.rig import Rig, cpu_zones, cpus, machine, on, stamp, with_init
 
 NIC = "example.com/nic"
 NODE = make_node("n", {"cpu": 32, "memory": "64Gi", NIC: 4})
@@ -81,8 +81,7 @@ def test_a_device_is_corrected_by_an_nrt_that_was_read_in_mid_admission_too():
 def test_cpus_in_other_zones_than_predicted_leave_the_other_pods_likeliest_where_they_were():
     """The init container of `a` keeps two CPUs of zone 0, which the NRT shows as free."""
     rig = Rig(*machine("n", 8, 8, 8, 8, pods=[], policy="best-effort"))
-    unpack = [container("unpack", {"cpu": 8, "memory": "1Gi"})]
-    rig.bound(make_pod("a", {"cpu": 6, "memory": "1Gi"}, unpack, uid="a"))
+    rig.bound(with_init("a", 8, 6))
     _, c, _, e = (rig.bound(cpus(*each)) for each in zip("bcde", (6, 6, 6, 4), strict=True))
     assert rig.likely() == (0, 0, 0, 2)
     rig.wait(10)
@@ -98,8 +97,7 @@ def test_a_pod_whose_cpus_are_in_other_zones_may_not_have_reused_its_init_contai
     rig = Rig(*machine("n", 8, 8, 8, 8, pods=[], policy="best-effort"))
     for name in "abcd":
         rig.bound(cpus(name, 5))
-    fetch = [container("fetch", {"cpu": 2, "memory": "1Gi"})]
-    rig.bound(make_pod("e", {"cpu": 5, "memory": "1Gi"}, fetch, uid="e"))
+    rig.bound(with_init("e", 2, 5))
     assert rig.likely() == (0, 1, 3, 3)
     rig.wait(10)
 
