@@ -239,7 +239,7 @@ class NrtSample(NamedTuple):
         if self.machine.settings.policy.aligns:
             return None  # its kubelet admits no misaligned pod, so a state with one is wrong
         newest_first = [uid for uid in reversed([*history.pods]) if uid in counted.present]
-        predicted = dict(likeliest(_states_at(counted, replay)))
+        predicted = likeliest(_states_at(counted, replay))
         agreeing = [
             (each, state)
             for state in predicted
